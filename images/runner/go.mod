@@ -1,0 +1,3 @@
+module sandboxrun.dev/runner
+
+go 1.25

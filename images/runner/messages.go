@@ -1,0 +1,89 @@
+package main
+
+// The JSON payloads of frames. The operator's twins are in sandboxrun/api/runner.py.
+
+type networkProof string
+
+const (
+	networkUntried     networkProof = "untried"
+	networkUnreachable networkProof = "unreachable"
+	networkOpen        networkProof = "open"
+	networkProven      networkProof = "proven"
+	networkSkipped     networkProof = "skipped"
+)
+
+// state is sent first on every connection, and again whenever it changes.
+type state struct {
+	Instance string       `json:"instance"`
+	BootID   string       `json:"bootID"`
+	Network  networkProof `json:"network"`
+	Filtered bool         `json:"filtered"`
+	Fault    string       `json:"fault,omitempty"`
+	RunUID   string       `json:"runUID,omitempty"`
+	Started  bool         `json:"started"`
+}
+
+type inputFile struct {
+	Path       string `json:"path"`
+	Content    []byte `json:"content"`
+	Executable bool   `json:"executable"`
+}
+
+type runLimits struct {
+	TimeoutSeconds int `json:"timeoutSeconds"`
+	StdoutBytes    int `json:"stdoutBytes"`
+	StderrBytes    int `json:"stderrBytes"`
+	OutputsBytes   int `json:"outputsBytes"`
+}
+
+type startRequest struct {
+	Instance   string            `json:"instance"`
+	RunUID     string            `json:"runUID"`
+	Command    []string          `json:"command"`
+	Env        map[string]string `json:"env"`
+	Stdin      []byte            `json:"stdin"`
+	Files      []inputFile       `json:"files"`
+	WorkingDir string            `json:"workingDir"`
+	Outputs    []string          `json:"outputs"`
+	Limits     runLimits         `json:"limits"`
+}
+
+type outcome string
+
+const (
+	exited        outcome = "exited"
+	signaled      outcome = "signaled"
+	timedOut      outcome = "timedOut"
+	cancelled     outcome = "cancelled"
+	notFound      outcome = "notFound"
+	notExecutable outcome = "notExecutable"
+	notStarted    outcome = "notStarted"
+)
+
+type outputFile struct {
+	Path    string `json:"path"`
+	Bytes   int64  `json:"bytes"`
+	Content []byte `json:"content,omitempty"`
+	Omitted bool   `json:"omitted,omitempty"`
+}
+
+type result struct {
+	RunUID           string       `json:"runUID"`
+	Outcome          outcome      `json:"outcome"`
+	ExitCode         *int         `json:"exitCode,omitempty"`
+	Signal           int          `json:"signal,omitempty"`
+	Error            string       `json:"error,omitempty"`
+	RunMs            int64        `json:"runMs"`
+	CPUMs            int64        `json:"cpuMs"`
+	PeakMemoryBytes  int64        `json:"peakMemoryBytes"`
+	ProcessesFull    bool         `json:"processesFull,omitempty"`
+	ScratchFull      bool         `json:"scratchFull,omitempty"`
+	Outputs          []outputFile `json:"outputs,omitempty"`
+	OutputsTruncated bool         `json:"outputsTruncated,omitempty"`
+}
+
+// errorText bounds an error, which may quote a path or command of any length.
+func errorText(err error) string {
+	text := err.Error()
+	return text[:min(len(text), 2000)]
+}
