@@ -1,0 +1,1 @@
+"""A cluster with gVisor to develop and test on."""

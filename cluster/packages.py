@@ -1,0 +1,104 @@
+"""Programs from conda-forge and Debian, installed on first use."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from cluster.shell import HOME, SetupError, run, step, succeeds
+
+KUBERNETES_VERSION = "1.34.3"
+DEBIAN_RELEASE = "trixie"
+
+
+@dataclass(frozen=True)
+class CondaTools:
+    name: str
+    specs: tuple[str, ...]
+
+    @property
+    def prefix(self) -> Path:
+        return HOME / "tools" / f"{self.name}-{hashlib.sha256(repr(self.specs).encode()).hexdigest()[:8]}"
+
+    def install(self) -> Path:
+        if not (self.prefix / "installed").exists():
+            with step(f"Installing {', '.join(self.specs)} from conda-forge"):
+                shutil.rmtree(self.prefix, ignore_errors=True)
+                asyncio.run(self._install())
+                (self.prefix / "installed").touch()
+        return self.prefix
+
+    async def _install(self) -> None:
+        # Imported here, because a start with everything in place should not pay for it.
+        from rattler import VirtualPackage, install, solve
+
+        records = await solve(["conda-forge"], self.specs, virtual_packages=VirtualPackage.detect())
+        await install(records, self.prefix, show_progress=False)
+
+
+CLIENTS = CondaTools("clients", (f"kubernetes-client={KUBERNETES_VERSION}", "kubernetes-helm=3.19.0"))
+GO = CondaTools("go", ("go-nocgo=1.26.3",))
+KIND = CondaTools("kind", ("kubernetes-kind=0.31.0",))
+DEVELOPMENT = CondaTools("development", ("shellcheck=0.11.0", "actionlint=1.7.12", "tilt=0.36.3"))
+
+
+@cache
+def _update_apt() -> None:
+    run("apt-get", "update")
+
+
+def install_debian(packages: Sequence[str]) -> None:
+    missing = [name for name in packages if not succeeds("sh", "-c", 'dpkg -s "$0" | grep -q "ok installed"', name)]
+    if missing:
+        with step(f"Installing {', '.join(missing)} from Debian"):
+            _update_apt()
+            run("apt-get", "install", "-y", *missing, env={"DEBIAN_FRONTEND": "noninteractive"})
+
+
+def debian_mirror() -> str:
+    """The mirror that this machine's apt uses."""
+    _update_apt()
+    mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
+    if not mirrors:
+        raise SetupError("apt knows no Debian mirror. Add one to /etc/apt/sources.list.")
+    return mirrors[0]
+
+
+def unpack_debian(packages: Sequence[str]) -> Path:
+    """Unpack packages of DEBIAN_RELEASE without installing them, whatever release this machine runs."""
+    folder = HOME / "tools" / "-".join([DEBIAN_RELEASE, *packages])
+    if (folder / "installed").exists():
+        return folder
+    with step(f"Unpacking {', '.join(packages)} from Debian {DEBIAN_RELEASE}"):
+        shutil.rmtree(folder, ignore_errors=True)
+        apt = folder / "apt"
+        for part in ("lists/partial", "cache/archives/partial", "parts"):
+            (apt / part).mkdir(parents=True)
+        keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+        (apt / "sources.list").write_text(f"deb [signed-by={keyring}] {debian_mirror()} {DEBIAN_RELEASE} main\n")
+        (apt / "status").touch()
+        options = {
+            "APT::Sandbox::User": "root",
+            "Dir::Etc::SourceList": apt / "sources.list",
+            "Dir::Etc::SourceParts": apt / "parts",
+            "Dir::State::Lists": apt / "lists",
+            "Dir::State::status": apt / "status",
+            "Dir::Cache": apt / "cache",
+        }
+        apt_get = ["apt-get", *(f"-o{name}={value}" for name, value in options.items())]
+        run(*apt_get, "update")
+        run(*apt_get, "download", *packages, cwd=apt)
+        for archive in apt.glob("*.deb"):
+            run("dpkg", "-x", archive, folder)
+        shutil.rmtree(apt)
+        (folder / "installed").touch()
+    return folder
+
+
+def add_to_path(*tools: CondaTools) -> None:
+    folders = [str(tool.install() / "bin") for tool in tools]
+    os.environ["PATH"] = os.pathsep.join([*folders, os.environ["PATH"]])
