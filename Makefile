@@ -1,0 +1,61 @@
+# Needs Python 3.11 or later. Every target installs whatever else it needs.
+PYTHON ?= python3
+DEV := .venv/bin/python -m dev
+INSTALLED := .venv/installed
+
+# See docs/contributing.md.
+export CLUSTER CLUSTER_KUBECONFIG REGISTRY PLATFORMS
+
+.PHONY: help demo up down env images test lint unit e2e bench generate lock
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1	/p' Makefile | expand -t 10
+
+demo: up ## Start a cluster, install the product and run some examples
+	@$(DEV) demo
+
+up: $(INSTALLED) ## Start a cluster and install the product, and leave them running
+	@$(DEV) up
+
+down: $(INSTALLED) ## Remove the local cluster
+	@$(DEV) down
+
+env: $(INSTALLED) ## Print the export lines for the cluster: eval "$(make -s env)"
+	@$(DEV) env
+
+images: $(INSTALLED) ## Build the images, and push them if REGISTRY is set
+	@$(DEV) images
+
+test: lint unit e2e ## Run every check
+
+lint: $(INSTALLED) ## Run linters, type checks and the drift check
+	@$(DEV) exec dev/lint
+
+unit: $(INSTALLED) ## Run the tests that need no cluster
+	@$(DEV) exec dev/test-runner
+	@$(DEV) exec pytest -q tests/unit
+
+e2e: up ## Run the end-to-end tests
+	@$(DEV) exec pytest -q tests/e2e -m "not disruptive" -n 3
+	@$(DEV) exec pytest -q tests/e2e -m disruptive
+
+bench: up ## Measure speed and memory against their targets
+	@$(DEV) exec python -m bench $(ONLY)
+
+generate: $(INSTALLED) ## Rewrite the CRDs, install.yaml and the field references
+	@$(DEV) generate
+
+LOCK := .venv/bin/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate
+lock: $(INSTALLED) ## Pin the Python dependencies again
+	$(LOCK) --python-version 3.11 --all-extras --group dev pyproject.toml -o requirements/dev.txt
+	$(LOCK) --python-version 3.13 --extra operator -c requirements/dev.txt pyproject.toml -o requirements/operator.txt
+	$(LOCK) --python-version 3.13 images/python/requirements.in -o images/python/requirements.txt
+
+$(INSTALLED): requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	@echo "==> Installing Python packages into .venv" >&2
+	@$(PYTHON) -m venv .venv >&2
+	@.venv/bin/pip install -qq --disable-pip-version-check --require-hashes -r requirements/dev.txt >&2
+	@.venv/bin/pip install -qq --disable-pip-version-check --no-deps --no-build-isolation --editable . >&2
+	@touch $@

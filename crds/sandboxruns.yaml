@@ -1,0 +1,676 @@
+# Written by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxruns.sandboxrun.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: sandboxrun.dev
+  scope: Namespaced
+  names:
+    kind: SandboxRun
+    plural: sandboxruns
+    singular: sandboxrun
+    shortNames:
+    - sbr
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Exit
+      type: integer
+      jsonPath: .status.exitCode
+    - name: Duration
+      type: string
+      jsonPath: .status.duration
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Runs code once in an isolated Pod, and holds its result.
+        required:
+        - spec
+        properties:
+          spec:
+            description: What to run, and in what kind of sandbox. Only `ttlSecondsAfterFinished` and `cancel` can change.
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of code and command
+              rule: '[has(self.code), has(self.command)].exists_one(set, set)'
+            - message: 'code, command, args, stdin, env and files are too large: together they may hold 524288 characters.
+                Put large data in a ConfigMap (files[].configMapKeyRef) or on a claim (mounts)'
+              rule: '(has(self.code) ? size(self.code) : 0) + (has(self.stdin) ? size(self.stdin) : 0) + (has(self.command)
+                ? self.command.map(item, size(item)).sum() : 0) + (has(self.args) ? self.args.map(item, size(item)).sum()
+                : 0) + (has(self.env) ? self.env.map(item, (has(item.value) ? size(item.value) : 0)).sum() : 0) + (has(self.files)
+                ? self.files.map(item, (has(item.content) ? size(item.content) : 0) + (has(item.contentBase64) ? size(item.contentBase64)
+                : 0)).sum() : 0) <= 524288'
+            - fieldPath: .cancel
+              message: cannot be taken back
+              rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
+            - fieldPath: .code
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
+            - fieldPath: .language
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
+            - fieldPath: .command
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)'
+            - fieldPath: .args
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args)'
+            - fieldPath: .stdin
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.stdin) ? has(oldSelf.stdin) && self.stdin == oldSelf.stdin : !has(oldSelf.stdin)'
+            - fieldPath: .env
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)'
+            - fieldPath: .files
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.files) ? has(oldSelf.files) && self.files == oldSelf.files : !has(oldSelf.files)'
+            - fieldPath: .outputs
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.outputs) ? has(oldSelf.outputs) && self.outputs == oldSelf.outputs : !has(oldSelf.outputs)'
+            - fieldPath: .workingDir
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)'
+            - fieldPath: .timeoutSeconds
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.timeoutSeconds) ? has(oldSelf.timeoutSeconds) && self.timeoutSeconds == oldSelf.timeoutSeconds
+                : !has(oldSelf.timeoutSeconds)'
+            - fieldPath: .startTimeoutSeconds
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.startTimeoutSeconds) ? has(oldSelf.startTimeoutSeconds) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds
+                : !has(oldSelf.startTimeoutSeconds)'
+            - fieldPath: .className
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
+            - fieldPath: .image
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)'
+            - fieldPath: .size
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.size) ? has(oldSelf.size) && self.size == oldSelf.size : !has(oldSelf.size)'
+            - fieldPath: .resources
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)'
+            - fieldPath: .mounts
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
+            - fieldPath: .network
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+            properties:
+              code:
+                description: Source text. It is saved under the language's file name, and run with the language's command.
+                maxLength: 524288
+                type: string
+              language:
+                description: 'One of the class''s `languages`. Default: the class''s `defaultLanguage`.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              command:
+                description: A program and its arguments, in place of `code`. No shell is involved.
+                maxItems: 256
+                minItems: 1
+                type: array
+                items:
+                  maxLength: 32767
+                  type: string
+              args:
+                description: Arguments for the code, or further ones for the command.
+                maxItems: 256
+                type: array
+                items:
+                  maxLength: 32767
+                  type: string
+              stdin:
+                description: Standard input, which is closed after this text.
+                maxLength: 524288
+                type: string
+              env:
+                description: Environment variables. They override the class's and the image's.
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set only one of value and valueFrom
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 253
+                      pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                      type: string
+                    value:
+                      description: 'Its value, as written: `$(NAME)` is not expanded.'
+                      maxLength: 32767
+                      type: string
+                    valueFrom:
+                      description: Where to read its value.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of secretKeyRef and configMapKeyRef
+                        rule: '[has(self.secretKeyRef), has(self.configMapKeyRef)].exists_one(set, set)'
+                      properties:
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          required:
+                          - name
+                          - key
+                          type: object
+                          properties:
+                            name:
+                              description: 'An object in this namespace, labelled `sandboxrun.dev/use: read`.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            key:
+                              description: The key in it.
+                              maxLength: 253
+                              pattern: ^[-._A-Za-z0-9]+$
+                              type: string
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          required:
+                          - name
+                          - key
+                          type: object
+                          properties:
+                            name:
+                              description: 'An object in this namespace, labelled `sandboxrun.dev/use: read`.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            key:
+                              description: The key in it.
+                              maxLength: 253
+                              pattern: ^[-._A-Za-z0-9]+$
+                              type: string
+              files:
+                description: Files to write before the code starts.
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of content, contentBase64 and configMapKeyRef
+                    rule: '[has(self.content), has(self.contentBase64), has(self.configMapKeyRef)].exists_one(set, set)'
+                  properties:
+                    path:
+                      description: Its path under the working folder. Folders are made as needed.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be relative: drop the leading ''/'''
+                        rule: '!self.startsWith(''/'')'
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    content:
+                      description: Its text.
+                      maxLength: 524288
+                      type: string
+                    contentBase64:
+                      description: Its bytes in base64, which may be wrapped over lines.
+                      maxLength: 524288
+                      type: string
+                    configMapKeyRef:
+                      description: A key of a ConfigMap, in `data` or `binaryData`.
+                      required:
+                      - name
+                      - key
+                      type: object
+                      properties:
+                        name:
+                          description: 'An object in this namespace, labelled `sandboxrun.dev/use: read`.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                    executable:
+                      description: 'Whether it may be run. Default: false.'
+                      type: boolean
+              outputs:
+                description: Globs under the working folder to return, after a failure or timeout too. `**` spans folders.
+                maxItems: 32
+                type: array
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+                  x-kubernetes-validations:
+                  - message: 'must be relative: drop the leading ''/'''
+                    rule: '!self.startsWith(''/'')'
+                  - message: must not contain '..'
+                    rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              workingDir:
+                description: 'The working folder. Default: `/workspace`.'
+                maxLength: 512
+                type: string
+                x-kubernetes-validations:
+                - message: must begin with '/'
+                  rule: self.startsWith('/')
+                - message: must not contain '..'
+                  rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              timeoutSeconds:
+                description: 'How long the code may run. Default: from `size`, or else from the class.'
+                maximum: 604800
+                minimum: 1
+                type: integer
+              startTimeoutSeconds:
+                description: 'How long queueing, scheduling and pulling may take. Default: from the class.'
+                maximum: 604800
+                minimum: 1
+                type: integer
+              ttlSecondsAfterFinished:
+                description: When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited.
+                maximum: 31536000
+                minimum: -1
+                type: integer
+              cancel:
+                description: Set it to true to end the run. It cannot be taken back.
+                type: boolean
+              className:
+                description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              image:
+                description: 'Any Linux image that the class allows. Its entry point is not run. Default: the language''s
+                  image.'
+                maxLength: 512
+                pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                type: string
+              size:
+                description: 'One of the class''s `sizes`: resources and a timeout by name.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              resources:
+                description: Limits. Each one that is left out comes from `size`, or else from the class.
+                type: object
+                properties:
+                  cpu:
+                    description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 2 or 500m
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                  memory:
+                    description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  processes:
+                    description: Most processes and threads at once.
+                    maximum: 32768
+                    minimum: 8
+                    type: integer
+                  scratch:
+                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              mounts:
+                description: Volumes to mount.
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - claimName
+                  - path
+                  type: object
+                  properties:
+                    claimName:
+                      description: A PersistentVolumeClaim in this namespace, labelled `sandboxrun.dev/use`.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    subPath:
+                      description: 'The folder of the claim to mount. Default: all of it.'
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be relative: drop the leading ''/'''
+                        rule: '!self.startsWith(''/'')'
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    path:
+                      description: Where it appears in the sandbox.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must begin with '/'
+                        rule: self.startsWith('/')
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    readOnly:
+                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      type: boolean
+              network:
+                description: What the code may do on the network.
+                type: object
+                properties:
+                  mode:
+                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    enum:
+                    - None
+                    - Loopback
+                    type: string
+          status:
+            description: The run's progress. The ending and all its results arrive in one write.
+            type: object
+            properties:
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes. -1 until the operator has seen the object.
+                maximum: 9007199254740991
+                minimum: -1
+                type: integer
+              phase:
+                description: Where the run stands.
+                enum:
+                - Pending
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+              reason:
+                description: What the run waits for, or why it ended.
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              message:
+                description: 'For a person: what happened, and what to change.'
+                maxLength: 4096
+                type: string
+              exitCode:
+                description: 'The code''s exit code: 128 + n after signal n. Absent where it is not known.'
+                maximum: 255
+                minimum: 0
+                type: integer
+              signal:
+                description: The signal that ended the code, such as `SIGABRT`.
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              stdout:
+                description: 'Standard output. Over the cap: its head, directly followed by its tail.'
+                maxLength: 1048576
+                type: string
+              stdoutBytes:
+                description: How many bytes were written to standard output in all.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              stdoutTruncated:
+                description: Whether `stdout` was cut.
+                type: boolean
+              stdoutBase64:
+                description: The kept bytes in base64, only where they are not UTF-8.
+                maxLength: 1048576
+                type: string
+              stderr:
+                description: 'Standard error. Over the cap: its head, directly followed by its tail.'
+                maxLength: 1048576
+                type: string
+              stderrBytes:
+                description: How many bytes were written to standard error in all.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              stderrTruncated:
+                description: Whether `stderr` was cut.
+                type: boolean
+              stderrBase64:
+                description: The kept bytes in base64, only where they are not UTF-8.
+                maxLength: 1048576
+                type: string
+              outputs:
+                description: The files that match `spec.outputs`.
+                maxItems: 100
+                type: array
+                items:
+                  required:
+                  - path
+                  - bytes
+                  type: object
+                  properties:
+                    path:
+                      description: Its path under the working folder.
+                      maxLength: 4096
+                      type: string
+                    bytes:
+                      description: Its size.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    content:
+                      description: Its text, if it is UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    contentBase64:
+                      description: Its bytes in base64, if it is not UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    omitted:
+                      description: True if it did not fit, or is not a regular file.
+                      type: boolean
+              outputsTruncated:
+                description: True if more files may match than are listed.
+                type: boolean
+              startTime:
+                description: 'When the code was started. Absent on an ended run: it never was, so a retry is safe.'
+                format: date-time
+                maxLength: 40
+                type: string
+              completionTime:
+                description: When the run ended.
+                format: date-time
+                maxLength: 40
+                type: string
+              duration:
+                description: '`timing.runMs`, for a person.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              timing:
+                description: Where the time went.
+                type: object
+                properties:
+                  startupMs:
+                    description: From the run's creation until its sandbox was ready for the code.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  runMs:
+                    description: How long the code ran.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  cpuMs:
+                    description: CPU time of all its processes.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+              peakMemoryBytes:
+                description: Peak resident memory of the code's largest process.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              limits:
+                description: The timeout and caps that the code was started with.
+                required:
+                - timeoutSeconds
+                - stdoutBytes
+                - stderrBytes
+                - outputsBytes
+                type: object
+                properties:
+                  timeoutSeconds:
+                    description: How long the code may run.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  stdoutBytes:
+                    description: Most bytes of standard output that are kept.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  stderrBytes:
+                    description: Most bytes of standard error that are kept.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  outputsBytes:
+                    description: Most bytes of output files that are kept.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+              sandbox:
+                description: The Pod that serves this run.
+                required:
+                - podName
+                - podUID
+                - runtimeClassName
+                - resources
+                type: object
+                properties:
+                  podName:
+                    description: The Pod's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  podUID:
+                    description: The Pod's UID.
+                    maxLength: 64
+                    type: string
+                  instance:
+                    description: The random ID of the one runner process that may be sent the code.
+                    maxLength: 64
+                    type: string
+                  runtimeClassName:
+                    description: The RuntimeClass.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  imageID:
+                    description: The image that ran, as the node identifies it.
+                    maxLength: 4096
+                    type: string
+                  resources:
+                    description: The limits in force.
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              conditions:
+                description: '`Finished` (true at every ending), `Succeeded`, and kstatus''s `Reconciling` and `Stalled`.'
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                  properties:
+                    type:
+                      description: The aspect that this condition is about.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    message:
+                      default: ''
+                      description: Why, for a person.
+                      maxLength: 4096
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      maxLength: 40
+                      type: string
+            default:
+              observedGeneration: -1

@@ -1,0 +1,78 @@
+import argparse
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from cluster.choice import choose
+from cluster.packages import CLIENTS, DEVELOPMENT, GO, add_to_path
+from cluster.provider import Provider
+from cluster.shell import SetupError
+from dev import install
+
+VENV_PROGRAMS = Path(sys.executable).parent
+
+
+def select_cluster() -> Provider:
+    """From here on, kubectl and Helm see the chosen cluster and no other."""
+    provider = choose()
+    for name in [name for name in os.environ if name.startswith("HELM_KUBE")]:
+        del os.environ[name]
+    os.environ["KUBECONFIG"] = str(provider.kubeconfig)
+    return provider
+
+
+def up() -> None:
+    provider = select_cluster()
+    provider.start()
+    install.install(provider)
+    print(f'SandboxRun is up on the {provider.name} cluster. To use it: eval "$(make -s env)"', file=sys.stderr)
+
+
+def print_env() -> None:
+    folders = [VENV_PROGRAMS, *(tools.install() / "bin" for tools in (CLIENTS, GO, DEVELOPMENT))]
+    print(f"export KUBECONFIG={shlex.quote(str(choose().kubeconfig))}")
+    print(f'export PATH={shlex.quote(os.pathsep.join(map(str, folders)))}:"$PATH"')
+
+
+def execute(command: list[str]) -> None:
+    add_to_path(GO, DEVELOPMENT)
+    os.environ["PATH"] = f"{VENV_PROGRAMS}{os.pathsep}{os.environ['PATH']}"
+    os.execvp(command[0], command)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m dev", description="See `make help`.")
+    parser.add_argument("action", choices=["up", "down", "env", "images", "demo", "generate", "check", "exec"])
+    parser.add_argument("command", nargs=argparse.REMAINDER, help="for exec: what to run with the tools on PATH")
+    arguments = parser.parse_args()
+    add_to_path(CLIENTS)
+    match arguments.action:
+        case "up":
+            up()
+        case "down":
+            select_cluster().stop()
+        case "env":
+            print_env()
+        case "images":
+            install.publish(os.environ.get("REGISTRY", "").rstrip("/"))
+        case "demo":
+            from dev.demo import demo
+
+            select_cluster()
+            demo()
+        case "generate" | "check":
+            from dev.generate import generate
+
+            generate(check=arguments.action == "check")
+        case "exec":
+            execute(arguments.command)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SetupError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

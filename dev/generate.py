@@ -1,0 +1,41 @@
+"""Writes the files that are derived from the models and the chart, or checks that they are current."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from cluster.shell import SetupError
+from dev import install, reference
+from dev.crds import build_crd
+from dev.paths import CHART, ROOT
+from sandboxrun.api.kinds import KINDS
+
+NOTICE = "# Written by `make generate`. Do not edit.\n"
+
+
+class PlainDumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _files() -> Iterator[tuple[Path, str]]:
+    crds = {kind: yaml.dump(build_crd(kind), Dumper=PlainDumper, sort_keys=False, width=120) for kind in KINDS}
+    for kind, crd in crds.items():
+        yield ROOT / "crds" / f"{kind.plural}.yaml", NOTICE + crd
+        manual = ROOT / "docs" / f"{kind.name.lower()}.md"
+        yield manual, manual.read_text().partition(reference.MARKER)[0] + reference.field_reference(kind)
+    # Among the templates, because Helm never upgrades what is in a chart's crds/ folder.
+    yield CHART / "templates/crds.yaml", NOTICE + "---\n".join(crds.values())
+    yield CHART / "install.yaml", NOTICE + install.render({})
+
+
+def generate(*, check: bool) -> None:
+    stale = []
+    for path, text in _files():
+        if not path.exists() or path.read_text() != text:
+            stale.append(str(path.relative_to(ROOT)))
+            if not check:
+                path.write_text(text)
+    if stale and check:
+        raise SetupError(f"Out of date: {', '.join(stale)}. Run `make generate`.")

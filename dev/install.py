@@ -1,0 +1,85 @@
+"""Installs the product from its Helm chart, as users do."""
+
+import json
+import sys
+from typing import Any
+
+import yaml
+
+from cluster.provider import Provider
+from cluster.shell import SetupError, run, step, succeeds
+from dev import images
+from dev.builders import choose_builder
+from dev.paths import CHART, ROOT
+
+RELEASE = "sandboxrun"
+NAMESPACE = "sandboxrun-system"
+HELM_TARGET = (RELEASE, str(CHART), "--namespace", NAMESPACE, "--values", "-")
+
+
+def image_values(registry: str) -> dict[str, Any]:
+    return {"images": {"registry": registry} | {image.name: {"tag": image.tag} for image in images.PRODUCT}}
+
+
+def render(values: dict[str, Any]) -> str:
+    """Everything that Helm would install, for `kubectl apply`."""
+    return run("helm", "template", *HELM_TARGET, stdin=json.dumps(values | {"createNamespace": True}))
+
+
+def install(provider: Provider) -> None:
+    images.deliver(provider, *images.PRODUCT)
+    if provider.local:
+        run("kubectl", "apply", "--filename", ROOT / "runtimeclasses/gvisor.yaml")
+    values = json.dumps(image_values(images.registry_of(provider)))
+    if _is_current(values):
+        return
+    with step("Installing the chart"):
+        _forget_interrupted_release()
+        waiting = ["--wait", "--timeout=2m" if provider.local else "--timeout=10m"]
+        try:
+            run("helm", "upgrade", "--install", *HELM_TARGET, "--create-namespace", *waiting, stdin=values)
+        except SetupError as error:
+            raise SetupError(f"{error}\n{run('kubectl', '--namespace', NAMESPACE, 'get', 'pods')}") from None
+        run("kubectl", "wait", "--for=condition=Ready", "sandboxclass/default", "--timeout=60s")
+
+
+def _is_current(values: str) -> bool:
+    release = (RELEASE, "--namespace", NAMESPACE)
+    if not succeeds("helm", "status", *release):
+        return False
+    status = json.loads(run("helm", "status", *release, "--output=json"))
+    installed = [status["manifest"], *(hook["manifest"] for hook in status.get("hooks", []))]
+    wanted = run("helm", "template", *HELM_TARGET, stdin=values)
+    available = ["kubectl", "--namespace", NAMESPACE, "wait", "--for=jsonpath={.status.readyReplicas}", "--timeout=0"]
+    return (
+        status["info"]["status"] == "deployed"
+        and _objects(*installed) == _objects(wanted)
+        and succeeds(*available, "deployment/sandboxrun-operator", "deployment/sandboxrun-canary")
+    )
+
+
+def _objects(*manifests: str) -> list[str]:
+    documents = (document for text in manifests for document in yaml.load_all(text, yaml.CSafeLoader) if document)
+    return sorted(json.dumps(document, sort_keys=True) for document in documents)
+
+
+def _forget_interrupted_release() -> None:
+    """Helm refuses to go on while a killed run's record says that it is in progress."""
+    selector = f"owner=helm,name={RELEASE},status in (pending-install,pending-upgrade)"
+    run("kubectl", "--namespace", NAMESPACE, "delete", "secrets", "--selector", selector)
+
+
+def publish(registry: str) -> None:
+    """Build the images. With a registry, push them and write what installs them."""
+    builder = choose_builder()
+    for image in images.PRODUCT:
+        if registry:
+            images.push(image, builder, registry)
+        else:
+            images.build(image, builder)
+        print(image.reference(registry or images.LOCAL_REGISTRY))
+    if registry:
+        (ROOT / "dist").mkdir(exist_ok=True)
+        (ROOT / "dist/values.yaml").write_text(yaml.safe_dump(image_values(registry)))
+        (ROOT / "dist/install.yaml").write_text(render(image_values(registry)))
+        print("Install with Helm and dist/values.yaml, or with kubectl and dist/install.yaml.", file=sys.stderr)

@@ -1,0 +1,1567 @@
+# Written by `make generate`. Do not edit.
+---
+# Source: sandboxrun/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "sandboxrun-system"
+  labels: {pod-security.kubernetes.io/enforce: restricted}
+---
+# Source: sandboxrun/templates/canary.yaml
+# Both ports are open to all, so that only the sandbox's own policy can be what stops a dial to one.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: sandboxrun-canary
+  namespace: "sandboxrun-system"
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-canary}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{protocol: TCP, port: 7001}, {protocol: TCP, port: 7002}]
+---
+# Source: sandboxrun/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: sandboxrun-operator, namespace: "sandboxrun-system"}
+---
+# Source: sandboxrun/templates/seed.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: sandboxrun-seed, namespace: "sandboxrun-system"}
+---
+# Source: sandboxrun/templates/seed.yaml
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sandboxrun-seed
+  namespace: "sandboxrun-system"
+data:
+  objects.json: |
+    [
+      {
+        "kind": "SandboxClass",
+        "metadata": {
+          "name": "default"
+        },
+        "spec": {
+          "languages": {
+            "python": {
+              "command": [
+                "python"
+              ],
+              "fileName": "main.py",
+              "image": "localhost/sandboxrun/python:0.1.0",
+              "runnerIncluded": true
+            },
+            "shell": {
+              "command": [
+                "sh"
+              ],
+              "fileName": "main.sh",
+              "image": "localhost/sandboxrun/python:0.1.0",
+              "runnerIncluded": true
+            }
+          },
+          "runtimeClassName": "gvisor"
+        }
+      }
+    ]
+---
+# Source: sandboxrun/templates/crds.yaml
+# Written by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxruns.sandboxrun.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: sandboxrun.dev
+  scope: Namespaced
+  names:
+    kind: SandboxRun
+    plural: sandboxruns
+    singular: sandboxrun
+    shortNames:
+    - sbr
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Exit
+      type: integer
+      jsonPath: .status.exitCode
+    - name: Duration
+      type: string
+      jsonPath: .status.duration
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Runs code once in an isolated Pod, and holds its result.
+        required:
+        - spec
+        properties:
+          spec:
+            description: What to run, and in what kind of sandbox. Only `ttlSecondsAfterFinished` and `cancel` can change.
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of code and command
+              rule: '[has(self.code), has(self.command)].exists_one(set, set)'
+            - message: 'code, command, args, stdin, env and files are too large: together they may hold 524288 characters.
+                Put large data in a ConfigMap (files[].configMapKeyRef) or on a claim (mounts)'
+              rule: '(has(self.code) ? size(self.code) : 0) + (has(self.stdin) ? size(self.stdin) : 0) + (has(self.command)
+                ? self.command.map(item, size(item)).sum() : 0) + (has(self.args) ? self.args.map(item, size(item)).sum()
+                : 0) + (has(self.env) ? self.env.map(item, (has(item.value) ? size(item.value) : 0)).sum() : 0) + (has(self.files)
+                ? self.files.map(item, (has(item.content) ? size(item.content) : 0) + (has(item.contentBase64) ? size(item.contentBase64)
+                : 0)).sum() : 0) <= 524288'
+            - fieldPath: .cancel
+              message: cannot be taken back
+              rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
+            - fieldPath: .code
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
+            - fieldPath: .language
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
+            - fieldPath: .command
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.command) ? has(oldSelf.command) && self.command == oldSelf.command : !has(oldSelf.command)'
+            - fieldPath: .args
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.args) ? has(oldSelf.args) && self.args == oldSelf.args : !has(oldSelf.args)'
+            - fieldPath: .stdin
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.stdin) ? has(oldSelf.stdin) && self.stdin == oldSelf.stdin : !has(oldSelf.stdin)'
+            - fieldPath: .env
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.env) ? has(oldSelf.env) && self.env == oldSelf.env : !has(oldSelf.env)'
+            - fieldPath: .files
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.files) ? has(oldSelf.files) && self.files == oldSelf.files : !has(oldSelf.files)'
+            - fieldPath: .outputs
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.outputs) ? has(oldSelf.outputs) && self.outputs == oldSelf.outputs : !has(oldSelf.outputs)'
+            - fieldPath: .workingDir
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)'
+            - fieldPath: .timeoutSeconds
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.timeoutSeconds) ? has(oldSelf.timeoutSeconds) && self.timeoutSeconds == oldSelf.timeoutSeconds
+                : !has(oldSelf.timeoutSeconds)'
+            - fieldPath: .startTimeoutSeconds
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.startTimeoutSeconds) ? has(oldSelf.startTimeoutSeconds) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds
+                : !has(oldSelf.startTimeoutSeconds)'
+            - fieldPath: .className
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
+            - fieldPath: .image
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)'
+            - fieldPath: .size
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.size) ? has(oldSelf.size) && self.size == oldSelf.size : !has(oldSelf.size)'
+            - fieldPath: .resources
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)'
+            - fieldPath: .mounts
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
+            - fieldPath: .network
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+            properties:
+              code:
+                description: Source text. It is saved under the language's file name, and run with the language's command.
+                maxLength: 524288
+                type: string
+              language:
+                description: 'One of the class''s `languages`. Default: the class''s `defaultLanguage`.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              command:
+                description: A program and its arguments, in place of `code`. No shell is involved.
+                maxItems: 256
+                minItems: 1
+                type: array
+                items:
+                  maxLength: 32767
+                  type: string
+              args:
+                description: Arguments for the code, or further ones for the command.
+                maxItems: 256
+                type: array
+                items:
+                  maxLength: 32767
+                  type: string
+              stdin:
+                description: Standard input, which is closed after this text.
+                maxLength: 524288
+                type: string
+              env:
+                description: Environment variables. They override the class's and the image's.
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set only one of value and valueFrom
+                    rule: '!(has(self.value) && has(self.valueFrom))'
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 253
+                      pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                      type: string
+                    value:
+                      description: 'Its value, as written: `$(NAME)` is not expanded.'
+                      maxLength: 32767
+                      type: string
+                    valueFrom:
+                      description: Where to read its value.
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set exactly one of secretKeyRef and configMapKeyRef
+                        rule: '[has(self.secretKeyRef), has(self.configMapKeyRef)].exists_one(set, set)'
+                      properties:
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          required:
+                          - name
+                          - key
+                          type: object
+                          properties:
+                            name:
+                              description: 'An object in this namespace, labelled `sandboxrun.dev/use: read`.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            key:
+                              description: The key in it.
+                              maxLength: 253
+                              pattern: ^[-._A-Za-z0-9]+$
+                              type: string
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          required:
+                          - name
+                          - key
+                          type: object
+                          properties:
+                            name:
+                              description: 'An object in this namespace, labelled `sandboxrun.dev/use: read`.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                            key:
+                              description: The key in it.
+                              maxLength: 253
+                              pattern: ^[-._A-Za-z0-9]+$
+                              type: string
+              files:
+                description: Files to write before the code starts.
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of content, contentBase64 and configMapKeyRef
+                    rule: '[has(self.content), has(self.contentBase64), has(self.configMapKeyRef)].exists_one(set, set)'
+                  properties:
+                    path:
+                      description: Its path under the working folder. Folders are made as needed.
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be relative: drop the leading ''/'''
+                        rule: '!self.startsWith(''/'')'
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    content:
+                      description: Its text.
+                      maxLength: 524288
+                      type: string
+                    contentBase64:
+                      description: Its bytes in base64, which may be wrapped over lines.
+                      maxLength: 524288
+                      type: string
+                    configMapKeyRef:
+                      description: A key of a ConfigMap, in `data` or `binaryData`.
+                      required:
+                      - name
+                      - key
+                      type: object
+                      properties:
+                        name:
+                          description: 'An object in this namespace, labelled `sandboxrun.dev/use: read`.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                    executable:
+                      description: 'Whether it may be run. Default: false.'
+                      type: boolean
+              outputs:
+                description: Globs under the working folder to return, after a failure or timeout too. `**` spans folders.
+                maxItems: 32
+                type: array
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+                  x-kubernetes-validations:
+                  - message: 'must be relative: drop the leading ''/'''
+                    rule: '!self.startsWith(''/'')'
+                  - message: must not contain '..'
+                    rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              workingDir:
+                description: 'The working folder. Default: `/workspace`.'
+                maxLength: 512
+                type: string
+                x-kubernetes-validations:
+                - message: must begin with '/'
+                  rule: self.startsWith('/')
+                - message: must not contain '..'
+                  rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              timeoutSeconds:
+                description: 'How long the code may run. Default: from `size`, or else from the class.'
+                maximum: 604800
+                minimum: 1
+                type: integer
+              startTimeoutSeconds:
+                description: 'How long queueing, scheduling and pulling may take. Default: from the class.'
+                maximum: 604800
+                minimum: 1
+                type: integer
+              ttlSecondsAfterFinished:
+                description: When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited.
+                maximum: 31536000
+                minimum: -1
+                type: integer
+              cancel:
+                description: Set it to true to end the run. It cannot be taken back.
+                type: boolean
+              className:
+                description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              image:
+                description: 'Any Linux image that the class allows. Its entry point is not run. Default: the language''s
+                  image.'
+                maxLength: 512
+                pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                type: string
+              size:
+                description: 'One of the class''s `sizes`: resources and a timeout by name.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              resources:
+                description: Limits. Each one that is left out comes from `size`, or else from the class.
+                type: object
+                properties:
+                  cpu:
+                    description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 2 or 500m
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                  memory:
+                    description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  processes:
+                    description: Most processes and threads at once.
+                    maximum: 32768
+                    minimum: 8
+                    type: integer
+                  scratch:
+                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              mounts:
+                description: Volumes to mount.
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - claimName
+                  - path
+                  type: object
+                  properties:
+                    claimName:
+                      description: A PersistentVolumeClaim in this namespace, labelled `sandboxrun.dev/use`.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    subPath:
+                      description: 'The folder of the claim to mount. Default: all of it.'
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be relative: drop the leading ''/'''
+                        rule: '!self.startsWith(''/'')'
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    path:
+                      description: Where it appears in the sandbox.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must begin with '/'
+                        rule: self.startsWith('/')
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    readOnly:
+                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      type: boolean
+              network:
+                description: What the code may do on the network.
+                type: object
+                properties:
+                  mode:
+                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    enum:
+                    - None
+                    - Loopback
+                    type: string
+          status:
+            description: The run's progress. The ending and all its results arrive in one write.
+            type: object
+            properties:
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes. -1 until the operator has seen the object.
+                maximum: 9007199254740991
+                minimum: -1
+                type: integer
+              phase:
+                description: Where the run stands.
+                enum:
+                - Pending
+                - Running
+                - Succeeded
+                - Failed
+                type: string
+              reason:
+                description: What the run waits for, or why it ended.
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              message:
+                description: 'For a person: what happened, and what to change.'
+                maxLength: 4096
+                type: string
+              exitCode:
+                description: 'The code''s exit code: 128 + n after signal n. Absent where it is not known.'
+                maximum: 255
+                minimum: 0
+                type: integer
+              signal:
+                description: The signal that ended the code, such as `SIGABRT`.
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              stdout:
+                description: 'Standard output. Over the cap: its head, directly followed by its tail.'
+                maxLength: 1048576
+                type: string
+              stdoutBytes:
+                description: How many bytes were written to standard output in all.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              stdoutTruncated:
+                description: Whether `stdout` was cut.
+                type: boolean
+              stdoutBase64:
+                description: The kept bytes in base64, only where they are not UTF-8.
+                maxLength: 1048576
+                type: string
+              stderr:
+                description: 'Standard error. Over the cap: its head, directly followed by its tail.'
+                maxLength: 1048576
+                type: string
+              stderrBytes:
+                description: How many bytes were written to standard error in all.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              stderrTruncated:
+                description: Whether `stderr` was cut.
+                type: boolean
+              stderrBase64:
+                description: The kept bytes in base64, only where they are not UTF-8.
+                maxLength: 1048576
+                type: string
+              outputs:
+                description: The files that match `spec.outputs`.
+                maxItems: 100
+                type: array
+                items:
+                  required:
+                  - path
+                  - bytes
+                  type: object
+                  properties:
+                    path:
+                      description: Its path under the working folder.
+                      maxLength: 4096
+                      type: string
+                    bytes:
+                      description: Its size.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    content:
+                      description: Its text, if it is UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    contentBase64:
+                      description: Its bytes in base64, if it is not UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    omitted:
+                      description: True if it did not fit, or is not a regular file.
+                      type: boolean
+              outputsTruncated:
+                description: True if more files may match than are listed.
+                type: boolean
+              startTime:
+                description: 'When the code was started. Absent on an ended run: it never was, so a retry is safe.'
+                format: date-time
+                maxLength: 40
+                type: string
+              completionTime:
+                description: When the run ended.
+                format: date-time
+                maxLength: 40
+                type: string
+              duration:
+                description: '`timing.runMs`, for a person.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              timing:
+                description: Where the time went.
+                type: object
+                properties:
+                  startupMs:
+                    description: From the run's creation until its sandbox was ready for the code.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  runMs:
+                    description: How long the code ran.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  cpuMs:
+                    description: CPU time of all its processes.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+              peakMemoryBytes:
+                description: Peak resident memory of the code's largest process.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              limits:
+                description: The timeout and caps that the code was started with.
+                required:
+                - timeoutSeconds
+                - stdoutBytes
+                - stderrBytes
+                - outputsBytes
+                type: object
+                properties:
+                  timeoutSeconds:
+                    description: How long the code may run.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  stdoutBytes:
+                    description: Most bytes of standard output that are kept.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  stderrBytes:
+                    description: Most bytes of standard error that are kept.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  outputsBytes:
+                    description: Most bytes of output files that are kept.
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+              sandbox:
+                description: The Pod that serves this run.
+                required:
+                - podName
+                - podUID
+                - runtimeClassName
+                - resources
+                type: object
+                properties:
+                  podName:
+                    description: The Pod's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  podUID:
+                    description: The Pod's UID.
+                    maxLength: 64
+                    type: string
+                  instance:
+                    description: The random ID of the one runner process that may be sent the code.
+                    maxLength: 64
+                    type: string
+                  runtimeClassName:
+                    description: The RuntimeClass.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  imageID:
+                    description: The image that ran, as the node identifies it.
+                    maxLength: 4096
+                    type: string
+                  resources:
+                    description: The limits in force.
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              conditions:
+                description: '`Finished` (true at every ending), `Succeeded`, and kstatus''s `Reconciling` and `Stalled`.'
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                  properties:
+                    type:
+                      description: The aspect that this condition is about.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    message:
+                      default: ''
+                      description: Why, for a person.
+                      maxLength: 4096
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      maxLength: 40
+                      type: string
+            default:
+              observedGeneration: -1
+---
+# Source: sandboxrun/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxclasses.sandboxrun.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: sandboxrun.dev
+  scope: Cluster
+  names:
+    kind: SandboxClass
+    plural: sandboxclasses
+    singular: sandboxclass
+    shortNames:
+    - sbc
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Runtime
+      type: string
+      jsonPath: .spec.runtimeClassName
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: An admin's defaults and ceilings for sandboxes.
+        required:
+        - spec
+        properties:
+          spec:
+            description: Defaults and ceilings for the sandboxes of this class.
+            required:
+            - runtimeClassName
+            - languages
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .defaultLanguage
+              message: must be a key of languages
+              rule: self.defaultLanguage in self.languages
+            properties:
+              runtimeClassName:
+                description: The RuntimeClass of gVisor or Kata.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              languages:
+                additionalProperties:
+                  required:
+                  - image
+                  - command
+                  - fileName
+                  type: object
+                  properties:
+                    image:
+                      description: The image, unless a run names another. It is allowed whatever `allowedImages` says.
+                      maxLength: 512
+                      pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                      type: string
+                    command:
+                      description: What runs the code. The file's name and the run's `args` are added to it.
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                      items:
+                        maxLength: 32767
+                        type: string
+                    fileName:
+                      description: The name that the code is saved under.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    runnerIncluded:
+                      default: false
+                      description: True if the image has the runner at `/.sandboxrun/runner`, which saves an init container.
+                      type: boolean
+                description: What a run's `language` may be, by name.
+                maxProperties: 32
+                minProperties: 1
+                type: object
+              defaultLanguage:
+                default: python
+                description: The language of a run that names none.
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              allowedImages:
+                default:
+                - library/*
+                description: Patterns for a run's `image`, where `*` is any text. The default admits Docker's official images.
+                maxItems: 128
+                type: array
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+              resources:
+                default:
+                  default:
+                    cpu: '1'
+                    memory: 512Mi
+                    processes: 64
+                    scratch: 128Mi
+                  max:
+                    cpu: '16'
+                    memory: 32Gi
+                    processes: 2048
+                    scratch: 16Gi
+                  requests:
+                    cpuPercent: 5
+                    memoryPercent: 25
+                  mountedFileSize: 1Gi
+                description: Limits and requests.
+                type: object
+                properties:
+                  default:
+                    default:
+                      cpu: '1'
+                      memory: 512Mi
+                      processes: 64
+                      scratch: 128Mi
+                    description: Limits of a run that names none.
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  max:
+                    default:
+                      cpu: '16'
+                      memory: 32Gi
+                      processes: 2048
+                      scratch: 16Gi
+                    description: The largest limits that a run may have.
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  requests:
+                    default:
+                      cpuPercent: 5
+                      memoryPercent: 25
+                    description: What the scheduler reserves.
+                    type: object
+                    properties:
+                      cpuPercent:
+                        default: 5
+                        description: The share of the CPU limit that is reserved on the node.
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      memoryPercent:
+                        default: 25
+                        description: The share of the memory limit that is reserved on the node. 100 rules out overcommitment.
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                  mountedFileSize:
+                    default: 1Gi
+                    description: The largest file that a run with a writable mount may write. Otherwise `scratch` is the bound.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              sizes:
+                additionalProperties:
+                  type: object
+                  properties:
+                    resources:
+                      default: {}
+                      description: Limits. Those left out are the class's defaults.
+                      type: object
+                      properties:
+                        cpu:
+                          description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 2 or 500m
+                            rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                        memory:
+                          description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 512Mi or 2Gi
+                            rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                        processes:
+                          description: Most processes and threads at once.
+                          maximum: 32768
+                          minimum: 8
+                          type: integer
+                        scratch:
+                          description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 512Mi or 2Gi
+                            rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                    timeoutSeconds:
+                      description: The default timeout at this size.
+                      maximum: 604800
+                      minimum: 1
+                      type: integer
+                default:
+                  micro:
+                    resources:
+                      cpu: '1'
+                      memory: 2Gi
+                      processes: 128
+                      scratch: 512Mi
+                    timeoutSeconds: 60
+                  small:
+                    resources:
+                      cpu: '2'
+                      memory: 4Gi
+                      processes: 256
+                      scratch: 1024Mi
+                    timeoutSeconds: 300
+                  medium:
+                    resources:
+                      cpu: '4'
+                      memory: 8Gi
+                      processes: 512
+                      scratch: 2048Mi
+                    timeoutSeconds: 600
+                  large:
+                    resources:
+                      cpu: '8'
+                      memory: 16Gi
+                      processes: 1024
+                      scratch: 4096Mi
+                    timeoutSeconds: 1800
+                  xl:
+                    resources:
+                      cpu: '16'
+                      memory: 32Gi
+                      processes: 2048
+                      scratch: 8192Mi
+                    timeoutSeconds: 3600
+                description: What a run's `size` may be, by name.
+                maxProperties: 32
+                type: object
+              timeouts:
+                default:
+                  defaultSeconds: 60
+                  maxSeconds: 3600
+                  defaultStartSeconds: 1800
+                  maxStartSeconds: 86400
+                description: Bounds on time.
+                type: object
+                properties:
+                  defaultSeconds:
+                    default: 60
+                    description: Default of `timeoutSeconds`.
+                    maximum: 604800
+                    minimum: 1
+                    type: integer
+                  maxSeconds:
+                    default: 3600
+                    description: Largest `timeoutSeconds`.
+                    maximum: 604800
+                    minimum: 1
+                    type: integer
+                  defaultStartSeconds:
+                    default: 1800
+                    description: Default of `startTimeoutSeconds`.
+                    maximum: 604800
+                    minimum: 1
+                    type: integer
+                  maxStartSeconds:
+                    default: 86400
+                    description: Largest `startTimeoutSeconds`.
+                    maximum: 604800
+                    minimum: 1
+                    type: integer
+              ttl:
+                default:
+                  defaultSeconds: 3600
+                  minSeconds: 10
+                  maxSeconds: 604800
+                  allowKeep: true
+                description: How long ended runs are kept.
+                type: object
+                properties:
+                  defaultSeconds:
+                    default: 3600
+                    description: Default of `ttlSecondsAfterFinished`.
+                    maximum: 31536000
+                    minimum: 0
+                    type: integer
+                  minSeconds:
+                    default: 10
+                    description: Its smallest value. Clients that poll need time to read the result.
+                    maximum: 31536000
+                    minimum: 0
+                    type: integer
+                  maxSeconds:
+                    default: 604800
+                    description: Its largest value.
+                    maximum: 31536000
+                    minimum: 0
+                    type: integer
+                  allowKeep:
+                    default: true
+                    description: Whether it may be -1, which keeps the run.
+                    type: boolean
+              output:
+                default:
+                  stdoutBytes: 65536
+                  stderrBytes: 32768
+                  outputsBytes: 524288
+                  logBytes: 8388608
+                description: How much output is kept.
+                type: object
+                properties:
+                  stdoutBytes:
+                    default: 65536
+                    description: Most bytes of standard output in a status.
+                    maximum: 524288
+                    minimum: 0
+                    type: integer
+                  stderrBytes:
+                    default: 32768
+                    description: Most bytes of standard error in a status.
+                    maximum: 524288
+                    minimum: 0
+                    type: integer
+                  outputsBytes:
+                    default: 524288
+                    description: Most bytes of output files in a status.
+                    maximum: 786432
+                    minimum: 0
+                    type: integer
+                  logBytes:
+                    default: 8388608
+                    description: Most bytes of container log, the runtime's prefix on each line included. 0 keeps output out
+                      of logs.
+                    maximum: 8388608
+                    minimum: 0
+                    type: integer
+              env:
+                description: Environment variables for all code. A run may override them.
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - name
+                  - value
+                  type: object
+                  properties:
+                    name:
+                      description: The variable's name.
+                      maxLength: 253
+                      pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                      type: string
+                    value:
+                      description: Its value.
+                      maxLength: 32767
+                      type: string
+              user:
+                default:
+                  uid: 1000
+                  gid: 1000
+                  fromPlatform: false
+                description: Who the code runs as.
+                type: object
+                properties:
+                  uid:
+                    default: 1000
+                    description: The user that the code runs as.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  gid:
+                    default: 1000
+                    description: Its group.
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  fromPlatform:
+                    default: false
+                    description: Leave both to an admission controller that assigns them, as on OpenShift.
+                    type: boolean
+              pod:
+                default:
+                  imagePullPolicy: IfNotPresent
+                description: Placement and metadata of the Pods.
+                type: object
+                properties:
+                  nodeSelector:
+                    additionalProperties:
+                      maxLength: 317
+                      type: string
+                    description: Labels that the node must have.
+                    maxProperties: 64
+                    type: object
+                  tolerations:
+                    description: Taints that the node may have.
+                    maxItems: 32
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The taint's key.
+                          maxLength: 317
+                          type: string
+                        operator:
+                          description: How to compare its value.
+                          enum:
+                          - Equal
+                          - Exists
+                          type: string
+                        value:
+                          description: The taint's value.
+                          maxLength: 317
+                          type: string
+                        effect:
+                          description: The taint's effect.
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        tolerationSeconds:
+                          description: How long to tolerate `NoExecute`.
+                          maximum: 9007199254740991
+                          minimum: 0
+                          type: integer
+                  affinity:
+                    description: A Pod's `affinity`, passed on as it is.
+                    maxProperties: 3
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  priorityClassName:
+                    description: The Pods' PriorityClass.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  imagePullSecrets:
+                    description: Credentials for pulling images.
+                    maxItems: 16
+                    type: array
+                    items:
+                      required:
+                      - name
+                      type: object
+                      properties:
+                        name:
+                          description: A Secret in the namespace of the run.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                  imagePullPolicy:
+                    default: IfNotPresent
+                    description: When to pull.
+                    enum:
+                    - IfNotPresent
+                    - Always
+                    - Never
+                    type: string
+                  labels:
+                    additionalProperties:
+                      maxLength: 317
+                      type: string
+                    description: Labels for every Pod. The operator's own take precedence.
+                    maxProperties: 64
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      maxLength: 4096
+                      type: string
+                    description: Annotations for every Pod. The operator's own take precedence.
+                    maxProperties: 64
+                    type: object
+              unsafeSkipProofs:
+                default:
+                  kernel: false
+                  network: false
+                description: Opt-outs, for clusters that run trusted code only.
+                type: object
+                properties:
+                  kernel:
+                    default: false
+                    description: Start code without proof that its Pod has a kernel of its own.
+                    type: boolean
+                  network:
+                    default: false
+                    description: Start code without proof that NetworkPolicy is enforced on its Pod.
+                    type: boolean
+          status:
+            description: Whether runs can use the class.
+            type: object
+            properties:
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes. -1 until the operator has seen the object.
+                maximum: 9007199254740991
+                minimum: -1
+                type: integer
+              conditions:
+                description: '`Ready` is true when the RuntimeClass exists and the defaults lie within the ceilings.'
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                  properties:
+                    type:
+                      description: The aspect that this condition is about.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    message:
+                      default: ''
+                      description: Why, for a person.
+                      maxLength: 4096
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      maxLength: 40
+                      type: string
+            default:
+              observedGeneration: -1
+---
+# Source: sandboxrun/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: sandboxrun-operator}
+rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns], verbs: [get, list, watch, delete]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses], verbs: [get, list, watch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns/status, sandboxclasses/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+  # Over WebSocket, exec needs get, and from Kubernetes 1.35 create too.
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [""], resources: [configmaps, persistentvolumeclaims, nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [services], resourceNames: [sandboxrun-canary], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch, create]}
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [sandboxrun-none, sandboxrun-loopback]
+    verbs: [patch]
+---
+# Source: sandboxrun/templates/rbac.yaml
+# Bound nowhere by the chart. A namespace whose runs use Secrets binds it to the operator.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: sandboxrun-secrets}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+---
+# Source: sandboxrun/templates/rbac.yaml
+# For a RoleBinding in a tenant's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: sandboxrun-user}
+rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns], verbs: [get, list, watch, create, update, patch, delete]}
+---
+# Source: sandboxrun/templates/seed.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: sandboxrun-seed}
+rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses], verbs: [list, create, patch, delete]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [sandboxrun-seed], verbs: [get]}
+---
+# Source: sandboxrun/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: sandboxrun-operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandboxrun-operator}
+subjects: [{kind: ServiceAccount, name: sandboxrun-operator, namespace: "sandboxrun-system"}]
+---
+# Source: sandboxrun/templates/seed.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: sandboxrun-seed}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandboxrun-seed}
+subjects: [{kind: ServiceAccount, name: sandboxrun-seed, namespace: "sandboxrun-system"}]
+---
+# Source: sandboxrun/templates/canary.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: sandboxrun-canary
+  namespace: "sandboxrun-system"
+spec:
+  selector: {app.kubernetes.io/name: sandboxrun-canary}
+  ports: [{name: allowed, port: 7001}]
+---
+# Source: sandboxrun/templates/canary.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sandboxrun-canary
+  namespace: "sandboxrun-system"
+  labels: {app.kubernetes.io/name: sandboxrun-canary}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-canary}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: sandboxrun-canary, sidecar.istio.io/inject: "false", istio.io/dataplane-mode: none}
+      annotations: {linkerd.io/inject: disabled}
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 1
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: canary
+          image: "localhost/sandboxrun/runner:0.1.0"
+          imagePullPolicy: "IfNotPresent"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args: [canary, "7001", "7002"]
+          ports: [{name: allowed, containerPort: 7001}, {name: denied, containerPort: 7002}]
+          readinessProbe: {tcpSocket: {port: allowed}, periodSeconds: 2}
+          resources:
+            limits:
+              memory: 64Mi
+            requests:
+              cpu: 10m
+              memory: 16Mi
+---
+# Source: sandboxrun/templates/operator.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sandboxrun-operator
+  namespace: "sandboxrun-system"
+  labels: {app.kubernetes.io/name: sandboxrun-operator}
+spec:
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-operator}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: sandboxrun-operator}
+    spec:
+      serviceAccountName: sandboxrun-operator
+      terminationGracePeriodSeconds: 5
+      # Keeps the operator from being process 1, to which signals do not apply as usual.
+      shareProcessNamespace: true
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: operator
+          image: "localhost/sandboxrun/operator:0.1.0"
+          imagePullPolicy: "IfNotPresent"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - "--namespace=sandboxrun-system"
+            - "--runner-image=localhost/sandboxrun/runner:0.1.0"
+            - "--log-level=info"
+          ports: [{name: probes, containerPort: 8080}]
+          startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
+          readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+---
+# Source: sandboxrun/templates/seed.yaml
+# Applies the objects above. They cannot be created in one step with their CRDs.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: sandboxrun-seed-f634264e
+  namespace: "sandboxrun-system"
+  labels: {app.kubernetes.io/name: sandboxrun-seed}
+  annotations:
+    helm.sh/hook: post-install,post-upgrade,post-rollback
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  backoffLimit: 1
+  ttlSecondsAfterFinished: 600
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: sandboxrun-seed, sidecar.istio.io/inject: "false"}
+      annotations: {linkerd.io/inject: disabled}
+    spec:
+      serviceAccountName: sandboxrun-seed
+      restartPolicy: Never
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      volumes: [{name: seed, configMap: {name: sandboxrun-seed}}]
+      containers:
+        - name: seed
+          image: "localhost/sandboxrun/operator:0.1.0"
+          imagePullPolicy: "IfNotPresent"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          command: [python, -m, sandboxrun.controllers.seed, /seed/objects.json]
+          volumeMounts: [{name: seed, mountPath: /seed}]
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi

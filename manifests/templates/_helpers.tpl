@@ -1,0 +1,55 @@
+{{/* Takes (list $ "operator"). */}}
+{{- define "sandboxrun.image" -}}
+{{- $root := index . 0 }}{{ $name := index . 1 -}}
+{{ $root.Values.images.registry }}/{{ $name }}:{{ (index $root.Values.images $name).tag | default $root.Chart.AppVersion }}
+{{- end }}
+
+{{- define "sandboxrun.podSettings" -}}
+enableServiceLinks: false
+securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- with .Values.images.pullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with pick .Values.placement "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ "operator"). */}}
+{{- define "sandboxrun.containerSettings" -}}
+image: {{ include "sandboxrun.image" . | quote }}
+imagePullPolicy: {{ (index . 0).Values.images.pullPolicy | quote }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* A service account, bound to the ClusterRole of its name. Takes (list $ "sandboxrun-operator"). */}}
+{{- define "sandboxrun.account" -}}
+{{- $namespace := (index . 0).Release.Namespace }}{{ $name := index . 1 -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $name }}, namespace: {{ $namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ $name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | quote }}}]
+{{- end }}
+
+{{/* The custom resources that the values ask for, as JSON. */}}
+{{- define "sandboxrun.seededObjects" -}}
+{{- $image := include "sandboxrun.image" (list . "python") }}
+{{- $languages := dict
+  "python" (dict "image" $image "command" (list "python") "fileName" "main.py" "runnerIncluded" true)
+  "shell" (dict "image" $image "command" (list "sh") "fileName" "main.sh" "runnerIncluded" true) }}
+{{- $objects := list }}
+{{- range $name, $spec := .Values.classes }}{{ if $spec }}
+{{- $all := deepCopy $languages }}
+{{- range $language, $definition := $spec.languages }}{{ $_ := set $all $language $definition }}{{ end }}
+{{- $objects = append $objects (dict "kind" "SandboxClass" "metadata" (dict "name" $name) "spec" (set (deepCopy $spec) "languages" $all)) }}
+{{- end }}{{ end }}
+{{- toPrettyJson $objects }}
+{{- end }}

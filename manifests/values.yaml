@@ -1,0 +1,42 @@
+# `make images REGISTRY=...` pushes the images, and writes these values for them to dist/values.yaml.
+images:
+  registry: localhost/sandboxrun
+  # Each is REGISTRY/NAME:TAG. An empty tag means the chart's appVersion.
+  operator: {tag: ""}
+  runner: {tag: ""}
+  python: {tag: ""}
+  pullPolicy: IfNotPresent
+  # For the chart's own Pods. Sandboxes use their class's spec.pod.imagePullSecrets.
+  pullSecrets: []
+
+# Render the Namespace too. For `helm template`; `helm install` has --create-namespace.
+createNamespace: false
+
+# SandboxClass specs by name, as docs/sandboxclass.md describes them. Set one to null to leave it out.
+# Each gets the languages python and shell on our Python image, unless it defines them itself.
+classes:
+  default:
+    runtimeClassName: gvisor
+
+operator:
+  logLevel: info
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+# The Pods that each sandbox proves its NetworkPolicy against. No run starts while none is ready.
+canary:
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 64Mi}
+
+# Where the chart's own Pods run: nodeSelector, tolerations, affinity and priorityClassName of a Pod.
+placement: {}
+
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,1 @@
+"""Models of the custom resources and of the runner's messages."""

@@ -1,0 +1,101 @@
+"""Building blocks of the models. The CRDs and the field references are generated from them."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic.alias_generators import to_camel
+
+GROUP = "sandboxrun.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+KIB = 1024
+MIB = 1024 * KIB
+DAY_SECONDS = 24 * 3600
+MAX_INTEGER = 2**53 - 1
+
+Object = dict[str, Any]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        frozen=True,
+        # Errors reach logs, and input may be code or a secret.
+        hide_input_in_errors=True,
+    )
+
+    def to_object(self) -> Object:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+def rule(expression: str, message: str, field: str = "") -> Object:
+    """A CEL rule, which the API server checks at `kubectl apply`."""
+    return {"rule": expression, "message": message} | ({"fieldPath": f".{field}"} if field else {})
+
+
+def validations(*rules: Object) -> Object:
+    return {"x-kubernetes-validations": list(rules)}
+
+
+def keyed_by(key: str) -> Object:
+    """Makes the API server refuse two items of a list with the same key."""
+    return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
+
+
+def _format_time(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+Time = Annotated[datetime, PlainSerializer(_format_time, when_used="json"), Field(json_schema_extra={"maxLength": 40})]
+Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
+Text = Annotated[str, Field(max_length=4 * KIB)]
+ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
+ShortName = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9][-+._A-Za-z0-9]*$")]
+VariableName = Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z][-._A-Za-z0-9]*$")]
+ImageName = Annotated[str, Field(max_length=512, pattern=r"^[A-Za-z0-9][-._/:@A-Za-z0-9]*$")]
+Argument = Annotated[str, Field(max_length=32 * KIB - 1)]
+NO_PARENT_STEP = rule("!self.matches('(^|/)[.][.](/|$)')", "must not contain '..'")
+RelativePath = Annotated[
+    str,
+    Field(
+        min_length=1,
+        max_length=512,
+        json_schema_extra=validations(
+            rule("!self.startsWith('/')", "must be relative: drop the leading '/'"), NO_PARENT_STEP
+        ),
+    ),
+]
+AbsolutePath = Annotated[
+    str,
+    Field(
+        max_length=512,
+        json_schema_extra=validations(rule("self.startsWith('/')", "must begin with '/'"), NO_PARENT_STEP),
+    ),
+]
+
+
+class Condition(Model):
+    type: ShortName
+    """The aspect that this condition is about."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: ShortName
+    """Why, in one word."""
+    message: Text = ""
+    """Why, for a person."""
+    last_transition_time: Time
+    """When `status` last changed."""
+
+
+Conditions = Annotated[list[Condition], Field(max_length=8, json_schema_extra=keyed_by("type"))]
+
+
+class Status(Model):
+    # kstatus takes an object with no status for done, so the schema gives new objects this one.
+    observed_generation: Annotated[int, Field(ge=-1, le=MAX_INTEGER)] = -1
+    """The `metadata.generation` that this status describes. -1 until the operator has seen the object."""

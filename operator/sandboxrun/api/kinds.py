@@ -1,0 +1,65 @@
+"""The custom resources, with what their CRDs need beyond the models."""
+
+from dataclasses import dataclass
+
+from sandboxrun.api.base import Model, Status
+from sandboxrun.api.run import RunSpec
+from sandboxrun.api.run_status import RunStatus
+from sandboxrun.api.sandbox_class import ClassSpec, ClassStatus
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    path: str
+    type: str = "string"
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    plural: str
+    short_name: str
+    description: str
+    spec: type[Model]
+    status: type[Status]
+    columns: tuple[Column, ...]
+    namespaced: bool = True
+
+
+AGE = Column("Age", ".metadata.creationTimestamp", "date")
+READY_CONDITION = '.status.conditions[?(@.type=="Ready")]'
+
+RUN = Kind(
+    "SandboxRun",
+    "sandboxruns",
+    "sbr",
+    "Runs code once in an isolated Pod, and holds its result.",
+    RunSpec,
+    RunStatus,
+    (
+        Column("Phase", ".status.phase"),
+        Column("Reason", ".status.reason"),
+        Column("Exit", ".status.exitCode", "integer"),
+        Column("Duration", ".status.duration"),
+        AGE,
+        Column("Message", ".status.message", wide=True),
+    ),
+)
+CLASS = Kind(
+    "SandboxClass",
+    "sandboxclasses",
+    "sbc",
+    "An admin's defaults and ceilings for sandboxes.",
+    ClassSpec,
+    ClassStatus,
+    (
+        Column("Runtime", ".spec.runtimeClassName"),
+        Column("Ready", f"{READY_CONDITION}.status"),
+        AGE,
+        Column("Message", f"{READY_CONDITION}.message", wide=True),
+    ),
+    namespaced=False,
+)
+KINDS = (RUN, CLASS)

@@ -1,0 +1,158 @@
+"""What the author of a SandboxRun writes."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from sandboxrun.api.base import (
+    DAY_SECONDS,
+    KIB,
+    AbsolutePath,
+    Argument,
+    Model,
+    Object,
+    ObjectName,
+    RelativePath,
+    ShortName,
+    VariableName,
+    keyed_by,
+    rule,
+    validations,
+)
+from sandboxrun.api.shape import Shape
+
+MAX_TEXT_BYTES = 512 * KIB
+EDITABLE_FIELDS = ("ttlSecondsAfterFinished", "cancel")
+KEEP = -1
+
+Content = Annotated[str, Field(max_length=MAX_TEXT_BYTES)]
+Seconds = Annotated[int, Field(ge=1, le=7 * DAY_SECONDS)]
+
+
+def _exactly_one(*fields: str) -> Object:
+    present = ", ".join(f"has(self.{field})" for field in fields)
+    return rule(f"[{present}].exists_one(set, set)", f"set exactly one of {', '.join(fields[:-1])} and {fields[-1]}")
+
+
+class KeyReference(Model):
+    name: ObjectName
+    """An object in this namespace, labelled `sandboxrun.dev/use: read`."""
+    key: Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z0-9]+$")]
+    """The key in it."""
+
+
+class VariableSource(Model):
+    model_config = ConfigDict(json_schema_extra=validations(_exactly_one("secretKeyRef", "configMapKeyRef")))
+
+    secret_key_ref: KeyReference | None = None
+    """A key of a Secret."""
+    config_map_key_ref: KeyReference | None = None
+    """A key of a ConfigMap."""
+
+
+class Variable(Model):
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            rule("!(has(self.value) && has(self.valueFrom))", "set only one of value and valueFrom")
+        )
+    )
+
+    name: VariableName
+    """The variable's name."""
+    value: Argument | None = None
+    """Its value, as written: `$(NAME)` is not expanded."""
+    value_from: VariableSource | None = None
+    """Where to read its value."""
+
+
+class InputFile(Model):
+    model_config = ConfigDict(
+        json_schema_extra=validations(_exactly_one("content", "contentBase64", "configMapKeyRef"))
+    )
+
+    path: RelativePath
+    """Its path under the working folder. Folders are made as needed."""
+    content: Content | None = None
+    """Its text."""
+    content_base64: Content | None = None
+    """Its bytes in base64, which may be wrapped over lines."""
+    config_map_key_ref: KeyReference | None = None
+    """A key of a ConfigMap, in `data` or `binaryData`."""
+    executable: bool | None = None
+    """Whether it may be run. Default: false."""
+
+
+def _size_rule() -> Object:
+    def size(field: str) -> str:
+        return f"(has({field}) ? size({field}) : 0)"
+
+    def total(field: str, item_size: str) -> str:
+        return f"(has(self.{field}) ? self.{field}.map(item, {item_size}).sum() : 0)"
+
+    parts = [
+        size("self.code"),
+        size("self.stdin"),
+        total("command", "size(item)"),
+        total("args", "size(item)"),
+        total("env", size("item.value")),
+        total("files", f"{size('item.content')} + {size('item.contentBase64')}"),
+    ]
+    return rule(
+        f"{' + '.join(parts)} <= {MAX_TEXT_BYTES}",
+        f"code, command, args, stdin, env and files are too large: together they may hold {MAX_TEXT_BYTES} characters."
+        " Put large data in a ConfigMap (files[].configMapKeyRef) or on a claim (mounts)",
+    )
+
+
+def _add_spec_rules(schema: Object) -> None:
+    # These sit on the spec, because a rule on a field is skipped when the field is added or removed.
+    frozen = [
+        rule(
+            f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})",
+            "cannot change once the run exists: create a new run",
+            field,
+        )
+        for field in schema["properties"]
+        if field not in EDITABLE_FIELDS
+    ]
+    schema |= validations(
+        _exactly_one("code", "command"),
+        _size_rule(),
+        rule("!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)", "cannot be taken back", "cancel"),
+        *frozen,
+    )
+
+
+class RunWork(Model):
+    code: Content | None = None
+    """Source text. It is saved under the language's file name, and run with the language's command."""
+    language: ShortName | None = None
+    """One of the class's `languages`. Default: the class's `defaultLanguage`."""
+    command: Annotated[list[Argument], Field(min_length=1, max_length=256)] | None = None
+    """A program and its arguments, in place of `code`. No shell is involved."""
+    args: Annotated[list[Argument], Field(max_length=256)] | None = None
+    """Arguments for the code, or further ones for the command."""
+    stdin: Content | None = None
+    """Standard input, which is closed after this text."""
+    env: Annotated[list[Variable], Field(max_length=128, json_schema_extra=keyed_by("name"))] | None = None
+    """Environment variables. They override the class's and the image's."""
+    files: Annotated[list[InputFile], Field(max_length=128, json_schema_extra=keyed_by("path"))] | None = None
+    """Files to write before the code starts."""
+    outputs: Annotated[list[RelativePath], Field(max_length=32)] | None = None
+    """Globs under the working folder to return, after a failure or timeout too. `**` spans folders."""
+    working_dir: AbsolutePath | None = None
+    """The working folder. Default: `/workspace`."""
+    timeout_seconds: Seconds | None = None
+    """How long the code may run. Default: from `size`, or else from the class."""
+    start_timeout_seconds: Seconds | None = None
+    """How long queueing, scheduling and pulling may take. Default: from the class."""
+    ttl_seconds_after_finished: Annotated[int, Field(ge=KEEP, le=365 * DAY_SECONDS)] | None = None
+    """When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited."""
+    cancel: bool | None = None
+    """Set it to true to end the run. It cannot be taken back."""
+
+
+class RunSpec(Shape, RunWork):
+    """What to run, and in what kind of sandbox. Only `ttlSecondsAfterFinished` and `cancel` can change."""
+
+    model_config = ConfigDict(json_schema_extra=_add_spec_rules)

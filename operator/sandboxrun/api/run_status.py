@@ -1,0 +1,161 @@
+"""What the operator reports on a SandboxRun."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from sandboxrun.api.base import MIB, Conditions, Count, Model, ObjectName, ShortName, Status, Text, Time
+from sandboxrun.api.shape import Resources
+
+MAX_OUTPUT_FILES = 100
+
+Kept = Annotated[str, Field(max_length=MIB)]
+Identifier = Annotated[str, Field(max_length=64)]
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    RUNNING = "Running"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class Reason(StrEnum):
+    # Pending.
+    STARTING = "Starting"
+    UNSCHEDULABLE = "Unschedulable"
+    QUOTA_EXCEEDED = "QuotaExceeded"
+    # Running.
+    STARTED = "Started"
+    # Succeeded.
+    COMPLETED = "Completed"
+    # The code failed.
+    NON_ZERO_EXIT = "NonZeroExit"
+    SIGNALED = "Signaled"
+    TIMED_OUT = "TimedOut"
+    OUT_OF_MEMORY = "OutOfMemory"
+    COMMAND_NOT_FOUND = "CommandNotFound"
+    # The code never started.
+    REJECTED = "Rejected"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    START_FAILED = "StartFailed"
+    START_TIMED_OUT = "StartTimedOut"
+    ISOLATION_UNVERIFIED = "IsolationUnverified"
+    # Either.
+    CANCELLED = "Cancelled"
+    SANDBOX_LOST = "SandboxLost"
+
+
+NEVER_STARTED = frozenset(
+    {
+        Reason.REJECTED,
+        Reason.IMAGE_PULL_FAILED,
+        Reason.START_FAILED,
+        Reason.START_TIMED_OUT,
+        Reason.ISOLATION_UNVERIFIED,
+    }
+)
+
+
+class OutputFile(Model):
+    path: Text
+    """Its path under the working folder."""
+    bytes: Count
+    """Its size."""
+    content: Kept | None = None
+    """Its text, if it is UTF-8."""
+    content_base64: Kept | None = None
+    """Its bytes in base64, if it is not UTF-8."""
+    omitted: bool | None = None
+    """True if it did not fit, or is not a regular file."""
+
+
+class Timing(Model):
+    startup_ms: Count | None = None
+    """From the run's creation until its sandbox was ready for the code."""
+    run_ms: Count | None = None
+    """How long the code ran."""
+    cpu_ms: Count | None = None
+    """CPU time of all its processes."""
+
+
+class Limits(Model):
+    timeout_seconds: Count
+    """How long the code may run."""
+    stdout_bytes: Count
+    """Most bytes of standard output that are kept."""
+    stderr_bytes: Count
+    """Most bytes of standard error that are kept."""
+    outputs_bytes: Count
+    """Most bytes of output files that are kept."""
+
+
+class SandboxInfo(Model):
+    pod_name: ObjectName
+    """The Pod's name."""
+    pod_uid: Annotated[Identifier, Field(alias="podUID")]
+    """The Pod's UID."""
+    instance: Identifier | None = None
+    """The random ID of the one runner process that may be sent the code."""
+    runtime_class_name: ObjectName
+    """The RuntimeClass."""
+    image_id: Annotated[Text | None, Field(alias="imageID")] = None
+    """The image that ran, as the node identifies it."""
+    resources: Resources
+    """The limits in force."""
+
+
+class RunStatus(Status):
+    """The run's progress. The ending and all its results arrive in one write."""
+
+    phase: Phase | None = None
+    """Where the run stands."""
+    reason: ShortName | None = None
+    """What the run waits for, or why it ended."""
+    message: Text | None = None
+    """For a person: what happened, and what to change."""
+    exit_code: Annotated[int, Field(ge=0, le=255)] | None = None
+    """The code's exit code: 128 + n after signal n. Absent where it is not known."""
+    signal: ShortName | None = None
+    """The signal that ended the code, such as `SIGABRT`."""
+    stdout: Kept | None = None
+    """Standard output. Over the cap: its head, directly followed by its tail."""
+    stdout_bytes: Count | None = None
+    """How many bytes were written to standard output in all."""
+    stdout_truncated: bool | None = None
+    """Whether `stdout` was cut."""
+    stdout_base64: Kept | None = None
+    """The kept bytes in base64, only where they are not UTF-8."""
+    stderr: Kept | None = None
+    """Standard error. Over the cap: its head, directly followed by its tail."""
+    stderr_bytes: Count | None = None
+    """How many bytes were written to standard error in all."""
+    stderr_truncated: bool | None = None
+    """Whether `stderr` was cut."""
+    stderr_base64: Kept | None = None
+    """The kept bytes in base64, only where they are not UTF-8."""
+    outputs: Annotated[list[OutputFile], Field(max_length=MAX_OUTPUT_FILES)] | None = None
+    """The files that match `spec.outputs`."""
+    outputs_truncated: bool | None = None
+    """True if more files may match than are listed."""
+    start_time: Time | None = None
+    """When the code was started. Absent on an ended run: it never was, so a retry is safe."""
+    completion_time: Time | None = None
+    """When the run ended."""
+    duration: ShortName | None = None
+    """`timing.runMs`, for a person."""
+    timing: Timing | None = None
+    """Where the time went."""
+    peak_memory_bytes: Count | None = None
+    """Peak resident memory of the code's largest process."""
+    limits: Limits | None = None
+    """The timeout and caps that the code was started with."""
+    sandbox: SandboxInfo | None = None
+    """The Pod that serves this run."""
+    conditions: Conditions | None = None
+    """`Finished` (true at every ending), `Succeeded`, and kstatus's `Reconciling` and `Stalled`."""
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in (Phase.SUCCEEDED, Phase.FAILED)

@@ -1,0 +1,87 @@
+"""The messages between operator and runner. Their twins are in images/runner/messages.go.
+
+The code can forge whatever the runner sends, so those models bound every field.
+"""
+
+import base64
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
+
+from sandboxrun.api.base import Count, Model, Text
+from sandboxrun.api.run_status import MAX_OUTPUT_FILES, Identifier, Limits
+
+
+def _decode(value: object) -> object:
+    return base64.b64decode(value, validate=True) if isinstance(value, str) else value
+
+
+Binary = Annotated[bytes, BeforeValidator(_decode), PlainSerializer(lambda data: base64.b64encode(data).decode())]
+RunUID = Annotated[Identifier, Field(alias="runUID")]
+
+
+class FileToWrite(Model):
+    path: str
+    content: Binary
+    executable: bool = False
+
+
+class StartRequest(Model):
+    instance: str = ""
+    run_uid: RunUID
+    command: list[str]
+    env: dict[str, str]
+    stdin: Binary
+    files: list[FileToWrite]
+    working_dir: str
+    outputs: list[str]
+    limits: Limits
+
+
+class RunnerState(Model):
+    instance: Annotated[str, Field(pattern=r"^[A-Za-z0-9]{1,64}$")]
+    boot_id: Annotated[Identifier, Field(alias="bootID")]
+    network: Literal["untried", "unreachable", "open", "proven", "skipped"]
+    filtered: bool
+    fault: Text = ""
+    run_uid: RunUID = ""
+    started: bool = False
+
+
+class CollectedFile(Model):
+    path: Annotated[str, Field(min_length=1, max_length=1024)]
+    size: Annotated[Count, Field(alias="bytes")]
+    content: Binary = b""
+    omitted: bool = False
+
+    @field_validator("path")
+    @classmethod
+    def _stays_in_its_folder(cls, path: str) -> str:
+        if "\0" in path or {"", ".", ".."} & set(path.split("/")):
+            raise ValueError("must be a plain relative path")
+        return path
+
+
+class RunnerResult(Model):
+    run_uid: RunUID
+    outcome: Literal["exited", "signaled", "timedOut", "cancelled", "notFound", "notExecutable", "notStarted"]
+    exit_code: Annotated[int, Field(ge=0, le=255)] | None = None
+    signal: Annotated[int, Field(ge=0, le=64)] = 0
+    error: Text = ""
+    run_ms: Count = 0
+    cpu_ms: Count = 0
+    peak_memory_bytes: Count = 0
+    processes_full: bool = False
+    scratch_full: bool = False
+    outputs: Annotated[list[CollectedFile], Field(max_length=MAX_OUTPUT_FILES)] = Field(default_factory=list)
+    outputs_truncated: bool = False
+
+
+@dataclass(frozen=True)
+class Captured:
+    """What is kept of a stream. Nothing is missing between head and tail unless `total` says so."""
+
+    head: bytes = b""
+    tail: bytes = b""
+    total: int = 0

@@ -1,0 +1,1 @@
+"""The channel to a sandbox's runner."""

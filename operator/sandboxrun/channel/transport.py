@@ -1,0 +1,69 @@
+"""A `pods/exec` held open, as a stream of bytes each way."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import aiohttp
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.stream import WsApiClient
+
+STDIN, STDOUT = b"\x00", b"\x01"
+CONNECT_TIMEOUT_SECONDS = 20
+# Pings notice a dead connection, and keep proxies from cutting an idle one.
+HEARTBEAT_SECONDS = 30
+MESSAGE_BYTES = 256 * 1024
+
+
+class ExecError(Exception):
+    def __init__(self, text: str, *, api_unreachable: bool = False) -> None:
+        super().__init__(text)
+        self.api_unreachable = api_unreachable
+
+
+class ExecStream:
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        self._socket = socket
+
+    async def send(self, data: bytes) -> None:
+        for start in range(0, len(data), MESSAGE_BYTES):
+            await self._socket.send_bytes(STDIN + data[start : start + MESSAGE_BYTES])
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        """One item for each message, empty unless it is stdout, so that the reader can meter them all."""
+        async for message in self._socket:
+            if message.type != aiohttp.WSMsgType.BINARY:
+                return
+            yield message.data[1:] if message.data[:1] == STDOUT else b""
+
+
+class ExecClient:
+    def __init__(self, configuration: Configuration) -> None:
+        self._client = WsApiClient(configuration, heartbeat=HEARTBEAT_SECONDS)
+
+    @asynccontextmanager
+    async def open(self, namespace: str, pod: str, container: str, command: Sequence[str]) -> AsyncIterator[ExecStream]:
+        query = [("container", container), ("stdin", "true"), ("stdout", "true")]
+        method, url, headers, *_ = await self._client.param_serialize(
+            "GET",
+            f"/api/v1/namespaces/{namespace}/pods/{pod}/exec",
+            query_params=query + [("command", word) for word in command],
+            auth_settings=["BearerToken"],
+        )
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
+                socket = await (await self._client.request(method, url, headers=headers, _preload_content=False))
+        except aiohttp.WSServerHandshakeError as error:
+            raise ExecError(f"pods/exec answered {error.status}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            unreachable = isinstance(error, aiohttp.ClientConnectorError)
+            raise ExecError(f"pods/exec failed with {type(error).__name__}", api_unreachable=unreachable) from None
+        try:
+            yield ExecStream(socket)
+        except (aiohttp.ClientError, OSError):
+            raise ExecError("pods/exec broke off") from None
+        finally:
+            await socket.close()
+
+    async def close(self) -> None:
+        await self._client.close()

@@ -1,0 +1,51 @@
+"""Keeps each class's Ready condition true to the facts."""
+
+from sandboxrun.api.base import Object
+from sandboxrun.api.sandbox_class import ClassStatus
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.admission import Admission
+from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.queue import WorkQueue
+from sandboxrun.controllers.store import uid_of
+from sandboxrun.controllers.view import View
+from sandboxrun.core.classes import require_runtime
+from sandboxrun.core.conditions import condition
+from sandboxrun.core.verdicts import RefusedError
+
+
+class ClassController:
+    def __init__(self, api: kube.Api, view: View, admission: Admission) -> None:
+        self.queue = WorkQueue(self._reconcile)
+        self._api, self._view, self._admission = api, view, admission
+        for store in (view.classes, view.runtime_classes):
+            store.listeners.append(self._review_all)
+
+    def _review_all(self, _old: Object | None, _new: Object | None) -> None:
+        for stored in self._view.classes.all():
+            self.queue.add(uid_of(stored))
+
+    async def _reconcile(self, uid: str) -> None:
+        if not (stored := self._view.classes.get(uid)):
+            return
+        before = ClassStatus.model_validate(stored.get("status", {}))
+        reason, message = self._judge(stored)
+        ready = condition(before.conditions, "Ready", reason == "Usable", reason, now(), message)
+        status = ClassStatus(observed_generation=stored["metadata"]["generation"], conditions=[ready])
+        if status != before:
+            try:
+                self._view.classes.put(await self._api.write_status(kube.CLASSES, stored, status))
+            except kube.ApiError as error:
+                if not error.is_stale:
+                    raise
+                await self._view.classes.refresh(stored)
+
+    def _judge(self, stored: Object) -> tuple[str, str]:
+        reason = "Invalid"
+        try:
+            chosen = self._admission.parse(stored)
+            reason = "RuntimeClassMissing"
+            require_runtime(chosen, self._view.runtime_class_names())
+        except RefusedError as error:
+            return reason, error.failure.message
+        skipped = [proof for proof, skip in chosen.spec.unsafe_skip_proofs.to_object().items() if skip]
+        return "Usable", f"Code starts without these proofs: {', '.join(skipped)}." if skipped else ""

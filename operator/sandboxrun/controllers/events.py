@@ -1,0 +1,47 @@
+"""Kubernetes Events, posted off the path of any run."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from sandboxrun.api.base import API_VERSION, Object
+from sandboxrun.api.kinds import Kind
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.clock import now
+from sandboxrun.core.names import OPERATOR_ACCOUNT
+
+log = logging.getLogger(__name__)
+# Events are a courtesy. Past this backlog they are dropped, and the status still says it all.
+MAX_BACKLOG = 2000
+
+
+class Events:
+    def __init__(self, api: kube.Api) -> None:
+        self._api = api
+        self._backlog: asyncio.Queue[Object] = asyncio.Queue(MAX_BACKLOG)
+
+    def record(self, kind: Kind, stored: Object, reason: str, message: str, *, warning: bool = False) -> None:
+        subject = {key: stored["metadata"][key] for key in ("namespace", "name", "uid")}
+        timestamp = now().strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"name": f"{subject['name'][:200].rstrip('.-')}.{time.time_ns():x}"},
+            "involvedObject": {"apiVersion": API_VERSION, "kind": kind.name, **subject},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:1000],
+            "source": {"component": OPERATOR_ACCOUNT},
+            "firstTimestamp": timestamp,
+            "lastTimestamp": timestamp,
+            "count": 1,
+        }
+        with suppress(asyncio.QueueFull):
+            self._backlog.put_nowait(event)
+
+    async def post_forever(self) -> None:
+        while True:
+            event = await self._backlog.get()
+            try:
+                await self._api.create(kube.EVENTS, event["involvedObject"]["namespace"], event)
+            except kube.ApiError as error:
+                log.debug("event dropped", extra={"error": str(error)})

@@ -1,0 +1,132 @@
+"""Calls to the API server, on plain JSON. The generated models would cost memory and time for nothing."""
+
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import aiohttp
+from kubernetes.aio.client import ApiClient, Configuration
+
+from sandboxrun.api import kinds
+from sandboxrun.api.base import GROUP, VERSION, Model, Object
+
+REQUEST_TIMEOUT_SECONDS = 15
+# Runs are large, and a page is in memory whole.
+PAGE_SIZE = 20
+
+
+@dataclass(frozen=True)
+class Resource:
+    group: str
+    version: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
+        return "/".join(filter(None, [root, namespace and f"namespaces/{namespace}", self.plural, name]))
+
+    def path_of(self, stored: Object) -> str:
+        return self.path(stored["metadata"].get("namespace", ""), stored["metadata"]["name"])
+
+
+RUNS = Resource(GROUP, VERSION, kinds.RUN.plural)
+CLASSES = Resource(GROUP, VERSION, kinds.CLASS.plural)
+PODS = Resource("", "v1", "pods")
+NODES = Resource("", "v1", "nodes")
+EVENTS = Resource("", "v1", "events")
+SERVICES = Resource("", "v1", "services")
+POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies")
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses")
+
+
+class ApiError(Exception):
+    """`message` can quote users' data, so it is kept out of the text that gets logged."""
+
+    def __init__(self, request: str, status: int, message: str) -> None:
+        super().__init__(f"{request}: {status or message}")
+        self.status = status
+        self.message = message
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the same request would be refused again."""
+        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the object has changed or gone since we saw it."""
+        return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
+
+
+class Api:
+    def __init__(self, configuration: Configuration) -> None:
+        self._client = ApiClient(configuration)
+
+    async def get(self, resource: Resource, namespace: str, name: str) -> Object | None:
+        try:
+            return await self._call("GET", resource.path(namespace, name))
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def each(self, resource: Resource, namespace: str = "", **selectors: str) -> AsyncIterator[Object]:
+        query = {"limit": str(PAGE_SIZE if resource == RUNS else 10 * PAGE_SIZE), **selectors}
+        while True:
+            page = await self._call("GET", resource.path(namespace), query=query)
+            for item in page["items"]:
+                yield item
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def create(self, resource: Resource, namespace: str, body: Object) -> Object:
+        return await self._call("POST", resource.path(namespace), body)
+
+    async def patch(self, resource: Resource, stored: Object, fields: Object, subresource: str = "") -> Object:
+        """Set fields by JSON pointer, unless the object has changed since it was read."""
+        precondition = {"/metadata/resourceVersion": stored["metadata"]["resourceVersion"]}
+        operations = [{"op": "add", "path": path, "value": value} for path, value in (precondition | fields).items()]
+        path = resource.path_of(stored) + subresource
+        return await self._call("PATCH", path, operations, content_type="application/json-patch+json")
+
+    async def apply(self, resource: Resource, manifest: Object) -> Object:
+        query = {"fieldManager": "sandboxrun", "force": "true", "fieldValidation": "Strict"}
+        return await self._call("PATCH", resource.path_of(manifest), manifest, query, "application/apply-patch+yaml")
+
+    async def write_status(self, resource: Resource, stored: Object, status: Model) -> Object:
+        return await self.patch(resource, stored, {"/status": status.to_object()}, "/status")
+
+    async def delete(self, resource: Resource, stored: Object, *, unchanged: bool = False) -> Object:
+        """Never deletes a namesake. With `unchanged`, not even a later version of the object."""
+        keys = ("uid", "resourceVersion") if unchanged else ("uid",)
+        options = {"preconditions": {key: stored["metadata"][key] for key in keys}, "propagationPolicy": "Background"}
+        return await self._call("DELETE", resource.path_of(stored), options)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: dict[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Object:
+        _, url, headers, *_ = await self._client.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Accept": "application/json", "Content-Type": content_type},
+            auth_settings=["BearerToken"],
+        )
+        try:
+            response = await self._client.call_api(method, url, headers, body, _request_timeout=REQUEST_TIMEOUT_SECONDS)
+            answer: Object = json.loads(await response.read())
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise ApiError(f"{method} {path}", 0, type(error).__name__) from None
+        if response.status >= HTTPStatus.BAD_REQUEST:
+            raise ApiError(f"{method} {path}", response.status, answer.get("message", ""))
+        return answer

@@ -1,0 +1,148 @@
+"""Keeps a channel to one runner open, and tells it what it has not yet acted on."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from sandboxrun.api.base import KIB, MIB, Object
+from sandboxrun.api.runner import StartRequest
+from sandboxrun.channel.frames import Decoder, Frame, Kind, ProtocolError
+from sandboxrun.channel.transcript import Transcript
+from sandboxrun.channel.transport import ExecClient, ExecError, ExecStream
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.clock import now
+from sandboxrun.core.names import BRIDGE_COMMAND, CONTAINER
+from sandboxrun.core.sandboxes import Channel
+
+FIRST_RETRY_SECONDS = 0.1
+LONGEST_RETRY_SECONDS = 2.0
+# Well above what an honest runner sends. Code that writes to the bridge itself is held to it.
+BYTES_PER_SECOND = MIB
+BURST_BYTES = 4 * MIB
+FRAME_COST_BYTES = KIB
+
+
+class Meter:
+    """Slows the reading of one sandbox, so that it cannot take the operator's CPU from the others."""
+
+    def __init__(self) -> None:
+        self._paid_until = 0.0
+
+    async def spend(self, cost: int) -> None:
+        clock = time.monotonic()
+        self._paid_until = max(self._paid_until, clock - BURST_BYTES / BYTES_PER_SECOND) + cost / BYTES_PER_SECOND
+        if self._paid_until > clock + 0.05:
+            await asyncio.sleep(self._paid_until - clock)
+
+
+class Link:
+    def __init__(self, api: kube.Api, execs: ExecClient, pod: Object, on_change: Callable[[], None]) -> None:
+        self.transcript = Transcript()
+        self.channel = Channel(deaf_at=now())
+        self.on_change = on_change
+        self._api, self._execs = api, execs
+        self._namespace, self._pod_name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        self._node_name = pod["spec"]["nodeName"]
+        self._meter = Meter()
+        # Sent in this order, once on each connection. The runner acts on each only once.
+        self._orders: dict[Kind, Frame] = {}
+        self._has_orders = asyncio.Event()
+        self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
+
+    def start(self, request: StartRequest) -> None:
+        """The request names the instance that was proven, and any other refuses it."""
+        instance = self.transcript.instance
+        self.transcript.expect(request.run_uid, instance, request.limits)
+        self._order(Frame.of(Kind.START, request.model_copy(update={"instance": instance})))
+        self.channel = replace(self.channel, requested_at=now())
+
+    def cancel(self) -> None:
+        self._order(Frame(Kind.CANCEL))
+        self.channel = replace(self.channel, cancelled_at=now())
+
+    def stop_runner(self) -> None:
+        self._order(Frame(Kind.EXIT))
+
+    def close(self) -> None:
+        """What was heard stays readable."""
+        for task in self._tasks:
+            task.cancel()
+
+    def _order(self, frame: Frame) -> None:
+        self._orders[Kind(frame.kind)] = frame
+        self._has_orders.set()
+
+    def _publish(self, channel: Channel) -> None:
+        if channel != self.channel:
+            self.channel = channel
+            self.on_change()
+
+    async def _read_node(self) -> None:
+        """Afresh for each Pod: after a reboot, a remembered boot ID would differ from runc's too."""
+        while self.channel.node_boot_id is None:
+            try:
+                node = await self._api.get(kube.NODES, "", self._node_name) or {}
+                boot_id = node.get("status", {}).get("nodeInfo", {}).get("bootID", "")
+                self._publish(replace(self.channel, node_boot_id=boot_id))
+            except kube.ApiError as error:
+                self._publish(replace(self.channel, error=str(error)))
+                await asyncio.sleep(LONGEST_RETRY_SECONDS)
+
+    async def _stay_connected(self) -> None:
+        pause = FIRST_RETRY_SECONDS
+        while not self.channel.fault:
+            try:
+                async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
+                    await self._converse(stream)
+                self._publish(replace(self.channel, connected=False, error="the channel closed"))
+            except ExecError as error:
+                deaf_at = now() if error.api_unreachable else self.channel.deaf_at
+                self._publish(replace(self.channel, connected=False, error=str(error), deaf_at=deaf_at))
+            await asyncio.sleep(pause)
+            pause = min(1.5 * pause, LONGEST_RETRY_SECONDS)
+
+    async def _converse(self, stream: ExecStream) -> None:
+        decoder, speaker = Decoder(), asyncio.create_task(self._speak(stream))
+        try:
+            async for data in stream:
+                await self._meter.spend(len(data) + FRAME_COST_BYTES)
+                for frame in decoder.feed(data):
+                    self._hear(frame)
+                    await self._meter.spend(FRAME_COST_BYTES)
+        except ProtocolError as error:
+            self._publish(replace(self.channel, fault=str(error)))
+        finally:
+            speaker.cancel()
+
+    def _hear(self, frame: Frame) -> None:
+        heard, before = self.transcript, self.channel
+        heard.take(frame)
+        if frame.kind not in (Kind.STATE, Kind.RESULT):
+            return
+        if heard.started:
+            # It may hold secrets and megabytes, and is never needed again.
+            self._orders.pop(Kind.START, None)
+        self._publish(
+            replace(
+                before,
+                connected=True,
+                first_heard_at=before.first_heard_at or now(),
+                started_at=before.started_at or (now() if heard.started else None),
+                state=heard.state,
+                result=heard.result,
+            )
+        )
+
+    async def _speak(self, stream: ExecStream) -> None:
+        sent: set[Kind] = set()
+        # The listening side notices a broken connection, and reconnects.
+        with suppress(ConnectionError):
+            while True:
+                self._has_orders.clear()
+                if unsent := [kind for kind in self._orders if kind not in sent]:
+                    sent.update(unsent)
+                    await stream.send(b"".join(self._orders[kind].encode() for kind in unsent))
+                else:
+                    await self._has_orders.wait()

@@ -1,0 +1,15 @@
+"""One JSON object a line. Nothing that users wrote, and nothing that a sandbox printed, is logged."""
+
+import logging
+
+from pythonjsonlogger.json import JsonFormatter
+
+
+def configure_logs(level: str) -> None:
+    handler = logging.StreamHandler()
+    names = {"levelname": "level", "name": "logger"}
+    handler.setFormatter(JsonFormatter("{levelname}{name}{message}", style="{", rename_fields=names, timestamp=True))
+    # Libraries stay at WARNING, as their debug lines hold whole objects.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("sandboxrun").setLevel(level.upper())
+    logging.captureWarnings(True)

@@ -1,0 +1,124 @@
+"""Makes, observes and removes sandboxes: Pods with their policy and their link."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from sandboxrun.api.base import Object
+from sandboxrun.api.run_status import Reason
+from sandboxrun.api.shape import NetworkMode
+from sandboxrun.channel.transport import ExecClient
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.link import Link
+from sandboxrun.controllers.store import namespace_of, uid_of
+from sandboxrun.controllers.view import View
+from sandboxrun.core import pod_status, policies
+from sandboxrun.core.pod_builder import PodTemplate, build_pod
+from sandboxrun.core.sandboxes import Sandbox
+from sandboxrun.core.verdicts import RefusedError
+
+# How often to ask why a Pod is slow to start. Only its Events say.
+WARNING_INTERVAL = timedelta(seconds=5)
+
+
+@dataclass
+class Contact:
+    link: Link | None = None
+    warning: str = ""
+    warning_due: datetime = field(default_factory=lambda: now() + WARNING_INTERVAL)
+
+
+class Sandboxes:
+    def __init__(self, api: kube.Api, execs: ExecClient, view: View, operator_namespace: str) -> None:
+        self._api, self._execs, self._view, self._operator_namespace = api, execs, view, operator_namespace
+        self._contacts: dict[str, Contact] = {}
+        self._policy_lock = asyncio.Lock()
+
+    async def create(
+        self, namespace: str, template: PodTemplate, mode: NetworkMode, metadata: Object, backstop_seconds: int
+    ) -> Object:
+        """The policy comes first, so that no Pod exists without it."""
+        policy = await self._ensure_policy(namespace, mode)
+        if mode != NetworkMode.NONE and (
+            clash := policies.describe_clashes(self._policies(namespace), template.labels, mode)
+        ):
+            raise RefusedError(clash, Reason.ISOLATION_UNVERIFIED)
+        pod = build_pod(template, metadata, policies.stamp(policy, mode), backstop_seconds)
+        return self._view.pods.put(await self._api.create(kube.PODS, namespace, pod))
+
+    async def delete(self, pod: Object) -> None:
+        try:
+            deleting = await self._api.delete(kube.PODS, pod)
+        except kube.ApiError as error:
+            if not error.is_stale:
+                raise
+            self._view.pods.remove(uid_of(pod))
+        else:
+            if self._view.pods.get(uid_of(pod)):
+                self._view.pods.put(deleting)
+
+    def link(self, pod_uid: str) -> Link | None:
+        contact = self._contacts.get(pod_uid)
+        return contact.link if contact else None
+
+    def connect(self, pod: Object, on_change: Callable[[], None]) -> Link | None:
+        """Open a link if the Pod can take one and has none."""
+        contact = self._contacts.setdefault(uid_of(pod), Contact())
+        if not pod_status.is_running(pod):
+            if contact.link and pod_status.has_stopped(pod):
+                contact.link.close()
+        elif not contact.link:
+            contact.link = Link(self._api, self._execs, pod, on_change)
+        return contact.link
+
+    def forget(self, pod_uid: str) -> None:
+        if (contact := self._contacts.pop(pod_uid, None)) and contact.link:
+            contact.link.close()
+
+    def observe(self, pod: Object) -> Sandbox:
+        contact = self._contacts.get(uid_of(pod)) or Contact()
+        channel = contact.link.channel if contact.link else None
+        return Sandbox(pod, self._policies(namespace_of(pod)), channel, contact.warning)
+
+    async def read_warning(self, pod: Object) -> datetime | None:
+        """Look at the Events of a Pod that is not running yet, and return when to look again."""
+        contact = self._contacts.get(uid_of(pod))
+        if not contact or contact.link or not pod["spec"].get("nodeName"):
+            return None
+        if now() < contact.warning_due:
+            return contact.warning_due
+        contact.warning_due = now() + WARNING_INTERVAL
+        selector = f"involvedObject.uid={uid_of(pod)},type=Warning,reason!=FailedScheduling"
+        with suppress(kube.ApiError):
+            async for event in self._api.each(kube.EVENTS, namespace_of(pod), fieldSelector=selector):
+                # The first is the cause. Later ones repeat it with other IDs, and each change would be a write.
+                contact.warning = contact.warning or event.get("message", "")
+        return now()
+
+    def _policies(self, namespace: str) -> list[Object]:
+        return self._view.policies.group(namespace)
+
+    async def _ensure_policy(self, namespace: str, mode: NetworkMode) -> Object:
+        store, wanted = self._view.policies, policies.build_policy(mode, self._operator_namespace)
+
+        def current() -> Object | None:
+            name = policies.policy_name(mode)
+            return next((policy for policy in store.group(namespace) if policy["metadata"]["name"] == name), None)
+
+        await store.reload(namespace)
+        if (found := current()) and found["spec"] == wanted["spec"]:
+            return found
+        async with self._policy_lock:
+            if not (found := current()):
+                found = store.put(await self._api.create(kube.POLICIES, namespace, wanted))
+            elif found["spec"] != wanted["spec"]:
+                found = store.put(await self._api.patch(kube.POLICIES, found, {"/spec": wanted["spec"]}))
+        if found["spec"] != wanted["spec"]:
+            message = (
+                f"An admission controller changes NetworkPolicy {wanted['metadata']['name']}. An admin must exempt it."
+            )
+            raise RefusedError(message, Reason.ISOLATION_UNVERIFIED)
+        return found

@@ -1,0 +1,97 @@
+"""The newest known version of each object of one resource."""
+
+from collections.abc import Callable, Iterable
+
+from sandboxrun.api.base import Object
+from sandboxrun.controllers.kube import Api, Resource
+
+Listener = Callable[[Object | None, Object | None], None]
+
+
+def uid_of(stored: Object) -> str:
+    return str(stored["metadata"]["uid"])
+
+
+def namespace_of(stored: Object) -> str:
+    return str(stored["metadata"].get("namespace", ""))
+
+
+def without_managed_fields(stored: Object) -> Object:
+    stored["metadata"].pop("managedFields", None)
+    return stored
+
+
+class Store:
+    """Fed by a watch and by the answers to our own calls, so we never act twice on what we just changed.
+
+    Objects are kept by UID, so a namesake is always another object.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        *,
+        label_selector: str = "",
+        slim: Callable[[Object], Object] = without_managed_fields,
+        groups: Callable[[Object], Iterable[str]] = lambda stored: [namespace_of(stored)],
+    ) -> None:
+        self.resource = resource
+        self.label_selector = label_selector
+        # Each is called with the old and the new version. One of them is None at creation and deletion.
+        self.listeners: list[Listener] = []
+        self._api, self._slim, self._groups_of = api, slim, groups
+        self._objects: dict[str, Object] = {}
+        self._groups: dict[str, dict[str, Object]] = {}
+
+    def get(self, uid: str) -> Object | None:
+        return self._objects.get(uid)
+
+    def all(self) -> list[Object]:
+        return list(self._objects.values())
+
+    def group(self, key: str) -> list[Object]:
+        return list(self._groups.get(key, {}).values())
+
+    def put(self, stored: Object) -> Object:
+        """Returns the newest version, which may be one that we already had."""
+        old = self._objects.get(uid_of(stored))
+        if old and int(old["metadata"]["resourceVersion"]) >= int(stored["metadata"]["resourceVersion"]):
+            return old
+        new = self._slim(stored)
+        self._replace(uid_of(new), old, new)
+        return new
+
+    def remove(self, uid: str) -> None:
+        if old := self._objects.get(uid):
+            self._replace(uid, old, None)
+
+    async def refresh(self, stored: Object) -> None:
+        fresh = await self._api.get(self.resource, namespace_of(stored), stored["metadata"]["name"])
+        if fresh and uid_of(fresh) == uid_of(stored):
+            self.put(fresh)
+        else:
+            self.remove(uid_of(stored))
+
+    async def reload(self, namespace: str = "") -> None:
+        """A watch that had to start over never reports what was deleted in between."""
+        missing = {uid_of(stored) for stored in (self.group(namespace) if namespace else self.all())}
+        selectors = {"labelSelector": self.label_selector} if self.label_selector else {}
+        async for stored in self._api.each(self.resource, namespace, **selectors):
+            missing.discard(uid_of(self.put(stored)))
+        for uid in missing:
+            self.remove(uid)
+
+    def _replace(self, uid: str, old: Object | None, new: Object | None) -> None:
+        if old:
+            del self._objects[uid]
+            for key in self._groups_of(old):
+                del self._groups[key][uid]
+                if not self._groups[key]:
+                    del self._groups[key]
+        if new:
+            self._objects[uid] = new
+            for key in self._groups_of(new):
+                self._groups.setdefault(key, {})[uid] = new
+        for listener in self.listeners:
+            listener(old, new)

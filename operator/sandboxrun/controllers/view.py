@@ -1,0 +1,29 @@
+"""All that the operator watches."""
+
+from sandboxrun.api.base import Object
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.store import Store, namespace_of
+from sandboxrun.core import runs
+from sandboxrun.core.names import SANDBOX_LABEL
+from sandboxrun.core.ownership import run_uid_of
+
+
+def _pod_groups(pod: Object) -> set[str]:
+    return {namespace_of(pod), f"run/{run_uid_of(pod)}"}
+
+
+class View:
+    def __init__(self, api: kube.Api) -> None:
+        self.runtime_classes = Store(api, kube.RUNTIME_CLASSES)
+        self.classes = Store(api, kube.CLASSES)
+        self.policies = Store(api, kube.POLICIES)
+        self.pods = Store(api, kube.PODS, label_selector=SANDBOX_LABEL, groups=_pod_groups)
+        self.runs = Store(api, kube.RUNS, slim=runs.slim)
+        # Pods before their owners, so that a Pod whose owner is unknown has truly lost it.
+        self.stores = (self.runtime_classes, self.classes, self.policies, self.pods, self.runs)
+
+    def pods_of_run(self, uid: str) -> list[Object]:
+        return self.pods.group(f"run/{uid}")
+
+    def runtime_class_names(self) -> list[str]:
+        return [stored["metadata"]["name"] for stored in self.runtime_classes.all()]

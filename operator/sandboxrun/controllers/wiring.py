@@ -1,0 +1,78 @@
+"""Puts the operator together, and keeps it running."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.config import load_incluster_config
+
+from sandboxrun.channel.transport import ExecClient
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.admission import Admission
+from sandboxrun.controllers.classes import ClassController
+from sandboxrun.controllers.events import Events
+from sandboxrun.controllers.probes import serve_probes
+from sandboxrun.controllers.runs import RunController
+from sandboxrun.controllers.sandboxes import Sandboxes
+from sandboxrun.controllers.store import Store
+from sandboxrun.controllers.tasks import first_of
+from sandboxrun.controllers.view import View
+from sandboxrun.controllers.watches import watch_forever
+
+log = logging.getLogger(__name__)
+API_CONNECTIONS = 32
+UNLIMITED = 0
+FIRST_RELOAD_SECONDS = 3
+RELOAD_SECONDS = 600
+
+
+def in_cluster(connections: int) -> Configuration:
+    configuration = Configuration()
+    load_incluster_config(configuration)
+    configuration.connection_pool_maxsize = connections
+    # Python 3.13 would refuse the CAs of many older clusters, which kubectl accepts.
+    configuration.disable_strict_ssl_verification = True
+    return configuration
+
+
+async def operate(namespace: str, runner_image: str) -> None:
+    configuration = in_cluster(API_CONNECTIONS)
+    # Each sandbox holds a connection for as long as it lives.
+    api, execs = kube.Api(configuration), ExecClient(in_cluster(UNLIMITED))
+    view, events = View(api), Events(api)
+    admission, sandboxes = Admission(api, view, namespace, runner_image), Sandboxes(api, execs, view, namespace)
+    controllers = (ClassController(api, view, admission), RunController(api, view, admission, sandboxes, events))
+
+    ready = asyncio.Event()
+    await serve_probes(ready)
+    await _load(view.stores, admission)
+    for controller in controllers:
+        controller.queue.open()
+    ready.set()
+    log.info("ready")
+    await first_of(watch_forever(view.stores, configuration), events.post_forever(), _reload_forever(view, admission))
+
+
+async def _load(stores: Sequence[Store], admission: Admission) -> None:
+    """Just after an install, the CRDs and our rights may not be there yet."""
+    while True:
+        try:
+            await admission.locate_canary()
+            for store in stores:
+                await store.reload()
+            return
+        except kube.ApiError as error:
+            log.warning("cannot read the cluster yet", extra={"error": str(error)})
+            await asyncio.sleep(1)
+
+
+async def _reload_forever(view: View, admission: Admission) -> None:
+    """Finds deletions that no watch saw, first those from before the watches began.
+
+    Runs are too large for this. The next write to a deleted one finds it gone.
+    """
+    await asyncio.sleep(FIRST_RELOAD_SECONDS)
+    while True:
+        await _load([store for store in view.stores if store is not view.runs], admission)
+        await asyncio.sleep(RELOAD_SECONDS)

@@ -1,0 +1,1 @@
+"""Pure decisions and builders. Time, settings and observations arrive as arguments."""

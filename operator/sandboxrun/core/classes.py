@@ -1,0 +1,59 @@
+"""Whether a class can be used, and what it says about retention."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sandboxrun.api.base import Object
+from sandboxrun.api.run import KEEP
+from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, ClassSpec, Retention
+from sandboxrun.core.resources import Allowance
+from sandboxrun.core.verdicts import RefusedError, listed, parse_spec, quoted
+
+
+@dataclass(frozen=True)
+class SandboxClass:
+    name: str
+    spec: ClassSpec
+
+    def __str__(self) -> str:
+        return f"SandboxClass {quoted(self.name)}"
+
+
+def unknown_class(name: str, known: Collection[str]) -> RefusedError:
+    return RefusedError(f"spec.className: there is no SandboxClass {quoted(name)}. Use one of: {listed(known)}.")
+
+
+def usable_class(stored: Object) -> SandboxClass:
+    name = stored["metadata"]["name"]
+    owner = f"SandboxClass {quoted(name)} needs an admin's repair: "
+    spec = parse_spec(ClassSpec, stored["spec"], owner)
+    timeouts, ttl = spec.timeouts, spec.ttl
+    defaults = Allowance.of(DEFAULT_RESOURCES, spec.resources.default)
+    problems = [
+        *(f"resources.default.{field} is {problem}" for field, problem in defaults.problems(spec.resources.max)),
+        timeouts.default_seconds > timeouts.max_seconds and "timeouts.defaultSeconds is over maxSeconds",
+        timeouts.default_start_seconds > timeouts.max_start_seconds
+        and "timeouts.defaultStartSeconds is over maxStartSeconds",
+        not ttl.min_seconds <= ttl.default_seconds <= ttl.max_seconds
+        and "ttl.defaultSeconds is not between minSeconds and maxSeconds",
+    ]
+    if problem := next(filter(None, problems), None):
+        raise RefusedError(f"{owner}spec.{problem}.")
+    return SandboxClass(name, spec)
+
+
+def require_runtime(chosen: SandboxClass, runtime_classes: Collection[str]) -> None:
+    if chosen.spec.runtime_class_name not in runtime_classes:
+        raise RefusedError(
+            f"{chosen} needs the RuntimeClass {quoted(chosen.spec.runtime_class_name)}, which this cluster lacks."
+            f" An admin must create it, or set spec.runtimeClassName to one of: {listed(runtime_classes)}."
+        )
+
+
+def retention_seconds(asked: int | None, retention: Retention) -> int | None:
+    """None keeps the run. A value edited out of bounds is brought back within them."""
+    if asked is None:
+        return retention.default_seconds
+    if asked == KEEP:
+        return None if retention.allow_keep else retention.max_seconds
+    return max(retention.min_seconds, min(asked, retention.max_seconds))

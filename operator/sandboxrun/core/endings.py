@@ -1,0 +1,105 @@
+"""The reason for an ending, and a message that says what to change."""
+
+import signal
+from collections.abc import Iterator
+
+from sandboxrun.api.run_status import Reason, RunStatus
+from sandboxrun.api.runner import Captured, RunnerResult
+from sandboxrun.core.runs import Run
+from sandboxrun.core.verdicts import Failure, plain, quoted
+
+# The runner samples, and can miss a limit that was met only for a moment. The code's own words fill in.
+OUT_OF_PROCESSES = (b"cannot fork", b"can't fork", b"fork: ", b"can't start new thread", b"os.fork()\nblockingioerror")
+OUT_OF_SPACE = b"no space left on device"
+SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
+
+
+def signal_name(number: int) -> str:
+    return SIGNAL_NAMES.get(number, f"SIG{number}")
+
+
+def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> tuple[Reason, str]:
+    if isinstance(cause, Failure):
+        return cause.reason, cause.message
+    reason, message = _headline(run, cause)
+    hints = list(_limit_hints(run, cause, stderr, failed=reason != Reason.COMPLETED))
+    if reason in (Reason.NON_ZERO_EXIT, Reason.COMMAND_NOT_FOUND):
+        hints += list(_line_end_hints(run))[:1]
+    return reason, " ".join([message, *hints])
+
+
+def _headline(run: Run, result: RunnerResult) -> tuple[Reason, str]:
+    command = run.stored["spec"].get("command")
+    program = f"The command {quoted(command[0])}" if command else "The language's command"
+    timeout = run.status.limits.timeout_seconds if run.status.limits else None
+    error = plain(result.error)
+    match result.outcome:
+        case "exited" if result.exit_code == 0:
+            return Reason.COMPLETED, "The code exited with 0."
+        case "exited":
+            return Reason.NON_ZERO_EXIT, f"The code exited with {result.exit_code}."
+        case "signaled":
+            return Reason.SIGNALED, f"The code was ended by {signal_name(result.signal)}."
+        case "timedOut":
+            return (
+                Reason.TIMED_OUT,
+                f"The code was killed after {timeout} s. Raise spec.timeoutSeconds if it needs more.",
+            )
+        case "cancelled":
+            return Reason.CANCELLED, "Cancelled while the code ran."
+        case "notFound":
+            return Reason.COMMAND_NOT_FOUND, f"{program} was not found: {error}. Check spec.command and spec.image."
+        case "notExecutable":
+            advice = "A script in spec.files needs executable: true, and a first line such as #!/bin/sh."
+            return Reason.COMMAND_NOT_FOUND, f"{program} could not be run: {error}. {advice}"
+        case "notStarted":
+            advice = "Check that spec.workingDir is writable, and that spec.resources.scratch holds the files."
+            return Reason.START_FAILED, f"The sandbox could not be set up: {error}. {advice}"
+
+
+def _limit_hints(run: Run, result: RunnerResult, stderr: Captured, *, failed: bool) -> Iterator[str]:
+    if not run.status.sandbox:
+        return
+    limits, words = run.status.sandbox.resources, (stderr.head + stderr.tail).lower()
+    if (failed and result.processes_full) or any(text in words for text in OUT_OF_PROCESSES):
+        yield f"It reached its limit of {limits.processes} processes and threads (spec.resources.processes)."
+    # With a mount, the full disk may be the claim's.
+    if result.scratch_full or (OUT_OF_SPACE in words and "mounts" not in run.stored["spec"]):
+        yield f"It filled its {limits.scratch} of scratch space (spec.resources.scratch)."
+    if result.signal == signal.SIGXFSZ or (failed and b"file too large" in words):
+        yield "It wrote too large a file (the class's spec.resources.mountedFileSize)."
+
+
+def _line_end_hints(run: Run) -> Iterator[str]:
+    """A shell takes a carriage return or byte-order mark for part of a word, and its errors hide that."""
+    spec = run.stored["spec"]
+    scripts = {"spec.code": spec.get("code", "")} if spec.get("language") in ("shell", "sh", "bash") else {}
+    for index, file in enumerate(spec.get("files", [])):
+        if file.get("executable") or file["path"].endswith(".sh"):
+            scripts[f"spec.files[{index}]"] = file.get("content", "")
+    for field, text in scripts.items():
+        faults = [
+            name
+            for name, found in (
+                ("Windows (CRLF) line ends", "\r\n" in text),
+                ("a byte-order mark", text.startswith("\ufeff")),
+            )
+            if found
+        ]
+        if faults:
+            yield f"{field} has {' and '.join(faults)}, which a shell misreads. Save it as UTF-8 with LF line ends."
+
+
+def note_cuts(run: Run, status: RunStatus) -> list[str]:
+    notes = []
+    cut = [
+        name for name, was_cut in (("stdout", status.stdout_truncated), ("stderr", status.stderr_truncated)) if was_cut
+    ]
+    if cut and status.sandbox:
+        logs = f"kubectl -n {run.namespace} logs {status.sandbox.pod_name}"
+        notes.append(f"The middle of {' and '.join(cut)} was cut. The Pod's log may have more: {logs}")
+    if omitted := sum(bool(file.omitted) for file in status.outputs or []):
+        notes.insert(0, f"{omitted} of the outputs did not fit or are not regular files, and were omitted.")
+    if status.outputs_truncated:
+        notes.insert(0, "More files may match spec.outputs than are listed.")
+    return notes

@@ -1,0 +1,207 @@
+"""Decides the next step of a run from what is observed. A restart of the operator is just another start."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sandboxrun.api.run_status import Phase, Reason
+from sandboxrun.api.runner import RunnerResult
+from sandboxrun.api.sandbox_class import Retention, Timeouts
+from sandboxrun.core import pod_status
+from sandboxrun.core.classes import retention_seconds
+from sandboxrun.core.names import SHAPE_ANNOTATION
+from sandboxrun.core.plans import RunPlan
+from sandboxrun.core.pod_builder import PodTemplate
+from sandboxrun.core.runs import Run
+from sandboxrun.core.sandboxes import Channel, Sandbox, obstacle
+from sandboxrun.core.verdicts import Failure, Waiting
+
+# The runner enforces the timeout. These bound a runner that the code has stopped.
+RESULT_GRACE = timedelta(seconds=5)
+DELIVERY_GRACE = timedelta(seconds=10)
+RECONNECT_GRACE = timedelta(seconds=15)
+EXIT_GRACE = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    plan: RunPlan
+    template: PodTemplate
+
+
+@dataclass(frozen=True)
+class Wait:
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Admit:
+    """Resolve the class and the references."""
+
+
+@dataclass(frozen=True)
+class ProvidePod:
+    admitted: Admitted
+    until: datetime
+
+
+@dataclass(frozen=True)
+class ReplacePod:
+    """Its class changed while the operator was away. No code has reached it."""
+
+
+@dataclass(frozen=True)
+class ReportWait:
+    waiting: Waiting
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Write Running, and only then send the code."""
+
+    admitted: Admitted
+
+
+@dataclass(frozen=True)
+class SendCancel:
+    pass
+
+
+@dataclass(frozen=True)
+class Finish:
+    cause: Failure | RunnerResult
+
+
+@dataclass(frozen=True)
+class DeletePod:
+    pass
+
+
+@dataclass(frozen=True)
+class StopRunner:
+    """Let the runner exit, so that its Pod keeps the log and nothing else."""
+
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Acknowledge:
+    """Record that an edit of an ended run was seen."""
+
+
+@dataclass(frozen=True)
+class Expire:
+    pass
+
+
+Action = (
+    Wait | Admit | ProvidePod | ReplacePod | ReportWait | Begin | SendCancel | Finish
+    | DeletePod | StopRunner | Acknowledge | Expire
+)  # fmt: skip
+
+
+def decide(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
+    if run.status.finished:
+        return _after_ending(run, sandbox, retention, now)
+    if run.status.phase == Phase.RUNNING:
+        return _while_running(run, admitted, sandbox, now)
+    return _before_start(run, admitted, sandbox, now)
+
+
+def _fail(reason: Reason, message: str) -> Finish:
+    return Finish(Failure(reason, message))
+
+
+def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+    if run.cancelled:
+        return _fail(Reason.CANCELLED, "Cancelled before the code started.")
+    if sandbox is None and run.status.sandbox:
+        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
+    # Without the class, the largest default stands in, so that a run ends even if admitting it never works.
+    seconds = run.stored["spec"].get("startTimeoutSeconds", Timeouts().max_start_seconds)
+    seconds = admitted.plan.start_timeout_seconds if admitted else seconds
+    # The creation time is rounded down to a second.
+    deadline = run.created_at + timedelta(seconds=seconds + 1)
+    if now >= deadline:
+        last = f" {run.status.message}" if run.status.message else ""
+        return _fail(Reason.START_TIMED_OUT, f"Not started within spec.startTimeoutSeconds ({seconds}).{last}")
+    if admitted is None:
+        return Admit()
+    if sandbox is None:
+        return ProvidePod(admitted, deadline)
+    return _while_starting(run, admitted, sandbox, deadline, now)
+
+
+def _while_starting(run: Run, admitted: Admitted, sandbox: Sandbox, deadline: datetime, now: datetime) -> Action:
+    if pod_status.is_deleting(sandbox.pod) and not run.status.sandbox:
+        return Wait(deadline)
+    if sandbox.pod["metadata"].get("annotations", {}).get(SHAPE_ANNOTATION) not in (None, admitted.template.hash):
+        return ReplacePod()
+    match obstacle(sandbox, admitted.template, admitted.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
+        case Failure() as failure:
+            return Finish(failure)
+        case Waiting() as waiting:
+            return ReportWait(waiting, min(deadline, waiting.until or deadline))
+        case _:
+            return Begin(admitted)
+
+
+def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+    """A result outranks everything, so that a late look still finds the truth."""
+    if sandbox is None:
+        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted while the code ran.")
+    channel = sandbox.channel
+    if channel and channel.result:
+        return Finish(channel.result)
+    if pod_status.was_killed_for_memory(sandbox.pod):
+        limit = run.status.sandbox and run.status.sandbox.resources.memory
+        advice = "Files in scratch count too. Raise spec.resources.memory, or use less."
+        return _fail(Reason.OUT_OF_MEMORY, f"The sandbox went over its memory limit of {limit}. {advice}")
+    if loss := pod_status.describe_loss(sandbox.pod) or sandbox.breach:
+        return _fail(Reason.SANDBOX_LOST, loss)
+    if channel is None or channel.fault:
+        cause = f"it sent {channel.fault}" if channel else "its Pod is not running"
+        return _fail(Reason.SANDBOX_LOST, f"The sandbox was given up, because {cause}.")
+    if channel.state and not channel.state.run_uid and not channel.requested_at and not run.cancelled:
+        # The operator died between writing Running and sending the code.
+        return Begin(admitted) if admitted else Admit()
+    return _await_result(run, channel, now)
+
+
+def _await_result(run: Run, channel: Channel, now: datetime) -> Action:
+    timeout = run.status.limits.timeout_seconds if run.status.limits else 0
+    began = run.status.start_time or run.created_at
+    if channel.requested_at:
+        latest = channel.requested_at + DELIVERY_GRACE
+        began = min(channel.started_at or latest, latest)
+    deadline = began + timedelta(seconds=timeout) + RESULT_GRACE
+    if run.cancelled:
+        if channel.cancelled_at is None:
+            return SendCancel()
+        deadline = min(deadline, channel.cancelled_at + RESULT_GRACE)
+    if not channel.requested_at or channel.deaf_at > channel.requested_at:
+        # The Pod may hold a result that we have had no chance to fetch.
+        deadline = max(deadline, channel.deaf_at + RECONNECT_GRACE)
+    if now < deadline:
+        return Wait(deadline)
+    if run.cancelled:
+        return _fail(Reason.CANCELLED, "Cancelled. The sandbox gave no result, and was removed.")
+    if channel.connected:
+        return _fail(Reason.TIMED_OUT, f"No result within spec.timeoutSeconds ({timeout}). The sandbox was removed.")
+    return _fail(Reason.SANDBOX_LOST, f"The sandbox was out of reach at its deadline: {channel.error or 'no answer'}.")
+
+
+def _after_ending(run: Run, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
+    ended = run.status.completion_time or run.created_at
+    if sandbox and not pod_status.is_deleting(sandbox.pod):
+        if not (run.status.stdout_truncated or run.status.stderr_truncated):
+            return DeletePod()
+        if not pod_status.has_stopped(sandbox.pod):
+            return StopRunner(ended + EXIT_GRACE) if now < ended + EXIT_GRACE else DeletePod()
+    if run.status.observed_generation != run.metadata["generation"]:
+        return Acknowledge()
+    seconds = retention_seconds(run.stored["spec"].get("ttlSecondsAfterFinished"), retention)
+    if seconds is None:
+        return Wait()
+    expiry = ended + timedelta(seconds=seconds)
+    return Expire() if now >= expiry else Wait(expiry)

@@ -1,0 +1,29 @@
+"""Names and paths that the operator, its Pods and its policies share."""
+
+from sandboxrun.api.base import GROUP
+
+# Public: admins select or exempt sandboxes by it.
+SANDBOX_LABEL = f"{GROUP}/sandbox"
+# Public: owners offer a Secret, ConfigMap or claim with it.
+USE_LABEL = f"{GROUP}/use"
+NETWORK_LABEL = f"{GROUP}/network"
+RUN_UID_LABEL = f"{GROUP}/run-uid"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "sandboxrun"}
+SHAPE_ANNOTATION = f"{GROUP}/shape"
+POLICY_ANNOTATION = f"{GROUP}/policy"
+
+CONTAINER = "sandboxrun-sandbox"
+RUNNER_FOLDER = "/.sandboxrun"
+RUNNER = f"{RUNNER_FOLDER}/runner"
+BRIDGE_COMMAND = (RUNNER, "bridge")
+
+WORKSPACE = "/workspace"
+HOME = "/home/sandbox"
+SCRATCH_FOLDERS = {"workspace": WORKSPACE, "tmp": "/tmp", "home": HOME}
+
+OPERATOR_ACCOUNT = "sandboxrun-operator"
+SECRETS_ROLE = "sandboxrun-secrets"
+CANARY = "sandboxrun-canary"
+CANARY_LABELS = {"app.kubernetes.io/name": CANARY}
+CANARY_ALLOWED_PORT = 7001
+CANARY_DENIED_PORT = 7002

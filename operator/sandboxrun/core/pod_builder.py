@@ -1,0 +1,179 @@
+"""Builds a sandbox's Pod. Isolation is set here alone, and no field of a run reaches it."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+
+from sandboxrun.api.base import MIB, Object
+from sandboxrun.api.quantity import byte_count, millicores
+from sandboxrun.api.shape import NetworkMode
+from sandboxrun.core import names
+from sandboxrun.core.shapes import ResolvedShape
+
+# The runner keeps within its log budget, but the code can write to the container's streams itself.
+NODE_DISK = {"limit": "256Mi", "request": "16Mi"}
+NO_MESH_LABELS = {
+    "sidecar.istio.io/inject": "false",
+    "istio.io/dataplane-mode": "none",
+    "kuma.io/sidecar-injection": "disabled",
+}
+NO_MESH_ANNOTATIONS = {"linkerd.io/inject": "disabled", "consul.hashicorp.com/connect-inject": "false"}
+CONTAINER_SECURITY = {
+    "allowPrivilegeEscalation": False,
+    "privileged": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+}
+
+
+@dataclass(frozen=True)
+class Installation:
+    namespace: str
+    runner_image: str
+    canary_ip: str
+
+
+@dataclass(frozen=True)
+class PodTemplate:
+    """All of a Pod that follows from its shape."""
+
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    spec: Object
+    # Changes with anything that makes one sandbox behave unlike another.
+    hash: str
+
+
+def network_labels(mode: NetworkMode) -> dict[str, str]:
+    return {names.SANDBOX_LABEL: "true", names.NETWORK_LABEL: mode.lower()}
+
+
+def build_template(shape: ResolvedShape, installation: Installation) -> PodTemplate:
+    chosen = shape.sandbox_class.spec
+    labels = (chosen.pod.labels or {}) | NO_MESH_LABELS | names.MANAGED_BY | network_labels(shape.network)
+    annotations = (chosen.pod.annotations or {}) | NO_MESH_ANNOTATIONS
+    spec = _spec(shape, installation)
+    parts = [shape.sandbox_class.name, labels, annotations, spec, shape.environment, chosen.unsafe_skip_proofs.kernel]
+    digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+    return PodTemplate(labels, annotations | {names.SHAPE_ANNOTATION: digest}, spec, digest)
+
+
+def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backstop_seconds: int) -> Object:
+    """The backstop ends a Pod that the operator, through some long outage, could not."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata
+        | {
+            "labels": template.labels | metadata["labels"],
+            "annotations": template.annotations | {names.POLICY_ANNOTATION: policy_stamp},
+        },
+        "spec": template.spec | {"activeDeadlineSeconds": backstop_seconds},
+    }
+
+
+def _spec(shape: ResolvedShape, installation: Installation) -> Object:
+    chosen = shape.sandbox_class.spec
+    user = {} if chosen.user.from_platform else {"runAsUser": chosen.user.uid, "runAsGroup": chosen.user.gid}
+    volumes, mounts = _storage(shape)
+    common = {
+        "imagePullPolicy": chosen.pod.image_pull_policy,
+        "workingDir": "/",
+        "resources": _resources(shape),
+        "securityContext": CONTAINER_SECURITY,
+    }
+    spec: Object = {
+        **{
+            key: value
+            for key, value in chosen.pod.to_object().items()
+            if key not in ("labels", "annotations", "imagePullPolicy")
+        },
+        "runtimeClassName": chosen.runtime_class_name,
+        "restartPolicy": "Never",
+        # Not 0: the Pod would leave the API, and so its NetworkPolicy, while its code still ran.
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "hostname": "sandbox",
+        "dnsPolicy": "None",
+        "dnsConfig": {"nameservers": ["127.0.0.1"], "options": [{"name": "attempts", "value": "1"}]},
+        # No fsGroup: it would change the owner of every file on a mounted claim.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}, **user},
+        "volumes": volumes,
+        "containers": [
+            {
+                "name": names.CONTAINER,
+                "image": shape.image,
+                "command": [names.RUNNER, "serve", *_runner_arguments(shape, installation)],
+                "volumeMounts": mounts,
+                **common,
+            }
+        ],
+    }
+    if not shape.runner_included:
+        volumes.append({"name": "runner", "emptyDir": {"sizeLimit": "32Mi"}})
+        mounts.append({"name": "runner", "mountPath": names.RUNNER_FOLDER, "readOnly": True})
+        spec["initContainers"] = [
+            {
+                "name": "sandboxrun-install",
+                "image": installation.runner_image,
+                "command": [names.RUNNER, "install", "/copy/runner"],
+                "volumeMounts": [{"name": "runner", "mountPath": "/copy"}],
+                **common,
+            }
+        ]
+    return spec
+
+
+def _storage(shape: ResolvedShape) -> tuple[list[Object], list[Object]]:
+    scratch = {"medium": "Memory", "sizeLimit": str(byte_count(shape.allowance.scratch))}
+    volumes: list[Object] = [{"name": "scratch", "emptyDir": scratch}]
+    mounts: list[Object] = [
+        {"name": "scratch", "mountPath": path, "subPath": folder} for folder, path in names.SCRATCH_FOLDERS.items()
+    ]
+    # One volume for each claim: a Pod that lists a claim twice never starts.
+    for index, claim in enumerate(dict.fromkeys(mount.claim_name for mount in shape.mounts)):
+        uses = [mount for mount in shape.mounts if mount.claim_name == claim]
+        source = {"claimName": claim, "readOnly": all(mount.read_only for mount in uses)}
+        volumes.append({"name": f"claim-{index}", "persistentVolumeClaim": source})
+        mounts += [
+            {"name": f"claim-{index}", "mountPath": mount.path, "readOnly": mount.read_only}
+            | ({"subPath": mount.sub_path} if mount.sub_path else {})
+            for mount in uses
+        ]
+    return volumes, mounts
+
+
+def _resources(shape: ResolvedShape) -> Object:
+    cpu, memory = millicores(shape.allowance.cpu), byte_count(shape.allowance.memory)
+    share = shape.sandbox_class.spec.resources.requests
+    return {
+        "limits": {"cpu": f"{cpu}m", "memory": shape.allowance.memory, "ephemeral-storage": NODE_DISK["limit"]},
+        "requests": {
+            "cpu": f"{math.ceil(cpu * share.cpu_percent / 100)}m",
+            "memory": f"{memory * share.memory_percent // 100 // 1024}Ki",
+            "ephemeral-storage": NODE_DISK["request"],
+        },
+    }
+
+
+def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[str]:
+    chosen = shape.sandbox_class.spec
+    # Above scratch, so that filling it gives ENOSPC. This alone bounds /dev/termination-log.
+    file_bytes = byte_count(shape.allowance.scratch) + MIB
+    if not all(mount.read_only for mount in shape.mounts):
+        file_bytes = max(file_bytes, byte_count(chosen.resources.mounted_file_size))
+    arguments = [
+        f"--processes={shape.allowance.processes}",
+        f"--file-bytes={file_bytes}",
+        f"--log-bytes={chosen.output.log_bytes}",
+        f"--home={names.HOME}",
+        f"--scratch={names.WORKSPACE}",
+    ]
+    if shape.network != NetworkMode.NONE:
+        arguments.append("--ip-sockets")
+    if not chosen.unsafe_skip_proofs.network:
+        host = f"[{installation.canary_ip}]" if ":" in installation.canary_ip else installation.canary_ip
+        arguments += [f"--canary={host}:{names.CANARY_ALLOWED_PORT}", f"--denied-port={names.CANARY_DENIED_PORT}"]
+    return arguments

@@ -1,0 +1,109 @@
+"""The one place that interprets what Kubernetes says about a Pod."""
+
+from sandboxrun.api.base import Object
+from sandboxrun.api.run_status import Reason
+from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
+
+PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
+START_FAILURES = ("CreateContainerConfigError", "RunContainerError")
+# The kubelet's own rate limit, which a burst of runs meets and then passes.
+PASSING_PULL_FAILURE = "QPS exceeded"
+MISSING_HANDLER = ("no runtime for", "failed to find runtime handler")
+
+
+def _container(pod: Object) -> Object:
+    return next(iter(pod.get("status", {}).get("containerStatuses") or []), {})
+
+
+def _containers(pod: Object) -> list[Object]:
+    return [*(pod.get("status", {}).get("initContainerStatuses") or []), _container(pod)]
+
+
+def image_id(pod: Object) -> str | None:
+    return _container(pod).get("imageID") or None
+
+
+def is_deleting(pod: Object) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def has_stopped(pod: Object) -> bool:
+    return "terminated" in _container(pod).get("state", {}) or pod.get("status", {}).get("phase") in (
+        "Succeeded",
+        "Failed",
+    )
+
+
+def is_running(pod: Object) -> bool:
+    return "running" in _container(pod).get("state", {}) and not is_deleting(pod) and not has_stopped(pod)
+
+
+def was_killed_for_memory(pod: Object) -> bool:
+    """Only the runtime's own word counts: the code can make its container exit with any number."""
+    return bool(_container(pod).get("state", {}).get("terminated", {}).get("reason") == "OOMKilled")
+
+
+def describe_loss(pod: Object) -> str | None:
+    """What became of a Pod that can no longer serve."""
+    status = pod.get("status", {})
+    disruptions = [condition for condition in status.get("conditions", []) if condition["type"] == "DisruptionTarget"]
+    if is_deleting(pod) or (has_stopped(pod) and (status.get("reason") or disruptions)):
+        cause = disruptions[0] if disruptions else status
+        detail = f" ({cause['reason']}: {plain(cause.get('message', ''))})" if cause.get("reason") else ""
+        return f"The Pod was {'deleted' if is_deleting(pod) else 'ended by its node'}{detail}."
+    if _container(pod).get("restartCount"):
+        return "The Pod's container was restarted."
+    if has_stopped(pod):
+        exit_code = _container(pod).get("state", {}).get("terminated", {}).get("exitCode")
+        return f"The sandbox stopped (container exit code {exit_code}) without a result."
+    return None
+
+
+def start_failure(pod: Object, warning: str) -> Failure | None:
+    """`warning` is the Pod's latest Warning event, the only place where some causes show."""
+    if any(text in warning for text in MISSING_HANDLER):
+        return Failure(
+            Reason.START_FAILED,
+            f"The node lacks the runtime of RuntimeClass {quoted(pod['spec']['runtimeClassName'])}. An admin must"
+            f" install it, or place sandboxes with the class's spec.pod.nodeSelector. {plain(warning)}",
+        )
+    if was_killed_for_memory(pod):
+        return Failure(Reason.START_FAILED, "The sandbox ran out of memory as it started. Raise spec.resources.memory.")
+    for container in _containers(pod):
+        waiting, ended = (container.get("state", {}).get(key, {}) for key in ("waiting", "terminated"))
+        detail = plain(waiting.get("message") or ended.get("message") or "")
+        if waiting.get("reason") in PULL_FAILURES and PASSING_PULL_FAILURE not in detail:
+            return Failure(
+                Reason.IMAGE_PULL_FAILED,
+                f"The image {quoted(container['image'])} could not be pulled. Check spec.image, and the class's"
+                f" spec.pod.imagePullSecrets. {detail}",
+            )
+        if waiting.get("reason") in START_FAILURES or (ended.get("exitCode") and not is_deleting(pod)):
+            cause = waiting.get("reason") or f"{ended.get('reason')}, exit code {ended['exitCode']}"
+            return Failure(
+                Reason.START_FAILED, f"Container {container['name']} did not start ({cause}). {detail}".strip()
+            )
+    loss = describe_loss(pod)
+    return Failure(Reason.SANDBOX_LOST, f"{loss} The code had not started.") if loss else None
+
+
+def describe_wait(pod: Object, warning: str) -> Waiting:
+    for condition in pod.get("status", {}).get("conditions", []):
+        if condition["type"] == "PodScheduled" and condition["status"] == "False":
+            return Waiting(Reason.UNSCHEDULABLE, f"Waiting for a node: {plain(condition.get('message', ''))}")
+    return Waiting(Reason.STARTING, f"Waiting for the Pod to start and prove its isolation. {plain(warning)}".strip())
+
+
+def explain_refusal(message: str) -> Waiting | Failure:
+    """Why the API server would not create a Pod. A full quota passes; anything else will not."""
+    if "exceeded quota" in message or "status unknown for quota" in message:
+        # The rest gives amounts, which change with every Pod, and each change would be a write.
+        quota = plain(message.partition("quota: ")[2].partition(",")[0])
+        return Waiting(Reason.QUOTA_EXCEEDED, f"Waiting for room in the ResourceQuota {quota}.")
+    if "serviceaccount" in message and "not found" in message:
+        return Waiting(Reason.STARTING, "Waiting for the namespace's default service account.")
+    return Failure(
+        Reason.REJECTED,
+        f"The cluster refused the sandbox's Pod: {plain(message, 1500)}. Adjust spec.resources or spec.mounts to fit,"
+        " or ask an admin.",
+    )

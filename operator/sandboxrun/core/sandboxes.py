@@ -1,0 +1,125 @@
+"""Judges a sandbox: closed unless proven."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from sandboxrun.api.base import Object
+from sandboxrun.api.run_status import Reason
+from sandboxrun.api.runner import RunnerResult, RunnerState
+from sandboxrun.api.sandbox_class import SkippedProofs
+from sandboxrun.core import pod_status, policies
+from sandboxrun.core.names import CANARY
+from sandboxrun.core.pod_builder import PodTemplate
+from sandboxrun.core.tampering import find_tampering
+from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
+
+# Policies apply late, and the API never says when.
+PROOF_PATIENCE = timedelta(seconds=10)
+CONNECT_PATIENCE = timedelta(seconds=60)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What the operator knows through its channel to a runner. Times are by the operator's clock."""
+
+    # The last time that we could not have heard the runner, for reasons that are not the sandbox's.
+    deaf_at: datetime
+    connected: bool = False
+    first_heard_at: datetime | None = None
+    error: str = ""
+    fault: str = ""
+    # None until the Node has been read.
+    node_boot_id: str | None = None
+    state: RunnerState | None = None
+    result: RunnerResult | None = None
+    requested_at: datetime | None = None
+    started_at: datetime | None = None
+    cancelled_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    pod: Object
+    # All NetworkPolicies of its namespace.
+    policies: list[Object]
+    channel: Channel | None = None
+    warning: str = ""
+
+    @property
+    def breach(self) -> str | None:
+        if self.pod["spec"].get("ephemeralContainers"):
+            return "An ephemeral container was added to the Pod."
+        return policies.find_breach(self.pod, self.policies)
+
+    @property
+    def clashes(self) -> str | None:
+        mode = policies.stamped_mode(self.pod)
+        return policies.describe_clashes(self.policies, self.pod["metadata"]["labels"], mode) if mode else None
+
+
+def _unverified(message: str) -> Failure:
+    return Failure(Reason.ISOLATION_UNVERIFIED, message)
+
+
+def obstacle(
+    sandbox: Sandbox, template: PodTemplate, skipped: SkippedProofs, now: datetime
+) -> Failure | Waiting | None:
+    """What stands between a sandbox and anybody's code. None means that it is proven and connected."""
+    pod, channel = sandbox.pod, sandbox.channel
+    if change := find_tampering(pod["spec"], template):
+        return _unverified(
+            f"An admission controller gave the Pod {change}. An admin must exempt Pods labelled"
+            " sandboxrun.dev/sandbox from it."
+        )
+    if breach := sandbox.breach:
+        return _unverified(breach)
+    if failure := pod_status.start_failure(pod, sandbox.warning):
+        return failure
+    waiting = pod_status.describe_wait(pod, sandbox.warning)
+    if channel is None:
+        return waiting
+    if channel.fault:
+        return Failure(Reason.START_FAILED, f"The runner sent {channel.fault}.")
+    if channel.state is None or channel.first_heard_at is None or channel.node_boot_id is None:
+        until = channel.deaf_at + CONNECT_PATIENCE
+        silent = Failure(
+            Reason.START_FAILED, f"The operator could not reach the runner: {channel.error or 'no answer'}."
+        )
+        return silent if now >= until else replace(waiting, until=until)
+    if failure := _judge(sandbox, channel.state, channel.node_boot_id, skipped):
+        return failure
+    if channel.state.filtered:
+        return None if channel.connected else waiting
+    until = channel.first_heard_at + PROOF_PATIENCE
+    return _network_failure(sandbox, channel.state) if now >= until else replace(waiting, until=until)
+
+
+def _judge(sandbox: Sandbox, state: RunnerState, node_boot_id: str, skipped: SkippedProofs) -> Failure | None:
+    """Failures that no amount of waiting would mend."""
+    runtime = f"RuntimeClass {quoted(sandbox.pod['spec']['runtimeClassName'])}"
+    if not skipped.kernel and not (state.boot_id and node_boot_id):
+        missing = "its node reports" if state.boot_id else f"{runtime} gives"
+        return _unverified(f"The Pod cannot show that it has a kernel of its own, as {missing} no boot ID.")
+    if not skipped.kernel and state.boot_id == node_boot_id:
+        return _unverified(
+            f"The Pod shares its node's kernel: {runtime} is no sandbox. An admin must set the class's"
+            " spec.runtimeClassName to that of gVisor or Kata."
+        )
+    if state.fault:
+        return _unverified(f"The runner could not harden the sandbox: {plain(state.fault)}.")
+    if state.filtered and state.network != "proven" and not (state.network == "skipped" and skipped.network):
+        return _unverified("The runner did not prove that NetworkPolicy is enforced on the Pod.")
+    return None
+
+
+def _network_failure(sandbox: Sandbox, state: RunnerState) -> Failure:
+    if state.network != "open":
+        return _unverified(
+            "NetworkPolicy could not be proven, because the Pod did not reach the canary. An admin must check that"
+            f" the Deployment {CANARY} is ready, and that no policy blocks the way to it."
+        )
+    cause = sandbox.clashes or (
+        "The cluster's network plug-in does not enforce NetworkPolicy. An admin must switch that on,"
+        " or install one that does."
+    )
+    return _unverified(f"The Pod reached a port that its NetworkPolicy forbids. {cause}")

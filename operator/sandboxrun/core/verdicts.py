@@ -1,0 +1,59 @@
+"""A reason with its message, and the wording that messages share."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from sandboxrun.api.base import Model, Object
+from sandboxrun.api.run_status import Reason
+
+Spec = TypeVar("Spec", bound=Model)
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True)
+class Waiting:
+    reason: Reason
+    message: str
+    # When to look again if nothing happens.
+    until: datetime | None = None
+
+
+class RefusedError(Exception):
+    """A sandbox or run cannot be had as asked. The message names the field and the remedy."""
+
+    def __init__(self, message: str, reason: Reason = Reason.REJECTED) -> None:
+        super().__init__(reason)
+        self.failure = Failure(reason, message)
+
+
+def plain(text: str, limit: int = 600) -> str:
+    """Others' text as one bounded line that cannot steer a terminal."""
+    line = "".join(char if char.isprintable() else " " for char in text[:limit]).strip()
+    return line + ("..." if len(text) > limit else "")
+
+
+def quoted(text: str) -> str:
+    return plain(json.dumps(text, ensure_ascii=False), 200)
+
+
+def listed(names: Iterable[str]) -> str:
+    return plain(", ".join(sorted(names))) or "none"
+
+
+def parse_spec(model: type[Spec], spec: Object, owner: str = "") -> Spec:
+    """The schema lets through only what the model takes, unless the CRD is another release's."""
+    try:
+        return model.model_validate(spec)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RefusedError(plain(f"{owner}spec.{'.'.join(map(str, first['loc']))}: {first['msg']}.")) from None
