@@ -30,17 +30,20 @@ def install(provider: Provider) -> None:
     images.deliver(provider, *images.PRODUCT)
     if provider.local:
         run("kubectl", "apply", "--filename", ROOT / "runtimeclasses/gvisor.yaml")
-    values = json.dumps(image_values(images.registry_of(provider)))
-    if _is_current(values):
-        return
-    with step("Installing the chart"):
-        _forget_interrupted_release()
-        waiting = ["--wait", "--timeout=2m" if provider.local else "--timeout=10m"]
-        try:
-            run("helm", "upgrade", "--install", *HELM_TARGET, "--create-namespace", *waiting, stdin=values)
-        except SetupError as error:
-            raise SetupError(f"{error}\n{run('kubectl', '--namespace', NAMESPACE, 'get', 'pods')}") from None
-        run("kubectl", "wait", "--for=condition=Ready", "sandboxclass/default", "--timeout=60s")
+    values = image_values(images.registry_of(provider))
+    if not _is_current(json.dumps(values)):
+        with step("Installing the chart"):
+            _forget_interrupted_release()
+            upgrade(values, timeout="2m" if provider.local else "10m")
+            run("kubectl", "wait", "--for=condition=Ready", "sandboxclass/default", "--timeout=60s")
+
+
+def upgrade(values: dict[str, Any], timeout: str = "2m") -> None:
+    options = ["--install", "--create-namespace", "--wait", f"--timeout={timeout}"]
+    try:
+        run("helm", "upgrade", *HELM_TARGET, *options, stdin=json.dumps(values))
+    except SetupError as error:
+        raise SetupError(f"{error}\n{run('kubectl', '--namespace', NAMESPACE, 'get', 'pods')}") from None
 
 
 def _is_current(values: str) -> bool:

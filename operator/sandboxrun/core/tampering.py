@@ -40,6 +40,9 @@ def _container_changes(actual: Object, wanted: Object) -> Iterator[str]:
     yield from (f"another {key}" for key in SAME_IN_CONTAINER if _tidy(actual.get(key)) != _tidy(wanted.get(key)))
     if not _includes(actual.get("securityContext"), wanted["securityContext"]):
         yield "another securityContext"
+    # A container's user overrides the Pod's.
+    if (actual.get("securityContext") or {}).get("runAsUser") == 0:
+        yield "runAsUser 0"
     if not {"cpu", "memory"} <= actual.get("resources", {}).get("limits", {}).keys():
         yield "no limits"
 

@@ -1,0 +1,28 @@
+name: Test on kind
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    env:
+      CLUSTER: kind
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make test
+      - name: Show the cluster
+        if: failure()
+        run: |
+          eval "$(make -s env)"
+          kubectl get pods,sandboxruns --all-namespaces --output wide
+          kubectl --namespace sandboxrun-system logs deployment/sandboxrun-operator --tail 200

@@ -1,0 +1,38 @@
+import argparse
+import asyncio
+import os
+import sys
+
+from bench import cold
+from bench.client import Bench
+from bench.report import Report
+from cluster.choice import choose
+from dev.paths import ROOT
+
+PARTS = {"cold": cold.measure}
+RESULTS = "dist/bench.json"
+
+
+async def measure(parts: list[str]) -> Report:
+    provider, report = choose(), Report()
+    os.environ["KUBECONFIG"] = str(provider.kubeconfig)
+    async with Bench.open(provider) as bench:
+        for part in parts:
+            await PARTS[part](bench, report)
+    return report
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench ONLY=")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; default: all")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := set(parts) - PARTS.keys():
+        parser.error(f"unknown part {min(unknown)}; there are {', '.join(PARTS)}")
+    report = asyncio.run(measure(parts))
+    report.save(ROOT / RESULTS)
+    print(f"{report.table()}\n\nEvery sample is in {RESULTS}.")
+    sys.exit(0 if all(target.met for target in report.targets) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""Applies some of the examples, and shows what came back."""
+
+import base64
+import json
+import textwrap
+from pathlib import Path
+
+from cluster.shell import SetupError, run
+from dev.paths import ROOT
+from sandboxrun.api.base import Object
+
+NAMESPACE = "sandboxrun-demo"
+EXAMPLES = {"pandas-csv": "Completed", "plot": "Completed", "blocked-network": "NonZeroExit", "timeout": "TimedOut"}
+
+
+def kubectl(*arguments: str | Path, stdin: str = "") -> str:
+    return run("kubectl", "--namespace", NAMESPACE, *arguments, stdin=stdin)
+
+
+def demo() -> None:
+    kubectl(
+        "apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+    )
+    kubectl("delete", "sandboxruns", "--all")
+    for name, reason in EXAMPLES.items():
+        print(f"\n$ kubectl apply -f examples/{name}.yaml", flush=True)
+        kubectl("apply", "-f", ROOT / f"examples/{name}.yaml")
+        status = _ending(name)
+        _show(status)
+        if status["reason"] != reason:
+            raise SetupError(f"The example {name} should have ended with {reason}.")
+    print(f"\n$ kubectl --namespace {NAMESPACE} get sandboxruns\n{kubectl('get', 'sandboxruns')}")
+    print('The cluster is still up. Use it with: eval "$(make -s env)". Remove it with: make down')
+
+
+def _ending(name: str) -> Object:
+    ended = kubectl("wait", f"sandboxrun/{name}", "--for=condition=Finished", "--timeout=5m", "--output=json")
+    status: Object = json.loads(ended)["status"]
+    return status
+
+
+def _show(status: Object) -> None:
+    runtime = status.get("sandbox", {}).get("runtimeClassName", "no runtime")
+    print(f"{status['reason']} under {runtime}: {status['message']}")
+    print(textwrap.indent(status["stdout"] + status["stderr"], "  | "), end="")
+    for output in status.get("outputs", []):
+        path = Path("dist", Path(output["path"]).name)
+        (ROOT / "dist").mkdir(exist_ok=True)
+        (ROOT / path).write_bytes(base64.b64decode(output["contentBase64"]))
+        print(f"  saved {path} ({output['bytes']} bytes)")

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestGlobs(t *testing.T) {
+	root := t.TempDir()
+	var files []inputFile
+	for _, name := range []string{"a.png", "b.txt", "out/c.png", "out/deep/d.png", "x[1].csv"} {
+		files = append(files, inputFile{Path: filepath.Join(root, name), Content: []byte("12")})
+	}
+	if err := writeInputs(root, files); err != nil {
+		t.Fatal(err)
+	}
+	for patterns, want := range map[string]string{
+		"*.png":          "a.png",
+		"./*.png a.*":    "a.png",
+		"**/*.png":       "a.png out/c.png out/deep/d.png",
+		"out/**/d.png":   "out/deep/d.png",
+		"out/":           "out/c.png out/deep/d.png",
+		"*/*.png":        "out/c.png",
+		"[!a].*":         "b.txt",
+		"x[1].csv":       "x[1].csv",
+		"**/**/**/c.png": "out/c.png",
+		"nothing [":      "",
+	} {
+		found, truncated := collectOutputs(root, strings.Fields(patterns), 100)
+		var paths []string
+		for _, file := range found {
+			paths = append(paths, file.Path)
+		}
+		if truncated || !slices.Equal(paths, strings.Fields(want)) {
+			t.Errorf("%s: got %v, truncated %v", patterns, paths, truncated)
+		}
+	}
+	found, _ := collectOutputs(root, []string{"a.png", "b.txt"}, 3)
+	if found[0].Omitted || !found[1].Omitted || found[1].Bytes != 2 {
+		t.Errorf("with room for one: %+v", found)
+	}
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+func validRequest(runUID string) startRequest {
+	return startRequest{Instance: "instance", RunUID: runUID, Command: []string{"true"}}
+}
+
+func TestOnlyOneRequestIsEverAdmitted(t *testing.T) {
+	box := newSandbox(settings{}, "instance", "boot")
+	stranger := validRequest("first")
+	stranger.Instance = "an earlier one"
+	steps := []struct {
+		name             string
+		hardened         bool
+		request          startRequest
+		admitted, broken bool
+	}{
+		{"before the filter", false, validRequest("first"), false, true},
+		{"for another instance", true, stranger, false, true},
+		{"the first", true, validRequest("first"), true, false},
+		{"the same again", true, validRequest("first"), false, false},
+		{"another run", true, validRequest("second"), false, true},
+	}
+	for _, step := range steps {
+		box.state.Filtered = step.hardened
+		if admitted, err := box.admit(step.request); admitted != step.admitted || (err != nil) != step.broken {
+			t.Errorf("%s: admitted %v, error %v", step.name, admitted, err)
+		}
+	}
+}
+
+func TestCaptureKeepsTheHeadAndTheTail(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 2000 {
+		kept := capture{limit: random.IntN(40)}
+		var all []byte
+		for range random.IntN(8) {
+			data := randomBytes(random, 20)
+			all = append(all, data...)
+			kept.write(data)
+		}
+		want := all
+		if half := kept.limit / 2; len(all) > kept.limit {
+			want = append(bytes.Clone(all[:half]), all[len(all)-(kept.limit-half):]...)
+		}
+		var got []byte
+		for _, piece := range kept.since(0) {
+			got = append(got, piece.data...)
+		}
+		if !bytes.Equal(got, want) || kept.total != int64(len(all)) {
+			t.Fatalf("limit %d of %q: kept %q", kept.limit, all, got)
+		}
+		from := int64(random.IntN(len(all) + 1))
+		for _, piece := range kept.since(from) {
+			if piece.offset < from || !bytes.HasPrefix(all[piece.offset:], piece.data) {
+				t.Fatalf("since %d of %q: %v", from, all, piece)
+			}
+		}
+	}
+}
+
+func TestTheLogCountsWhatEachLineCostsOnDisk(t *testing.T) {
+	var written strings.Builder
+	log := containerLog{room: 3*(2+lineOverhead) + 1}
+	for range 3 {
+		log.write(&written, []byte("y\ny\n"))
+	}
+	if want := "y\ny\ny\n" + logFullNotice; written.String() != want {
+		t.Errorf("got %q", written.String())
+	}
+}
+
+func TestAProcessCannotPassForABridgeByItsName(t *testing.T) {
+	rest := strings.Repeat(" 0", 15) + " 3 0"
+	if got := parseStat(7, []byte("7 (a) S 0 (b) S 1"+rest)); got != (process{pid: 7, threads: 3}) {
+		t.Errorf("the code: %+v", got)
+	}
+	if got := parseStat(2, []byte("2 (runner) S 0"+rest)); !got.ours {
+		t.Errorf("a bridge: %+v", got)
+	}
+}

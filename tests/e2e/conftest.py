@@ -1,0 +1,132 @@
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import pytest
+
+from cluster.choice import choose
+from cluster.shell import SetupError, run
+from dev import images
+from tests.e2e.harness import (
+    API_VERSION,
+    BARE_IMAGE,
+    STOCK_IMAGE,
+    SYSTEM,
+    Namespace,
+    existing,
+    kubectl,
+    manifest,
+    offered,
+    shell,
+    unique,
+)
+
+
+def pytest_configure(config):
+    try:
+        provider = choose()
+        os.environ["KUBECONFIG"] = str(provider.kubeconfig)
+        if not hasattr(config, "workerinput"):
+            run(
+                "kubectl", "--namespace", SYSTEM, "rollout", "status", "deployment/sandboxrun-operator", "--timeout=60s"
+            )
+            images.deliver(provider, STOCK_IMAGE, BARE_IMAGE)
+    except SetupError as error:
+        raise pytest.UsageError(f"These tests need the cluster of `make up`.\n{error}") from None
+
+
+@pytest.fixture(scope="session")
+def provider():
+    return choose()
+
+
+@pytest.fixture(autouse=True)
+def spare_real_clusters(request, provider):
+    if request.node.get_closest_marker("disruptive") and not provider.local:
+        pytest.fail("This test kills the operator or deletes the CRDs, so it runs only on a kind or native cluster.")
+
+
+@pytest.fixture(scope="session")
+def registry(provider):
+    return images.registry_of(provider)
+
+
+@pytest.fixture(scope="session")
+def python_image(registry):
+    return images.PYTHON.reference(registry)
+
+
+@pytest.fixture
+def space():
+    """A namespace for one test. Like all here, it enforces the `restricted` Pod Security Standard."""
+    with Namespace.temporary() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def common():
+    """A namespace for tests that only submit runs."""
+    with Namespace.temporary() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def make_class():
+    """Makes a copy of the default class with some fields replaced, and returns its name."""
+    default = json.loads(kubectl("get", "sandboxclass/default", "-ojson"))["spec"]
+    with ExitStack() as stack:
+
+        def make(**fields):
+            name = unique("class")
+            stack.enter_context(existing(manifest(API_VERSION, "SandboxClass", name, spec=default | fields)))
+            return name
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def any_image(make_class, registry):
+    return make_class(allowedImages=[f"{registry}/*"])
+
+
+@pytest.fixture(scope="session")
+def node_folder(python_image):
+    """A folder on the node that anybody may write to."""
+    path = f"/var/lib/{unique('sandboxrun-test')}"
+    with Namespace.temporary("privileged") as space:
+        volume = {"hostPath": {"path": path, "type": "DirectoryOrCreate"}}
+        pod = space.start_pod(python_image, "chmod", "777", "/data", user=0, volume=volume)
+        space.wait(pod, "jsonpath={.status.phase}=Succeeded", kind="pod")
+    return path
+
+
+@pytest.fixture
+def claim(space, node_folder):
+    """The name of a claim that is offered for writing."""
+    name = unique("claim")
+    common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+    volume = common | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": node_folder}}
+    request = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+    with existing(manifest("v1", "PersistentVolume", name, spec=volume)):
+        space.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))
+        yield name
+
+
+@dataclass
+class Witness:
+    """Counts starts outside the sandboxes, so that a second one cannot hide."""
+
+    space: Namespace
+    mounts: list
+
+    def spec(self, code, mark="start"):
+        return shell(f"echo {mark} >> /witness/starts; {code}", mounts=self.mounts)
+
+    def starts(self):
+        return self.space.output(**shell("touch /witness/starts; cat /witness/starts", mounts=self.mounts)).split()
+
+
+@pytest.fixture
+def witness(space, claim):
+    return Witness(space, [{"claimName": claim, "subPath": claim, "path": "/witness", "readOnly": False}])

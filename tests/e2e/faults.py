@@ -1,0 +1,123 @@
+"""Ways to break the cluster from outside, so that the product needs no hooks for tests."""
+
+import json
+from contextlib import contextmanager
+
+from tests.e2e.harness import SYSTEM, KubectlError, Namespace, eventually, existing, kubectl, manifest, unique
+
+system = Namespace(SYSTEM)
+OPERATOR = "deployment/sandboxrun-operator"
+# For a Pod with Python and a process namespace of its own: signal the processes with a word in their command.
+SIGNAL_BY_WORD = """
+import os, pathlib, signal, sys
+found = [int(path.parent.name) for path in pathlib.Path("/proc").glob("[0-9]*/cmdline")
+         if sys.argv[1].encode() in path.read_bytes().split(b"\\0") and int(path.parent.name) != os.getpid()]
+assert found
+for pid in found:
+    os.kill(pid, getattr(signal, sys.argv[2]))
+"""
+
+
+def send_signal(space, target, word, name):
+    space.kubectl("exec", target, "--", "python", "-c", SIGNAL_BY_WORD, word, name)
+
+
+def pods_of(deployment):
+    return system.list("pods", f"--selector=app.kubernetes.io/name={deployment.partition('/')[2]}")
+
+
+@contextmanager
+def scaled_to_zero(deployment):
+    system.kubectl("scale", deployment, "--replicas=0")
+    try:
+        system.kubectl(
+            "delete", "pods", "--grace-period=1", f"--selector=app.kubernetes.io/name={deployment.partition('/')[2]}"
+        )
+        eventually(lambda: not pods_of(deployment))
+        yield
+    finally:
+        system.kubectl("scale", deployment, "--replicas=1")
+        system.kubectl("rollout", "status", deployment, "--timeout=120s")
+
+
+@contextmanager
+def operator_killed():
+    """Frozen first, so that it cannot react to SIGTERM, and SIGKILL is what ends it."""
+    send_signal(system, OPERATOR, "sandboxrun.controllers", "SIGSTOP")
+    with scaled_to_zero(OPERATOR):
+        yield
+
+
+@contextmanager
+def admission_rule(space, group, resource, expression, is_active):
+    """Refuse the writes in a namespace for which a CEL expression is false."""
+    name, api = unique("rule"), "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]}
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": space.name}}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": selector},
+        "validations": [{"expression": expression, "reason": "Forbidden", "message": "held by the test"}],
+    }
+    with existing(
+        manifest(api, "ValidatingAdmissionPolicy", name, spec=policy),
+        manifest(
+            api, "ValidatingAdmissionPolicyBinding", name, spec={"policyName": name, "validationActions": ["Deny"]}
+        ),
+    ):
+        eventually(is_active)
+        yield
+
+
+@contextmanager
+def status_refused(space, condition, example):
+    """Refuse the status writes for which a CEL condition on `status` holds, such as the example."""
+    decoy = space.submit(code="", className="no-such-class")
+    space.ending(decoy)
+
+    def is_active():
+        try:
+            patch = json.dumps({"status": example})
+            space.kubectl(
+                "patch", "sandboxrun", decoy, "--subresource=status", "--type=merge", "--dry-run=server", "-p", patch
+            )
+        except KubectlError as error:
+            return "held by the test" in str(error)
+        return False
+
+    with admission_rule(
+        space, "sandboxrun.dev", "sandboxruns/status", f"![object.status].exists(status, {condition})", is_active
+    ):
+        yield
+
+
+def phase_refused(space, phase):
+    return status_refused(space, f"has(status.phase) && status.phase == '{phase}'", {"phase": phase})
+
+
+def operator_log():
+    return system.kubectl("logs", OPERATOR)
+
+
+def await_refused_write(name):
+    eventually(lambda: f"{name}/status: 403" in operator_log())
+
+
+@contextmanager
+def operator_patched(pod_spec):
+    system.kubectl("patch", OPERATOR, "-p", json.dumps({"spec": {"template": {"spec": pod_spec}}}))
+    try:
+        system.kubectl("rollout", "status", OPERATOR, "--timeout=120s")
+        yield
+    finally:
+        system.kubectl("rollout", "undo", OPERATOR)
+        system.kubectl("rollout", "status", OPERATOR, "--timeout=120s")
+
+
+def can_operator(*request):
+    try:
+        return (
+            kubectl("auth", "can-i", f"--as=system:serviceaccount:{SYSTEM}:sandboxrun-operator", *request).strip()
+            == "yes"
+        )
+    except KubectlError:
+        return False

@@ -1,0 +1,172 @@
+"""Drives the cluster with kubectl, as users do."""
+
+import json
+import subprocess
+import time
+import uuid
+from contextlib import contextmanager
+
+from dev.images import Image
+
+API_VERSION = "sandboxrun.dev/v1alpha1"
+SYSTEM = "sandboxrun-system"
+STOCK_IMAGE = Image("test-stock", "tests/images/stock")
+BARE_IMAGE = Image("test-bare", "tests/images/bare")
+PATIENCE = 90
+
+
+class KubectlError(Exception):
+    pass
+
+
+def kubectl(*arguments, stdin=""):
+    done = subprocess.run(["kubectl", *arguments], input=stdin, capture_output=True, errors="replace", timeout=300)
+    if done.returncode:
+        raise KubectlError(done.stderr)
+    return done.stdout
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:8]}"
+
+
+def eventually(probe, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"not within {seconds} s"
+        time.sleep(0.25)
+    return found
+
+
+def manifest(api_version, kind, name, labels=None, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "labels": labels or {}}, **fields}
+
+
+def shell(code, **spec):
+    return {"language": "shell", "code": code, **spec}
+
+
+def offered(use="read"):
+    return {"sandboxrun.dev/use": use}
+
+
+@contextmanager
+def existing(*manifests):
+    """For cluster-scoped objects, which no namespace takes with it."""
+    text = "\n".join(map(json.dumps, manifests))
+    kubectl("create", "-f-", stdin=text)
+    try:
+        yield
+    finally:
+        kubectl("delete", "--wait=false", "--ignore-not-found", "-f-", stdin=text)
+
+
+class Namespace:
+    def __init__(self, name):
+        self.name = name
+
+    @classmethod
+    @contextmanager
+    def temporary(cls, standard="restricted"):
+        space = cls(unique("test"))
+        with existing(manifest("v1", "Namespace", space.name, {"pod-security.kubernetes.io/enforce": standard})):
+            yield space
+
+    def kubectl(self, *arguments, stdin=""):
+        return kubectl("--namespace", self.name, *arguments, stdin=stdin)
+
+    def create(self, *manifests):
+        self.kubectl("create", "-f-", stdin="\n".join(map(json.dumps, manifests)))
+
+    def get(self, kind, name):
+        return json.loads(self.kubectl("get", kind, name, "--ignore-not-found", "-ojson") or "null")
+
+    def list(self, kind, *options):
+        return json.loads(self.kubectl("get", kind, *options, "-ojson"))["items"]
+
+    def patch(self, kind, name, patch):
+        self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(patch))
+
+    def submit(self, name=None, **spec):
+        name = name or unique("run")
+        self.create(manifest(API_VERSION, "SandboxRun", name, spec=spec))
+        return name
+
+    def submit_many(self, specs):
+        runs = [manifest(API_VERSION, "SandboxRun", unique("run"), spec=spec) for spec in specs]
+        self.create(*runs)
+        return [run["metadata"]["name"] for run in runs]
+
+    def status(self, name):
+        return self.get("sandboxrun", name)["status"]
+
+    def wait(self, name, condition, seconds=PATIENCE, kind="sandboxrun"):
+        try:
+            done = self.kubectl("wait", f"{kind}/{name}", f"--for={condition}", f"--timeout={seconds}s", "-ojson")
+        except KubectlError as error:
+            raise AssertionError(f"{error}\n{self.get(kind, name)['status']}") from None
+        return json.loads(done)["status"]
+
+    def ending(self, name, seconds=PATIENCE):
+        return self.wait(name, "condition=Finished", seconds)
+
+    def running(self, name):
+        return self.wait(name, "jsonpath={.status.phase}=Running")
+
+    def printed(self, name, text):
+        """Wait until the code itself has got somewhere, and return its Pod's name."""
+        pod = self.running(name)["sandbox"]["podName"]
+        eventually(lambda: text in self.kubectl("logs", pod))
+        return pod
+
+    def run(self, **spec):
+        return self.ending(self.submit(**spec))
+
+    def output(self, **spec):
+        status = self.run(**spec)
+        assert (status["reason"], status["stderr"]) == ("Completed", ""), status["message"] + status["stderr"]
+        return status["stdout"]
+
+    def events(self, name):
+        found = self.list("events", f"--field-selector=involvedObject.name={name}")
+        return {event["reason"]: event for event in found}
+
+    def sandboxes(self):
+        return self.list("pods", "--selector=sandboxrun.dev/sandbox")
+
+    def assert_no_pod_is_left(self):
+        eventually(lambda: not self.sandboxes())
+
+    def start_pod(self, image, *command, user=1000, volume=None):
+        """An ordinary Pod of the test's own."""
+        name = unique("pod")
+        container = {
+            "name": "main",
+            "image": image,
+            "command": command,
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+            "volumeMounts": [{"name": "data", "mountPath": "/data"}] if volume else [],
+        }
+        spec = {
+            "containers": [container],
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            "securityContext": {
+                "runAsUser": user,
+                "runAsNonRoot": user != 0,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "volumes": [{"name": "data", **volume}] if volume else [],
+        }
+        eventually(lambda: self.get("serviceaccount", "default"))
+        self.create(manifest("v1", "Pod", name, spec=spec))
+        return name
+
+
+def never_started(status, reason, *words):
+    assert (status["phase"], status["reason"]) == ("Failed", reason), status
+    assert "startTime" not in status
+    assert "exitCode" not in status
+    assert status["stdout"] == ""
+    for word in words:
+        assert word in status["message"]

@@ -1,0 +1,66 @@
+import base64
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandboxrun.api.run_status import Reason
+from sandboxrun.api.runner import Captured, CollectedFile
+from sandboxrun.channel.transcript import Stream
+from sandboxrun.core import fitting, statuses
+from sandboxrun.core.verdicts import Failure
+from tests.unit.samples import at, new_run, result, started
+
+
+def captured(data, limit):
+    stream = Stream(limit)
+    stream.add(0, data)
+    return stream.captured()
+
+
+@given(st.binary(max_size=300) | st.text(max_size=100).map(str.encode), st.integers(0, 200), st.integers(250, 1500))
+def test_bytes_are_exact_or_marked_and_always_fit(data, limit, room):
+    files = [CollectedFile(path="a", size=len(data), content=data)]
+    fields = fitting.fit_output(captured(data, limit), Captured(), result(outputs=files), room)
+    kept = base64.b64decode(fields["stdout_base64"]) if fields["stdout_base64"] else fields["stdout"].encode()
+    assert (kept != data, fields["stdout_bytes"]) == (fields["stdout_truncated"], len(data))
+    assert len(kept) <= limit
+    assert any(data.startswith(kept[:cut]) and data.endswith(kept[cut:]) for cut in range(len(kept) + 1))
+    outputs = [file.to_object() for file in fields.pop("outputs")]
+    for file in outputs:
+        assert file.get("omitted") or data == (
+            base64.b64decode(file.get("contentBase64", "")) or file["content"].encode()
+        )
+    assert outputs or fields["outputs_truncated"]
+    del fields["outputs_truncated"]
+    assert fitting.encoded_size(fields) + sum(map(fitting.encoded_size, outputs)) <= room
+
+
+@given(st.text(max_size=60), st.integers(0, 60))
+def test_a_cut_keeps_text_text(text, limit):
+    assert fitting.fit_output(captured(text.encode(), limit), Captured(), None, 10**6)["stdout_base64"] is None
+
+
+def test_the_size_is_gos():
+    assert fitting.encoded_size("<é\0\n\u2028") == len(r'"\u003cé\u0000\n\u2028"'.encode())
+
+
+@pytest.mark.parametrize(
+    ("cause", "has_start_time"),
+    [
+        (result(), True),
+        (result("notStarted", exit_code=None), False),
+        (Failure(Reason.SANDBOX_LOST, ""), True),
+        (Failure(Reason.REJECTED, ""), False),
+    ],
+)
+def test_only_code_that_may_have_run_has_a_start_time(cause, has_start_time):
+    status = statuses.ended(started(new_run()), cause, Captured(), Captured(), at(1))
+    assert (status.start_time is not None) == has_start_time
+
+
+def test_the_runners_words_are_made_safe_for_a_terminal():
+    cause = result("notFound", exit_code=127, error="\x1b[2Jgone\n")
+    assert statuses.ended(
+        started(new_run(command=["\x1b]0;"])), cause, Captured(), Captured(), at(1)
+    ).message.isprintable()
