@@ -68,6 +68,7 @@ class Bench:
         configuration = Configuration()
         await load_kube_config(str(provider.kubeconfig), client_configuration=configuration)
         configuration.disable_strict_ssl_verification = True
+        configuration.client_session_kwargs = {"trust_env": False}
         bench = cls(provider, configuration)
         namespace = await bench.api.create(NAMESPACES, "", {"metadata": {"name": bench.namespace}})
         try:

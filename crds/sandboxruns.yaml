@@ -597,7 +597,8 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   imageID:
-                    description: The image that ran, as the node identifies it.
+                    description: The image that ran, as the node identifies it. With an injected runner, it may follow the
+                      ending by a second.
                     maxLength: 4096
                     type: string
                   resources:

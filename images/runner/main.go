@@ -1,5 +1,8 @@
 // The runner is process 1 of every sandbox. It is static and uses the standard library alone,
 // because it must start in any image.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
 package main
 
 import (

@@ -18,20 +18,15 @@ const (
 	leastDeniedWait = 20 * time.Millisecond
 )
 
-// proveNetwork tries until the policy shows, as policies apply late. The operator decides when to
-// give up. Its connecting is a sign that the Pod's address is published, and worth a try at once.
-func proveNetwork(canaryService string, deniedPort uint16, retryNow <-chan struct{}, report func(networkProof)) {
-	for pause := 50 * time.Millisecond; ; pause = min(pause*5/4, time.Second) {
+// proveNetwork tries until the policy shows, as policies apply late. The operator decides when to give up.
+func proveNetwork(canaryService string, deniedPort uint16, report func(networkProof)) {
+	for pause := 25 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		proof := probeNetwork(canaryService, deniedPort)
 		report(proof)
 		if proof == networkProven {
 			return
 		}
-		select {
-		case <-time.After(pause):
-		case <-retryNow:
-			pause = 20 * time.Millisecond
-		}
+		time.Sleep(pause)
 	}
 }
 

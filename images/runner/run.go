@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	limitCheckInterval = 250 * time.Millisecond
+	limitCheckInterval = time.Second
 	// Every writer is dead by then, so this bounds only a pipe that the code smuggled away.
 	drainTimeout = time.Second
 )

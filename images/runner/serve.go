@@ -101,7 +101,10 @@ func harden(box *sandbox) error {
 	if box.config.canary == "" {
 		report(networkSkipped)
 	} else {
-		proveNetwork(box.config.canary, uint16(box.config.deniedPort), box.connected, report)
+		// The operator connects once the Pod's address is published. Before that, most plug-ins
+		// cannot know of the Pod, and every try would be CPU taken from the Pods that are starting.
+		<-box.connected
+		proveNetwork(box.config.canary, uint16(box.config.deniedPort), report)
 	}
 	return installFilter(box.config.ipSockets)
 }

@@ -59,8 +59,17 @@ python -c 'import importlib.util as u; print(u.find_spec("pip"))'
 
 
 def test_an_image_without_our_files_gets_the_runner(common, any_image, registry):
-    code = "import getpass, os\nopen(os.path.expanduser('~/a'), 'w')\nprint(os.environ['FROM_THE_IMAGE'], getpass.getuser(), os.getuid())"
+    code = """
+import getpass, os
+open(os.path.expanduser("~/a"), "w")
+print(os.environ["FROM_THE_IMAGE"], getpass.getuser(), os.getuid())
+"""
     assert common.output(className=any_image, image=STOCK_IMAGE.reference(registry), code=code) == "yes sandbox 1000\n"
+
+
+def test_the_image_id_is_recorded_with_an_injected_runner_too(common, any_image, registry):
+    name = common.submit(className=any_image, image=STOCK_IMAGE.reference(registry), command=["true"])
+    assert "sha256:" in common.wait(name, "jsonpath={.status.sandbox.imageID}")["sandbox"]["imageID"]
 
 
 def test_an_image_without_a_shell_works(common, any_image, registry):

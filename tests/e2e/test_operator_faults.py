@@ -24,7 +24,7 @@ async def pump(reader, writer, born):
         await asyncio.sleep(3600)
     writer.close()
 async def relay(reader, writer):
-    upstream = await asyncio.open_connection(os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"])
+    upstream = await asyncio.open_connection(*(os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT")))
     await asyncio.gather(pump(reader, upstream[1], generation), pump(upstream[0], writer, generation))
 async def main():
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, stall)

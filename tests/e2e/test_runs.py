@@ -163,7 +163,11 @@ def test_stopping_the_runner_does_not_outlive_the_deadline(runs):
 
 
 def test_killing_the_bridge_loses_no_output(runs):
-    code = "echo one; for p in /proc/[0-9]*; do grep -qs bridg[e] $p/cmdline && kill -9 ${p#/proc/} && echo killed; done; echo two"
+    code = """
+echo one
+for p in /proc/[0-9]*; do grep -qs bridg[e] $p/cmdline && kill -9 ${p#/proc/} && echo killed && break; done
+echo two
+"""
     assert runs.output(**shell(code)) == "one\nkilled\ntwo\n"
 
 
@@ -225,7 +229,10 @@ def test_every_byte_goes_in_and_comes_out(runs):
 
 
 def test_links_fifos_and_large_outputs_are_marked(runs):
-    code = "ln -s /etc/passwd link.out; ln -s /etc folder; mkfifo pipe.out; head -c 1M /dev/zero > big.out; echo a > z.out; false"
+    code = """
+ln -s /etc/passwd link.out; ln -s /etc folder; mkfifo pipe.out
+head -c 1M /dev/zero > big.out; echo a > z.out; false
+"""
     status = runs.run(**shell(code, outputs=["*.out", "folder/*"]))
     assert status["outputs"] == [
         {"path": "big.out", "bytes": 1024 * 1024, "omitted": True},

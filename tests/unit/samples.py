@@ -84,7 +84,9 @@ def changed(sandbox, change):
 
 
 def in_state(sandbox, **container_state):
-    status = {"containerStatuses": [{"name": "sandbox", "image": "image", "state": container_state}]}
+    status = {
+        "containerStatuses": [{"name": "sandbox", "image": "image", "imageID": "sha256:1", "state": container_state}]
+    }
     return changed(sandbox, lambda pod: pod.update(status=status))
 
 

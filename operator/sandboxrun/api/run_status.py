@@ -23,6 +23,7 @@ class Phase(StrEnum):
 
 class Reason(StrEnum):
     # Pending.
+    QUEUED = "Queued"
     STARTING = "Starting"
     UNSCHEDULABLE = "Unschedulable"
     QUOTA_EXCEEDED = "QuotaExceeded"
@@ -101,7 +102,7 @@ class SandboxInfo(Model):
     runtime_class_name: ObjectName
     """The RuntimeClass."""
     image_id: Annotated[Text | None, Field(alias="imageID")] = None
-    """The image that ran, as the node identifies it."""
+    """The image that ran, as the node identifies it. With an injected runner, it may follow the ending by a second."""
     resources: Resources
     """The limits in force."""
 

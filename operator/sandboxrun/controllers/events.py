@@ -4,22 +4,25 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 from sandboxrun.api.base import API_VERSION, Object
 from sandboxrun.api.kinds import Kind
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.lull import Lull
 from sandboxrun.core.names import OPERATOR_ACCOUNT
 
 log = logging.getLogger(__name__)
 # Events are a courtesy. Past this backlog they are dropped, and the status still says it all.
 MAX_BACKLOG = 2000
+LONGEST_DELAY = timedelta(seconds=5)
 
 
 class Events:
-    def __init__(self, api: kube.Api) -> None:
-        self._api = api
-        self._backlog: asyncio.Queue[Object] = asyncio.Queue(MAX_BACKLOG)
+    def __init__(self, api: kube.Api, lull: Lull) -> None:
+        self._api, self._lull = api, lull
+        self._backlog: asyncio.Queue[tuple[datetime, Object]] = asyncio.Queue(MAX_BACKLOG)
 
     def record(self, kind: Kind, stored: Object, reason: str, message: str, *, warning: bool = False) -> None:
         subject = {key: stored["metadata"][key] for key in ("namespace", "name", "uid")}
@@ -36,11 +39,12 @@ class Events:
             "count": 1,
         }
         with suppress(asyncio.QueueFull):
-            self._backlog.put_nowait(event)
+            self._backlog.put_nowait((now() + LONGEST_DELAY, event))
 
     async def post_forever(self) -> None:
         while True:
-            event = await self._backlog.get()
+            latest, event = await self._backlog.get()
+            await self._lull.wait(latest)
             try:
                 await self._api.create(kube.EVENTS, event["involvedObject"]["namespace"], event)
             except kube.ApiError as error:

@@ -1,21 +1,25 @@
 """Keeps a channel to one runner open, and tells it what it has not yet acted on."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from sandboxrun.api.base import KIB, MIB, Object
+from sandboxrun.api.quantity import millicores
 from sandboxrun.api.runner import StartRequest
 from sandboxrun.channel.frames import Decoder, Frame, Kind, ProtocolError
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.channel.transport import ExecClient, ExecError, ExecStream
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.turns import Turns
 from sandboxrun.core.names import BRIDGE_COMMAND, CONTAINER
 from sandboxrun.core.sandboxes import Channel
 
+EARLY_TRY_SECONDS = (0.2, 0.1, 0.1, 0.2)
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 2.0
 # Well above what an honest runner sends. Code that writes to the bridge itself is held to it.
@@ -38,17 +42,20 @@ class Meter:
 
 
 class Link:
-    def __init__(self, api: kube.Api, execs: ExecClient, pod: Object, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, api: kube.Api, execs: ExecClient, turns: Turns, pod: Object, on_change: Callable[[], None]
+    ) -> None:
         self.transcript = Transcript()
         self.channel = Channel(deaf_at=now())
         self.on_change = on_change
-        self._api, self._execs = api, execs
+        self._api, self._execs, self._turns = api, execs, turns
         self._namespace, self._pod_name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         self._node_name = pod["spec"]["nodeName"]
         self._meter = Meter()
         # Sent in this order, once on each connection. The runner acts on each only once.
         self._orders: dict[Kind, Frame] = {}
         self._has_orders = asyncio.Event()
+        self._running = asyncio.Event()
         self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
 
     def start(self, request: StartRequest) -> None:
@@ -57,6 +64,13 @@ class Link:
         self.transcript.expect(request.run_uid, instance, request.limits)
         self._order(Frame.of(Kind.START, request.model_copy(update={"instance": instance})))
         self.channel = replace(self.channel, requested_at=now())
+
+    def note_running(self) -> None:
+        """Until the kubelet says so, connecting is a guess, and a failure means nothing."""
+        if not self._running.is_set():
+            self._running.set()
+            if not self.channel.state:
+                self.channel = replace(self.channel, deaf_at=now())
 
     def cancel(self) -> None:
         self._order(Frame(Kind.CANCEL))
@@ -84,24 +98,38 @@ class Link:
         while self.channel.node_boot_id is None:
             try:
                 node = await self._api.get(kube.NODES, "", self._node_name) or {}
-                boot_id = node.get("status", {}).get("nodeInfo", {}).get("bootID", "")
+                status = node.get("status", {})
+                self._turns.note_node(
+                    self._node_name, math.ceil(millicores(status.get("capacity", {}).get("cpu", "2")) / 1000)
+                )
+                boot_id = status.get("nodeInfo", {}).get("bootID", "")
                 self._publish(replace(self.channel, node_boot_id=boot_id))
             except kube.ApiError as error:
                 self._publish(replace(self.channel, error=str(error)))
                 await asyncio.sleep(LONGEST_RETRY_SECONDS)
 
     async def _stay_connected(self) -> None:
+        for pause in EARLY_TRY_SECONDS:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._running.wait(), pause)
+            if self._running.is_set() or self.channel.fault:
+                break
+            await self._connect()
+        await self._running.wait()
         pause = FIRST_RETRY_SECONDS
         while not self.channel.fault:
-            try:
-                async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
-                    await self._converse(stream)
-                self._publish(replace(self.channel, connected=False, error="the channel closed"))
-            except ExecError as error:
-                deaf_at = now() if error.api_unreachable else self.channel.deaf_at
-                self._publish(replace(self.channel, connected=False, error=str(error), deaf_at=deaf_at))
+            await self._connect()
             await asyncio.sleep(pause)
             pause = min(1.5 * pause, LONGEST_RETRY_SECONDS)
+
+    async def _connect(self) -> None:
+        try:
+            async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
+                await self._converse(stream)
+            self._publish(replace(self.channel, connected=False, error="the channel closed"))
+        except ExecError as error:
+            deaf_at = now() if error.api_unreachable else self.channel.deaf_at
+            self._publish(replace(self.channel, connected=False, error=str(error), deaf_at=deaf_at))
 
     async def _converse(self, stream: ExecStream) -> None:
         decoder, speaker = Decoder(), asyncio.create_task(self._speak(stream))

@@ -3,6 +3,7 @@
 import logging
 from http import HTTPStatus
 
+from sandboxrun.api.base import Object
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Phase, Reason, RunStatus
 from sandboxrun.api.runner import RunnerResult
@@ -11,7 +12,7 @@ from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.store import Store
-from sandboxrun.core import statuses
+from sandboxrun.core import pod_status, statuses
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure
 
@@ -35,19 +36,19 @@ class RunWriter:
         if status.reason != run.status.reason:
             self._announce(run, status)
 
-    async def acknowledge(self, run: Run) -> None:
+    async def amend(self, run: Run, field: str, value: object) -> None:
         """One field, as we no longer hold the rest of an ended run's status."""
-        fields = {"/status/observedGeneration": run.metadata["generation"]}
-        self._store.put(await self._api.patch(kube.RUNS, run.stored, fields, "/status"))
+        self._store.put(await self._api.patch(kube.RUNS, run.stored, {f"/status/{field}": value}, "/status"))
 
-    async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript) -> None:
+    async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript, pod: Object | None) -> None:
+        image_id = pod_status.image_id(pod) if pod else None
         streams = heard.stdout.captured(), heard.stderr.captured()
         try:
-            await self.write(run, statuses.ended(run, cause, *streams, now()))
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id))
         except kube.ApiError as error:
             if not _is_about_content(error):
                 raise
-            await self.write(run, statuses.ended(run, cause, *streams, now(), minimal=True))
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, minimal=True))
 
     def _announce(self, run: Run, status: RunStatus) -> None:
         # No message: it can quote a command or a path.
@@ -56,6 +57,6 @@ class RunWriter:
         log.info(
             "run changed", extra={"namespace": run.namespace, "run": run.name, "uid": run.uid, "pod": pod, **facts}
         )
-        if not (status.phase == Phase.PENDING and status.reason == Reason.STARTING):
+        if not (status.phase == Phase.PENDING and status.reason in (Reason.QUEUED, Reason.STARTING)):
             warning = status.reason not in ORDINARY
             self._events.record(RUN, run.stored, status.reason or "", status.message or "", warning=warning)

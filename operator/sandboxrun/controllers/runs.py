@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from http import HTTPStatus
 
 from sandboxrun.api.base import Object
@@ -14,6 +15,7 @@ from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.link import Link
+from sandboxrun.controllers.lull import Lull
 from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.run_writer import RunWriter
 from sandboxrun.controllers.sandboxes import Sandboxes
@@ -40,10 +42,12 @@ class Progress:
 
 
 class RunController:
-    def __init__(self, api: kube.Api, view: View, admission: Admission, sandboxes: Sandboxes, events: Events) -> None:
+    def __init__(
+        self, api: kube.Api, view: View, admission: Admission, sandboxes: Sandboxes, events: Events, lull: Lull
+    ) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._api, self._view, self._admission, self._sandboxes, self._events = api, view, admission, sandboxes, events
-        self._writer = RunWriter(api, view.runs, events)
+        self._writer, self._lull = RunWriter(api, view.runs, events), lull
         self._progress: dict[str, Progress] = {}
         view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         view.pods.listeners.append(self._on_pod)
@@ -65,6 +69,8 @@ class RunController:
     async def _reconcile(self, uid: str) -> datetime | None:
         while stored := self._view.runs.get(uid):
             run, progress = Run(stored), self._progress.setdefault(uid, Progress())
+            if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
+                self._sandboxes.turns.end(uid)
             pod = await self._find_pod(run, progress)
             sandbox = self._sandboxes.observe(pod) if pod else None
             action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
@@ -78,10 +84,11 @@ class RunController:
                     raise
                 continue
             if wait:
-                if run.status.finished and not isinstance(action, step.StopRunner):
+                if run.status.finished and (not pod or pod_status.is_deleting(pod) or pod_status.has_stopped(pod)):
                     self._forget(uid)
                 return wait.until
         self._forget(uid)
+        self._sandboxes.turns.end(uid)
         for orphan in self._view.pods_of_run(uid):
             if not pod_status.is_deleting(orphan):
                 await self._sandboxes.delete(orphan)
@@ -133,6 +140,7 @@ class RunController:
     ) -> step.Wait | None:
         match action:
             case step.Admit():
+                self._lull.touch()
                 progress.admitted = await self._admission.admit(run)
             case step.ProvidePod():
                 return await self._provide_pod(run, progress, action)
@@ -154,10 +162,14 @@ class RunController:
                 if link:
                     link.stop_runner()
                 return step.Wait(action.until)
+            case step.RecordImage():
+                await self._writer.amend(run, "sandbox/imageID", action.image_id)
             case step.DeletePod() if pod:
+                if again := self._lull.postpone(action.latest):
+                    return step.Wait(again)
                 await self._sandboxes.delete(pod)
             case step.Acknowledge():
-                await self._writer.acknowledge(run)
+                await self._writer.amend(run, "observedGeneration", run.metadata["generation"])
             case step.Expire():
                 # Unchanged, so that a last-moment edit of the TTL wins.
                 await self._api.delete(kube.RUNS, run.stored, unchanged=True)
@@ -167,6 +179,10 @@ class RunController:
         return None
 
     async def _provide_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
+        if not self._sandboxes.turns.take(run.namespace, run.uid, partial(self.queue.add, run.uid)):
+            waiting = Waiting(Reason.QUEUED, "Waiting for its turn, as other sandboxes are starting.")
+            await self._writer.write(run, statuses.pending(run, waiting, None, now()))
+            return step.Wait(action.until)
         plan, template = action.admitted.plan, action.admitted.template
         metadata = {"name": run.pod_name} | owned_by_run(run.name, run.uid)
         backstop = plan.start_timeout_seconds + plan.request.limits.timeout_seconds + BACKSTOP_MARGIN_SECONDS
@@ -185,6 +201,7 @@ class RunController:
                 raise RefusedError(verdict.message, verdict.reason) from None
             # A waiting run holds no secrets in our memory, and meets the class as it is when its turn comes.
             progress.admitted = None
+            self._sandboxes.turns.end(run.uid)
             await self._writer.write(run, statuses.pending(run, verdict, None, now()))
             pause = min(LONGEST_POD_RETRY, timedelta(seconds=0.5) + (now() - progress.first_seen) / 4)
             return step.Wait(min(action.until, now() + pause))
@@ -197,6 +214,7 @@ class RunController:
         info = statuses.sandbox_info(pod, plan.shape, link.transcript.instance)
         await self._writer.write(run, statuses.running(run, info, plan.request.limits, progress.first_seen, now()))
         link.start(plan.request)
+        self._lull.touch()
         progress.admitted = None
 
     async def _finish(self, run: Run, cause: Failure | RunnerResult, progress: Progress, pod: Object | None) -> None:
@@ -206,7 +224,8 @@ class RunController:
         if live and run.status.phase == Phase.RUNNING and self._sandboxes.observe(live).breach:
             # Its isolation is gone, so this cannot wait for a write that might fail.
             await self._sandboxes.delete(live)
-        await self._writer.finish(run, cause, link.transcript if link else Transcript())
+        await self._writer.finish(run, cause, link.transcript if link else Transcript(), pod)
+        self._lull.touch()
         progress.admitted = None
         if live:
             await self._sandboxes.delete(live)

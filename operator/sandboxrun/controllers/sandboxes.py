@@ -14,6 +14,7 @@ from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.link import Link
 from sandboxrun.controllers.store import namespace_of, uid_of
+from sandboxrun.controllers.turns import Turns
 from sandboxrun.controllers.view import View
 from sandboxrun.core import pod_status, policies
 from sandboxrun.core.pod_builder import PodTemplate, build_pod
@@ -35,6 +36,7 @@ class Sandboxes:
     def __init__(self, api: kube.Api, execs: ExecClient, view: View, operator_namespace: str) -> None:
         self._api, self._execs, self._view, self._operator_namespace = api, execs, view, operator_namespace
         self._contacts: dict[str, Contact] = {}
+        self.turns = Turns()
         self._policy_lock = asyncio.Lock()
 
     async def create(
@@ -67,11 +69,13 @@ class Sandboxes:
     def connect(self, pod: Object, on_change: Callable[[], None]) -> Link | None:
         """Open a link if the Pod can take one and has none."""
         contact = self._contacts.setdefault(uid_of(pod), Contact())
-        if not pod_status.is_running(pod):
-            if contact.link and pod_status.has_stopped(pod):
-                contact.link.close()
-        elif not contact.link:
-            contact.link = Link(self._api, self._execs, pod, on_change)
+        running = pod_status.is_running(pod)
+        if not contact.link and (running or pod_status.is_about_to_run(pod)):
+            contact.link = Link(self._api, self._execs, self.turns, pod, on_change)
+        if contact.link and running:
+            contact.link.note_running()
+        elif contact.link and pod_status.has_stopped(pod):
+            contact.link.close()
         return contact.link
 
     def forget(self, pod_uid: str) -> None:
@@ -86,7 +90,7 @@ class Sandboxes:
     async def read_warning(self, pod: Object) -> datetime | None:
         """Look at the Events of a Pod that is not running yet, and return when to look again."""
         contact = self._contacts.get(uid_of(pod))
-        if not contact or contact.link or not pod["spec"].get("nodeName"):
+        if not contact or pod_status.is_running(pod) or not pod["spec"].get("nodeName"):
             return None
         if now() < contact.warning_due:
             return contact.warning_due
@@ -108,8 +112,13 @@ class Sandboxes:
             name = policies.policy_name(mode)
             return next((policy for policy in store.group(namespace) if policy["metadata"]["name"] == name), None)
 
-        await store.reload(namespace)
-        if (found := current()) and found["spec"] == wanted["spec"]:
+        def intact() -> Object | None:
+            return found if (found := current()) and found["spec"] == wanted["spec"] else None
+
+        # With sockets, a policy that our watch has yet to deliver would matter.
+        if mode != NetworkMode.NONE or not intact():
+            await store.reload(namespace)
+        if found := intact():
             return found
         async with self._policy_lock:
             if not (found := current()):

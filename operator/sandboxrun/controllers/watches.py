@@ -19,11 +19,23 @@ WATCH_SECONDS = 20
 STALL_SECONDS = 25
 
 
+class NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """Otherwise kopf copies each object deeply at each event, for change handlers that we do not have."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        """The annotation that kopf would parse is anybody's to write."""
+
+
 async def watch_forever(stores: Iterable[Store], configuration: Configuration) -> None:
     """Returns on SIGTERM."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = NoDiffs()
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.inactivity_timeout = STALL_SECONDS
     settings.watching.chunk_size = PAGE_SIZE

@@ -12,6 +12,7 @@ from sandboxrun.controllers import kube
 from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.classes import ClassController
 from sandboxrun.controllers.events import Events
+from sandboxrun.controllers.lull import Lull
 from sandboxrun.controllers.probes import serve_probes
 from sandboxrun.controllers.runs import RunController
 from sandboxrun.controllers.sandboxes import Sandboxes
@@ -33,6 +34,8 @@ def in_cluster(connections: int) -> Configuration:
     configuration.connection_pool_maxsize = connections
     # Python 3.13 would refuse the CAs of many older clusters, which kubectl accepts.
     configuration.disable_strict_ssl_verification = True
+    # Otherwise each request waits for two threads that look for a proxy and a .netrc.
+    configuration.client_session_kwargs = {"trust_env": False}
     return configuration
 
 
@@ -40,9 +43,10 @@ async def operate(namespace: str, runner_image: str) -> None:
     configuration = in_cluster(API_CONNECTIONS)
     # Each sandbox holds a connection for as long as it lives.
     api, execs = kube.Api(configuration), ExecClient(in_cluster(UNLIMITED))
-    view, events = View(api), Events(api)
+    view, lull = View(api), Lull()
+    events = Events(api, lull)
     admission, sandboxes = Admission(api, view, namespace, runner_image), Sandboxes(api, execs, view, namespace)
-    controllers = (ClassController(api, view, admission), RunController(api, view, admission, sandboxes, events))
+    controllers = (ClassController(api, view, admission), RunController(api, view, admission, sandboxes, events, lull))
 
     ready = asyncio.Event()
     await serve_probes(ready)

@@ -19,6 +19,7 @@ from sandboxrun.core.verdicts import Failure, Waiting
 RESULT_GRACE = timedelta(seconds=5)
 DELIVERY_GRACE = timedelta(seconds=10)
 RECONNECT_GRACE = timedelta(seconds=15)
+LONGEST_IDLE = timedelta(seconds=3)
 EXIT_GRACE = timedelta(seconds=10)
 
 
@@ -74,7 +75,16 @@ class Finish:
 
 @dataclass(frozen=True)
 class DeletePod:
-    pass
+    """Nothing runs in it any more, so this may wait for a quiet moment."""
+
+    latest: datetime
+
+
+@dataclass(frozen=True)
+class RecordImage:
+    """The code was quicker than the kubelet's report on its container."""
+
+    image_id: str
 
 
 @dataclass(frozen=True)
@@ -96,7 +106,7 @@ class Expire:
 
 Action = (
     Wait | Admit | ProvidePod | ReplacePod | ReportWait | Begin | SendCancel | Finish
-    | DeletePod | StopRunner | Acknowledge | Expire
+    | DeletePod | RecordImage | StopRunner | Acknowledge | Expire
 )  # fmt: skip
 
 
@@ -191,13 +201,27 @@ def _await_result(run: Run, channel: Channel, now: datetime) -> Action:
     return _fail(Reason.SANDBOX_LOST, f"The sandbox was out of reach at its deadline: {channel.error or 'no answer'}.")
 
 
+def _retire(run: Run, sandbox: Sandbox, ended: datetime, now: datetime) -> Action | None:
+    """None leaves a stopped Pod in place, for the log of output that was cut."""
+    stopped, latest = pod_status.has_stopped(sandbox.pod), ended + EXIT_GRACE
+    if run.status.start_time and run.status.sandbox and not run.status.sandbox.image_id:
+        if image_id := pod_status.image_id(sandbox.pod):
+            return RecordImage(image_id)
+        if now < latest and not stopped and not sandbox.breach:
+            return Wait(latest)
+    if not stopped and sandbox.breach:
+        return DeletePod(now)
+    if not (run.status.stdout_truncated or run.status.stderr_truncated):
+        return DeletePod(ended + LONGEST_IDLE)
+    if stopped:
+        return None
+    return StopRunner(latest) if now < latest else DeletePod(now)
+
+
 def _after_ending(run: Run, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
     ended = run.status.completion_time or run.created_at
-    if sandbox and not pod_status.is_deleting(sandbox.pod):
-        if not (run.status.stdout_truncated or run.status.stderr_truncated):
-            return DeletePod()
-        if not pod_status.has_stopped(sandbox.pod):
-            return StopRunner(ended + EXIT_GRACE) if now < ended + EXIT_GRACE else DeletePod()
+    if sandbox and not pod_status.is_deleting(sandbox.pod) and (action := _retire(run, sandbox, ended, now)):
+        return action
     if run.status.observed_generation != run.metadata["generation"]:
         return Acknowledge()
     seconds = retention_seconds(run.stored["spec"].get("ttlSecondsAfterFinished"), retention)

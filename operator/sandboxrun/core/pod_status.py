@@ -38,6 +38,13 @@ def is_running(pod: Object) -> bool:
     return "running" in _container(pod).get("state", {}) and not is_deleting(pod) and not has_stopped(pod)
 
 
+def is_about_to_run(pod: Object) -> bool:
+    """The kubelet starts the container right after the init container, and reports that up to a second later."""
+    inits = pod.get("status", {}).get("initContainerStatuses") or [{}]
+    installed = all(init.get("state", {}).get("terminated", {}).get("exitCode") == 0 for init in inits)
+    return installed and not is_deleting(pod) and not has_stopped(pod)
+
+
 def was_killed_for_memory(pod: Object) -> bool:
     """Only the runtime's own word counts: the code can make its container exit with any number."""
     return bool(_container(pod).get("state", {}).get("terminated", {}).get("reason") == "OOMKilled")

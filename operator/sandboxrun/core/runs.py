@@ -12,7 +12,15 @@ from sandboxrun.core.verdicts import parse_spec
 # All that matters of an ended run. Thousands may be kept, and their output must not fill our memory.
 ENDED_METADATA = ("namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp")
 ENDED_SPEC = (*EDITABLE_FIELDS, "className")
-ENDED_STATUS = ("observedGeneration", "phase", "completionTime", "stdoutTruncated", "stderrTruncated", "sandbox")
+ENDED_STATUS = (
+    "observedGeneration",
+    "phase",
+    "startTime",
+    "completionTime",
+    "stdoutTruncated",
+    "stderrTruncated",
+    "sandbox",
+)
 
 
 def slim(stored: Object) -> Object:

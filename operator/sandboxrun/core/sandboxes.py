@@ -76,7 +76,7 @@ def obstacle(
     if failure := pod_status.start_failure(pod, sandbox.warning):
         return failure
     waiting = pod_status.describe_wait(pod, sandbox.warning)
-    if channel is None:
+    if channel is None or not (channel.state or pod_status.is_running(pod)):
         return waiting
     if channel.fault:
         return Failure(Reason.START_FAILED, f"The runner sent {channel.fault}.")

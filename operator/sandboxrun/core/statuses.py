@@ -35,13 +35,21 @@ def running(run: Run, sandbox: SandboxInfo, limits: Limits, first_seen: datetime
 
 
 def ended(
-    run: Run, cause: Failure | RunnerResult, stdout: Captured, stderr: Captured, now: datetime, *, minimal: bool = False
+    run: Run,
+    cause: Failure | RunnerResult,
+    stdout: Captured,
+    stderr: Captured,
+    now: datetime,
+    image_id: str | None = None,
+    *,
+    minimal: bool = False,
 ) -> RunStatus:
     """A minimal ending has no output, for when the API server refuses the full one."""
     result = cause if isinstance(cause, RunnerResult) else None
     reason, message = endings.explain(run, cause, stderr)
     before = run.status
-    fields: Object = {"sandbox": before.sandbox, "completion_time": now}
+    sandbox = before.sandbox and before.sandbox.model_copy(update={"image_id": image_id or before.sandbox.image_id})
+    fields: Object = {"sandbox": sandbox, "completion_time": now}
     if before.start_time and reason not in NEVER_STARTED:
         run_ms = result.run_ms if result else _ms(now - before.start_time)
         startup_ms = before.timing.startup_ms if before.timing else None

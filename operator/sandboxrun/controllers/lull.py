@@ -1,0 +1,25 @@
+"""Puts chores off until no run is being served, since removing or making a Pod costs more CPU than a run."""
+
+import asyncio
+from datetime import datetime, timedelta
+
+from sandboxrun.controllers.clock import now
+
+QUIET = timedelta(milliseconds=150)
+
+
+class Lull:
+    def __init__(self) -> None:
+        self._last_activity = now()
+
+    def touch(self) -> None:
+        self._last_activity = now()
+
+    def postpone(self, latest: datetime) -> datetime | None:
+        """When to ask again, or None to do the chore now."""
+        due = min(latest, self._last_activity + QUIET)
+        return due if now() < due else None
+
+    async def wait(self, latest: datetime) -> None:
+        while again := self.postpone(latest):  # noqa: ASYNC110 - it sleeps until a known time
+            await asyncio.sleep((again - now()).total_seconds())
