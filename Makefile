@@ -55,6 +55,8 @@ lock: $(INSTALLED) ## Pin the Python dependencies again
 $(INSTALLED): requirements/dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
 	@echo "==> Installing Python packages into .venv" >&2
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq python3-venv; } >&2 \
+		|| { echo "This Python lacks its venv module. On Debian or Ubuntu: sudo apt-get install python3-venv" >&2; exit 1; }
 	@$(PYTHON) -m venv .venv >&2
 	@.venv/bin/pip install -qq --disable-pip-version-check --require-hashes -r requirements/dev.txt >&2
 	@.venv/bin/pip install -qq --disable-pip-version-check --no-deps --no-build-isolation --editable . >&2

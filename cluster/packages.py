@@ -42,7 +42,7 @@ class CondaTools:
 
 CLIENTS = CondaTools("clients", (f"kubernetes-client={KUBERNETES_VERSION}", "kubernetes-helm=3.19.0"))
 GO = CondaTools("go", ("go-nocgo=1.26.3",))
-KIND = CondaTools("kind", ("kubernetes-kind=0.31.0",))
+KIND = CondaTools("kind", ("kubernetes-kind>=0.32",))
 DEVELOPMENT = CondaTools("development", ("shellcheck=0.11.0", "actionlint=1.7.12", "tilt=0.36.3"))
 
 

@@ -343,6 +343,10 @@ spec:
                   allowKeep: true
                 description: How long ended runs are kept.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .defaultSeconds
+                  message: must lie between minSeconds and maxSeconds
+                  rule: self.minSeconds <= self.defaultSeconds && self.defaultSeconds <= self.maxSeconds
                 properties:
                   defaultSeconds:
                     default: 3600

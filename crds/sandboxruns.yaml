@@ -591,6 +591,9 @@ spec:
                     description: The random ID of the one runner process that may be sent the code.
                     maxLength: 64
                     type: string
+                  warm:
+                    description: Whether the Pod came from a SandboxPool.
+                    type: boolean
                   runtimeClassName:
                     description: The RuntimeClass.
                     maxLength: 253

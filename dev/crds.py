@@ -5,6 +5,12 @@ from typing import Any
 from sandboxrun.api.base import GROUP, VERSION, Model, Object
 from sandboxrun.api.kinds import Kind
 
+SCALE = {
+    "specReplicasPath": ".spec.replicas",
+    "statusReplicasPath": ".status.replicas",
+    "labelSelectorPath": ".status.selector",
+}
+
 
 def schema_of(model: type[Model]) -> Object:
     schema = model.model_json_schema()
@@ -65,7 +71,7 @@ def build_crd(kind: Kind) -> Object:
                     "name": VERSION,
                     "served": True,
                     "storage": True,
-                    "subresources": {"status": {}},
+                    "subresources": {"status": {}} | ({"scale": SCALE} if kind.scalable else {}),
                     "additionalPrinterColumns": columns,
                     "schema": {
                         "openAPIV3Schema": {

@@ -5,6 +5,8 @@ import json
 import textwrap
 from pathlib import Path
 
+import yaml
+
 from cluster.shell import SetupError, run
 from dev.paths import ROOT
 from sandboxrun.api.base import Object
@@ -21,7 +23,7 @@ def demo() -> None:
     kubectl(
         "apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
     )
-    kubectl("delete", "sandboxruns", "--all")
+    kubectl("delete", "sandboxruns,sandboxpools", "--all")
     for name, reason in EXAMPLES.items():
         print(f"\n$ kubectl apply -f examples/{name}.yaml", flush=True)
         kubectl("apply", "-f", ROOT / f"examples/{name}.yaml")
@@ -29,8 +31,26 @@ def demo() -> None:
         _show(status)
         if status["reason"] != reason:
             raise SetupError(f"The example {name} should have ended with {reason}.")
+    _compare_cold_and_warm()
     print(f"\n$ kubectl --namespace {NAMESPACE} get sandboxruns\n{kubectl('get', 'sandboxruns')}")
     print('The cluster is still up. Use it with: eval "$(make -s env)". Remove it with: make down')
+
+
+def _compare_cold_and_warm() -> None:
+    cold = _ending("pandas-csv")
+    print("\n$ kubectl apply -f examples/pool.yaml    # then the pandas example again", flush=True)
+    kubectl("apply", "-f", ROOT / "examples/pool.yaml")
+    kubectl("wait", "sandboxpool/pandas", "--for=condition=Ready", "--timeout=5m")
+    again = yaml.safe_load((ROOT / "examples/pandas-csv.yaml").read_text()) | {"metadata": {"name": "pandas-warm"}}
+    kubectl("apply", "-f-", stdin=json.dumps(again))
+    warm = _ending("pandas-warm")
+    if warm["stdout"] != cold["stdout"]:
+        raise SetupError(f"The warm run gave another result: {warm['message']}")
+    print(f"{'Pod':<6}{'start-up':>12}{'code':>12}")
+    for status in (cold, warm):
+        kind, timing = "warm" if status["sandbox"]["warm"] else "cold", status["timing"]
+        print(f"{kind:<6}{timing['startupMs']:>9} ms{timing['runMs']:>9} ms")
+    kubectl("delete", "sandboxpool/pandas")
 
 
 def _ending(name: str) -> Object:

@@ -18,6 +18,10 @@ classes:
   default:
     runtimeClassName: gvisor
 
+# SandboxPools, as docs/sandboxpool.md describes them, in namespaces that exist. For example:
+#   - {name: pandas, namespace: agents, spec: {replicas: 5, preload: [pandas]}}
+pools: []
+
 operator:
   logLevel: info
   resources:

@@ -1,5 +1,5 @@
-# The default node of kind 0.31.0, with gVisor added.
-FROM kindest/node:v1.35.0@sha256:452d707d4862f52530247495d180205e029056831160e22870e37e3f6c1ac31f
+# The default node of kind 0.32.0, with gVisor added. Older nodes do not filter traffic from a Pod to the API server.
+FROM kindest/node:v1.36.1@sha256:3489c7674813ba5d8b1a9977baea8a6e553784dab7b84759d1014dbd78f7ebd5
 ARG GVISOR_RELEASE=20260817.0
 WORKDIR /tmp
 # The whole tarball, because runsc needs the folder gvisor-bin beside it.

@@ -12,10 +12,11 @@ import (
 
 // child is a process that waits to become the code. See launch.
 type child struct {
-	stdin, stdout, stderr *os.File
-	orders, refusals      *os.File
-	exited                <-chan syscall.WaitStatus
-	processes, fileBytes  uint64
+	stdin, stdout, stderr   *os.File
+	orders, refusals        *os.File
+	hookOrders, hookReports *os.File
+	exit                    *exit
+	processes, fileBytes    uint64
 }
 
 func spawnChild(tree *processTree, config settings) (*child, error) {
@@ -26,7 +27,10 @@ func spawnChild(tree *processTree, config settings) (*child, error) {
 	pipes := []struct {
 		ours       **os.File
 		childReads bool
-	}{{&spawned.stdin, true}, {&spawned.stdout, false}, {&spawned.stderr, false}, {&spawned.orders, true}, {&spawned.refusals, false}}
+	}{
+		{&spawned.stdin, true}, {&spawned.stdout, false}, {&spawned.stderr, false},
+		{&spawned.orders, true}, {&spawned.refusals, false}, {&spawned.hookOrders, true}, {&spawned.hookReports, false},
+	}
 	var inherited []uintptr
 	for _, pipe := range pipes {
 		var ends [2]int
@@ -46,15 +50,15 @@ func spawnChild(tree *processTree, config settings) (*child, error) {
 		inherited = append(inherited, uintptr(theirs))
 	}
 	var err error
-	spawned.exited, err = tree.spawn([]string{os.Args[0], "launch"}, inherited)
+	spawned.exit, err = tree.spawn([]string{os.Args[0], "launch"}, inherited)
 	return spawned, err
 }
 
 // exec turns the child into a command. Its error is a *launchError.
-func (c *child) exec(command, env []string, workingDir string) error {
+func (c *child) exec(command []string, env map[string]string, workingDir string, hooked bool) error {
 	defer c.orders.Close()
 	defer c.refusals.Close()
-	order := launchOrder{command, env, workingDir, c.processes, c.fileBytes}
+	order := launchOrder{command, environmentList(env), workingDir, c.processes, c.fileBytes, hooked}
 	if err := json.NewEncoder(c.orders).Encode(order); err != nil {
 		return &launchError{notExecutable, errorText(err)}
 	}
@@ -67,7 +71,7 @@ func (c *child) exec(command, env []string, workingDir string) error {
 }
 
 // environment is the image's, less the API server's address that the kubelet adds, plus the run's.
-func environment(overrides map[string]string) []string {
+func environment(overrides map[string]string) map[string]string {
 	merged := map[string]string{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
@@ -76,9 +80,13 @@ func environment(overrides map[string]string) []string {
 		}
 	}
 	maps.Copy(merged, overrides)
+	return merged
+}
+
+func environmentList(env map[string]string) []string {
 	var entries []string
-	for _, name := range slices.Sorted(maps.Keys(merged)) {
-		entries = append(entries, fmt.Sprintf("%s=%s", name, merged[name]))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		entries = append(entries, fmt.Sprintf("%s=%s", name, env[name]))
 	}
 	return entries
 }

@@ -10,6 +10,8 @@ const (
 	// Pauses between output frames, so that a chatty run costs the operator little.
 	outputPause    = 10 * time.Millisecond
 	cutOutputPause = 250 * time.Millisecond
+	// Half of what the operator is willing to read, so that no backlog stands before the result.
+	bytesPerSecond = 512 << 10
 )
 
 // cursor is what one connection has been told. A new connection is told everything.
@@ -45,7 +47,7 @@ func report(box *sandbox, connection net.Conn, closed <-chan struct{}) {
 		}
 		if pause > 0 {
 			select {
-			case <-time.After(pause):
+			case <-time.After(max(pause, time.Duration(len(frames))*time.Second/bytesPerSecond)):
 			case <-box.finished:
 			}
 		}

@@ -23,9 +23,10 @@ const (
 	kindStderr frameKind = 3
 	kindResult frameKind = 4
 	// From the operator.
-	kindStart  frameKind = 64
-	kindCancel frameKind = 65
-	kindExit   frameKind = 66
+	kindStart   frameKind = 64
+	kindCancel  frameKind = 65
+	kindExit    frameKind = 66
+	kindPrepare frameKind = 67
 )
 
 type frame struct {

@@ -12,15 +12,18 @@ import (
 )
 
 const (
-	ordersFD    = 3
-	refusalsFD  = 4
-	rlimitNproc = 6
+	ordersFD      = 3
+	refusalsFD    = 4
+	hookOrdersFD  = 5
+	hookReportsFD = 6
+	rlimitNproc   = 6
 )
 
 type launchOrder struct {
 	Command, Env         []string
 	WorkingDir           string
 	Processes, FileBytes uint64
+	Hooked               bool // keep the pipes of sitecustomize.py open
 }
 
 type launchError struct {
@@ -47,6 +50,10 @@ func launch([]string) error {
 	var order launchOrder
 	if err := json.NewDecoder(os.NewFile(ordersFD, "orders")).Decode(&order); err != nil {
 		return err
+	}
+	if !order.Hooked {
+		syscall.CloseOnExec(hookOrdersFD)
+		syscall.CloseOnExec(hookReportsFD)
 	}
 	err := order.exec()
 	refusal := launchError{notExecutable, errorText(err)}

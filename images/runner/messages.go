@@ -12,15 +12,34 @@ const (
 	networkSkipped     networkProof = "skipped"
 )
 
+type warmup string
+
+const (
+	warmupPreparing warmup = "preparing"
+	warmupReady     warmup = "ready"
+	warmupFailed    warmup = "failed"
+)
+
+// prepareRequest asks for a process to be started ahead of its run: Python if Interpreter is set.
+type prepareRequest struct {
+	Instance    string            `json:"instance"`
+	Interpreter []string          `json:"interpreter"`
+	Preload     []string          `json:"preload"`
+	Env         map[string]string `json:"env"`
+	WorkingDir  string            `json:"workingDir"`
+}
+
 // state is sent first on every connection, and again whenever it changes.
 type state struct {
-	Instance string       `json:"instance"`
-	BootID   string       `json:"bootID"`
-	Network  networkProof `json:"network"`
-	Filtered bool         `json:"filtered"`
-	Fault    string       `json:"fault,omitempty"`
-	RunUID   string       `json:"runUID,omitempty"`
-	Started  bool         `json:"started"`
+	Instance    string       `json:"instance"`
+	BootID      string       `json:"bootID"`
+	Network     networkProof `json:"network"`
+	Filtered    bool         `json:"filtered"`
+	Fault       string       `json:"fault,omitempty"`
+	RunUID      string       `json:"runUID,omitempty"`
+	Started     bool         `json:"started"`
+	Warmup      warmup       `json:"warmup,omitempty"`
+	WarmupError string       `json:"warmupError,omitempty"`
 }
 
 type inputFile struct {

@@ -17,7 +17,8 @@ const (
 
 // run carries out a request, and returns once nothing of the code is left.
 func (box *sandbox) run(request startRequest) result {
-	code, err := spawnChild(box.tree, box.config)
+	env := environment(request.Env)
+	code, err := box.takeStandby(request, env)
 	if err == nil {
 		err = writeInputs(request.WorkingDir, request.Files)
 	}
@@ -29,7 +30,7 @@ func (box *sandbox) run(request startRequest) result {
 
 	var ending result
 	var refusal *launchError
-	if errors.As(code.exec(request.Command, environment(request.Env), request.WorkingDir), &refusal) {
+	if errors.As(code.release(request, env), &refusal) {
 		ending = refusal.result()
 	} else {
 		ending = box.supervise(code, request)
@@ -38,8 +39,8 @@ func (box *sandbox) run(request startRequest) result {
 	return ending
 }
 
-func (box *sandbox) supervise(code *child, request startRequest) result {
-	began := time.Now()
+func (box *sandbox) supervise(released *standby, request startRequest) result {
+	code, began := released.child, time.Now()
 	var streams sync.WaitGroup
 	streams.Go(func() { box.drain(code.stdout, &box.stdout, os.Stdout) })
 	streams.Go(func() { box.drain(code.stderr, &box.stderr, os.Stderr) })
@@ -61,7 +62,7 @@ func (box *sandbox) supervise(code *child, request startRequest) result {
 	}
 	streams.Wait()
 
-	used := box.tree.takeUsage()
+	used := released.runUsage(box.tree.takeUsage())
 	ending.CPUMs, ending.PeakMemoryBytes = used.cpu.Milliseconds(), used.peakMemoryBytes
 	exitCode := status.ExitStatus()
 	switch {
@@ -84,8 +85,8 @@ func (box *sandbox) awaitExit(code *child, timeout time.Duration, ending *result
 	deadline := time.After(timeout)
 	for ending.Outcome == "" {
 		select {
-		case status := <-code.exited:
-			return status
+		case <-code.exit.done:
+			return code.exit.status
 		case <-deadline:
 			ending.Outcome = timedOut
 		case <-box.cancel:
@@ -95,7 +96,8 @@ func (box *sandbox) awaitExit(code *child, timeout time.Duration, ending *result
 		box.noteLimits(ending)
 	}
 	box.tree.killAll()
-	return <-code.exited
+	<-code.exit.done
+	return code.exit.status
 }
 
 // noteLimits records limits that are reached now, as EAGAIN and ENOSPC do not say which one was met.

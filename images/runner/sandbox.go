@@ -21,6 +21,7 @@ type sandbox struct {
 	changed        chan struct{} // closed and replaced on every change below
 	state          state
 	stdout, stderr capture
+	standby        *standby
 	result         *result
 }
 
@@ -58,6 +59,18 @@ func (box *sandbox) handle(received frame) error {
 			go func() { box.finish(box.run(request)) }()
 		}
 		return err
+	case kindPrepare:
+		var request prepareRequest
+		if err := json.Unmarshal(received.payload, &request); err != nil {
+			return err
+		}
+		box.update(func(s *state) {
+			if request.Instance == s.Instance && s.Filtered && s.Warmup == "" && s.RunUID == "" {
+				s.Warmup = warmupPreparing
+				go box.prepare(request)
+			}
+		})
+		return nil
 	case kindCancel:
 		notify(box.cancel)
 		return nil
@@ -74,8 +87,8 @@ func (box *sandbox) admit(request startRequest) (first bool, err error) {
 		switch {
 		case request.Instance != s.Instance:
 			err = errors.New("the request is for another instance")
-		case !s.Filtered:
-			err = errors.New("the sandbox is not hardened yet")
+		case !s.Filtered || (s.Warmup != "" && s.Warmup != warmupReady):
+			err = errors.New("the sandbox is not ready")
 		case request.RunUID == "" || len(request.Command) == 0 || min(limits.StdoutBytes, limits.StderrBytes) < 0:
 			err = errors.New("the request is incomplete")
 		case s.RunUID == "":

@@ -15,26 +15,32 @@ type usage struct {
 	peakMemoryBytes int64 // of the largest process
 }
 
+// exit has its status once done is closed.
+type exit struct {
+	done   chan struct{}
+	status syscall.WaitStatus
+}
+
 // processTree is every descendant of the runner. As process 1, the runner inherits the orphans.
 type processTree struct {
 	mutex   sync.Mutex
-	waiters map[int]chan syscall.WaitStatus
+	waiters map[int]*exit
 	used    usage
 }
 
 func newProcessTree() *processTree {
-	return &processTree{waiters: map[int]chan syscall.WaitStatus{}}
+	return &processTree{waiters: map[int]*exit{}}
 }
 
 // spawn gives the child a session of its own, so that `kill 0` misses the runner.
-func (tree *processTree) spawn(command []string, files []uintptr) (<-chan syscall.WaitStatus, error) {
+func (tree *processTree) spawn(command []string, files []uintptr) (*exit, error) {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
 	pid, err := syscall.ForkExec(command[0], command, &syscall.ProcAttr{Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 	if err != nil {
 		return nil, err
 	}
-	tree.waiters[pid] = make(chan syscall.WaitStatus, 1)
+	tree.waiters[pid] = &exit{done: make(chan struct{})}
 	return tree.waiters[pid], nil
 }
 
@@ -60,7 +66,8 @@ func (tree *processTree) reap() bool {
 		tree.used.cpu += time.Duration(used.Utime.Nano() + used.Stime.Nano())
 		tree.used.peakMemoryBytes = max(tree.used.peakMemoryBytes, used.Maxrss<<10)
 		if waiter := tree.waiters[pid]; waiter != nil {
-			waiter <- status
+			waiter.status = status
+			close(waiter.done)
 			delete(tree.waiters, pid)
 		}
 	}

@@ -51,5 +51,9 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | 
 {{- range $language, $definition := $spec.languages }}{{ $_ := set $all $language $definition }}{{ end }}
 {{- $objects = append $objects (dict "kind" "SandboxClass" "metadata" (dict "name" $name) "spec" (set (deepCopy $spec) "languages" $all)) }}
 {{- end }}{{ end }}
+{{- range .Values.pools }}
+{{- $metadata := dict "name" (required "each of pools needs a name" .name) "namespace" (required "each of pools needs a namespace" .namespace) }}
+{{- $objects = append $objects (dict "kind" "SandboxPool" "metadata" $metadata "spec" (.spec | default dict)) }}
+{{- end }}
 {{- toPrettyJson $objects }}
 {{- end }}

@@ -5,9 +5,9 @@ kind: ClusterRole
 metadata: {name: sandboxrun-operator}
 rules:
   - {apiGroups: [sandboxrun.dev], resources: [sandboxruns], verbs: [get, list, watch, delete]}
-  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses], verbs: [get, list, watch]}
-  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns/status, sandboxclasses/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses, sandboxpools], verbs: [get, list, watch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns/status, sandboxclasses/status, sandboxpools/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   # Over WebSocket, exec needs get, and from Kubernetes 1.35 create too.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [""], resources: [configmaps, persistentvolumeclaims, nodes], verbs: [get]}
@@ -33,3 +33,4 @@ kind: ClusterRole
 metadata: {name: sandboxrun-user}
 rules:
   - {apiGroups: [sandboxrun.dev], resources: [sandboxruns], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [get, list, watch]}

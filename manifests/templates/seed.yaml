@@ -5,7 +5,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: sandboxrun-seed}
 rules:
-  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses], verbs: [list, create, patch, delete]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses, sandboxpools], verbs: [list, create, patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [sandboxrun-seed], verbs: [get]}
 ---
 apiVersion: v1

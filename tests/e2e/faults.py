@@ -121,3 +121,11 @@ def can_operator(*request):
         )
     except KubectlError:
         return False
+
+
+def api_requests(*labels):
+    """How many requests with all these metric labels the API server has served."""
+    lines = [
+        line for line in kubectl("get", "--raw", "/metrics").splitlines() if line.startswith("apiserver_request_total")
+    ]
+    return sum(float(line.split()[-1]) for line in lines if all(label in line for label in labels))

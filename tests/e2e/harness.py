@@ -127,6 +127,34 @@ class Namespace:
         assert (status["reason"], status["stderr"]) == ("Completed", ""), status["message"] + status["stderr"]
         return status["stdout"]
 
+    def pool(self, name=None, wait=True, **spec):
+        name = name or unique("pool")
+        self.create(manifest(API_VERSION, "SandboxPool", name, spec=spec))
+        if wait:
+            self.full(name)
+        return name
+
+    def full(self, pool):
+        """By the Pods themselves too, as the status of a pool trails a claim."""
+
+        def is_full():
+            stored = self.get("sandboxpool", pool)
+            status, wanted = stored["status"], stored["spec"]["replicas"]
+            settled = status["observedGeneration"] == stored["metadata"]["generation"] and any(
+                (condition["type"], condition["status"]) == ("Reconciling", "False")
+                for condition in status["conditions"]
+            )
+            pods = settled and status["readyReplicas"] == wanted and self.spare_pods(pool)
+            return pods and len(pods) == wanted and all(pod["status"]["phase"] == "Running" for pod in pods) and pods
+
+        return {pod["metadata"]["name"] for pod in eventually(is_full)}
+
+    def spare_pods(self, pool):
+        pods = self.list(
+            "pods", f"--selector=sandboxrun.dev/pool-uid={self.get('sandboxpool', pool)['metadata']['uid']}"
+        )
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
     def events(self, name):
         found = self.list("events", f"--field-selector=involvedObject.name={name}")
         return {event["reason"]: event for event in found}

@@ -2,10 +2,11 @@
 
 import base64
 import json
+import time
 
 import pytest
 
-from tests.e2e.faults import operator_log, status_refused
+from tests.e2e.faults import api_requests, operator_log, status_refused
 from tests.e2e.harness import (
     BARE_IMAGE,
     STOCK_IMAGE,
@@ -193,6 +194,9 @@ def test_a_full_quota_means_waiting(space):
     space.wait("tight", "jsonpath={.status.hard.pods}=0", kind="quota")
     name = space.submit(code="print(1)")
     assert "tight" in space.wait(name, "jsonpath={.status.reason}=QuotaExceeded")["message"]
+    before = api_requests('resource="pods"', 'verb="POST"', 'code="403"')
+    time.sleep(3)
+    assert api_requests('resource="pods"', 'verb="POST"', 'code="403"') - before < 15
     space.patch("quota", "tight", {"spec": {"hard": {"pods": "1"}}})
     assert space.ending(name)["stdout"] == "1\n"
 

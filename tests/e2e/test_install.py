@@ -28,7 +28,7 @@ def test_the_local_server_example(common):
 
 def test_the_demo():
     shown = run("make", "--silent", "--old-file=up", "demo", cwd=ROOT)
-    for text in ("north   270  135.0", "saved dist/wave.png", "| blocked: ", "TimedOut under gvisor"):
+    for text in ("north   270  135.0", "saved dist/wave.png", "| blocked: ", "TimedOut under gvisor", "\nwarm "):
         assert text in shown
     assert (ROOT / "dist/wave.png").read_bytes().startswith(b"\x89PNG")
 
@@ -67,19 +67,24 @@ def test_install_yaml_works_in_one_apply_and_helm_brings_it_back(provider, regis
 
 
 @pytest.mark.disruptive
-def test_an_upgrade_restores_crds_and_adds_and_removes_classes(registry):
+def test_an_upgrade_restores_crds_and_adds_and_removes_classes_and_pools(registry, space):
     extra = unique("extra")
     values = install.image_values(registry)
     columns = "/spec/versions/0/additionalPrinterColumns"
     kubectl(
         "patch", "crd/sandboxruns.sandboxrun.dev", "--type=json", "-p", f'[{{"op": "remove", "path": "{columns}"}}]'
     )
-    install.upgrade(values | {"classes": {extra: {"runtimeClassName": "gvisor", "timeouts": {"defaultSeconds": 7}}}})
+    pools = [{"name": "chart", "namespace": space.name, "spec": {"className": extra}}]
+    install.upgrade(
+        values | {"pools": pools, "classes": {extra: {"runtimeClassName": "gvisor", "timeouts": {"defaultSeconds": 7}}}}
+    )
     assert kubectl("get", "sandboxclass", extra, "-ojsonpath={.spec.timeouts.defaultSeconds}") == "7"
     assert "Duration" in kubectl(
         "get", "crd/sandboxruns.sandboxrun.dev", "-ojsonpath={.spec.versions[0].additionalPrinterColumns}"
     )
+    space.full("chart")
     install.upgrade(values)
+    assert space.list("sandboxpools") == []
     assert extra not in kubectl("get", "sandboxclasses", "-oname")
 
 

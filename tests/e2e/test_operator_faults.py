@@ -86,13 +86,18 @@ def test_killed_before_the_code_is_sent(space, witness):
 def test_killed_in_mid_run(space, witness):
     name = space.submit(**witness.spec("echo going; until [ -e /tmp/go ]; do sleep 0.1; done; echo result; exit 3"))
     short = space.submit(**shell("echo going; sleep 600", timeoutSeconds=4))
+    lost = space.submit(**shell("echo going; sleep 600", timeoutSeconds=600))
     doomed = space.submit(**shell("echo going; sleep 600", timeoutSeconds=600))
     pod = space.printed(name, "going")
     doomed_pod = space.printed(doomed, "going")
+    lost_pod = space.printed(lost, "going")
     with operator_killed():
+        space.kubectl("delete", "pod", lost_pod)
         space.kubectl("delete", "sbr", doomed)
         eventually(lambda: not space.get("pod", doomed_pod))
     space.kubectl("exec", pod, "--", "touch", "/tmp/go")
+    status = space.ending(lost)
+    assert (status["reason"], status["stdoutTruncated"], "stdoutBytes" in status) == ("SandboxLost", True, False)
     status = space.ending(short)
     assert (status["reason"], status["stdout"]) == ("TimedOut", "going\n")
     assert_ran_once(space, witness, name, "going\nresult\n")
@@ -127,8 +132,12 @@ def test_a_stalled_watch_delays_a_run_by_less_than_a_minute(space):
     }
     with faults.operator_patched(patch):
         assert space.output(code="print(1)") == "1\n"
+        live = space.submit(**shell("echo going; sleep 4; echo done", timeoutSeconds=6))
+        space.printed(live, "going")
         send_signal(system, faults.OPERATOR, "relay", "SIGUSR1")
         name = space.submit(code="print(2)")
         time.sleep(2)
         assert "phase" not in space.status(name), "the relay did not stall the watch"
         assert space.ending(name, seconds=60)["stdout"] == "2\n"
+        # Its channel stalled too.
+        assert space.ending(live)["stdout"] == "going\ndone\n"

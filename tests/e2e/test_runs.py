@@ -1,20 +1,42 @@
-"""Inputs that other sandboxes have got wrong."""
+"""Inputs that other sandboxes have got wrong, on cold and warm Pods alike."""
 
 import base64
 import json
 import time
+import zlib
 from datetime import datetime
 
 import pytest
 
-from tests.e2e.harness import eventually, never_started, shell
+from tests.e2e.harness import Namespace, eventually, never_started, shell
 
 ALL_BYTES = base64.b64encode(bytes(range(256))).decode()
 
 
-@pytest.fixture
-def runs(common):
-    return common
+SHAPE = ("className", "image", "size", "resources", "network")
+
+
+class WarmNamespace(Namespace):
+    """Has a ready Pod of each run's shape, and checks that the run took it."""
+
+    def submit(self, name=None, **spec):
+        shape = {field: spec[field] for field in SHAPE if field in spec}
+        pool = f"pool-{zlib.crc32(repr(shape).encode())}"
+        if not self.get("sandboxpool", pool):
+            self.pool(pool, wait=False, preload=["numpy"], **shape)
+        if "no-such-image" in spec.get("image", ""):
+            self.wait(pool, "condition=Stalled", kind="sandboxpool")
+            return super().submit(name, **spec)
+        self.full(pool)
+        name = super().submit(name, **spec)
+        assert self.wait(name, "jsonpath={.status.sandbox.podName}")["sandbox"]["warm"]
+        return name
+
+
+@pytest.fixture(scope="module", params=[Namespace, WarmNamespace], ids=["cold", "warm"])
+def runs(request):
+    with request.param.temporary() as space:
+        yield space
 
 
 def seconds_between(status):

@@ -36,6 +36,7 @@ WAITING = with_status(
 LIVE = started(NEW)
 RESUMED = heard(READY, state=state(run_uid="run-uid", started=True))
 BUSY = heard(RESUMED, requested_at=at(0.1), started_at=at(0.2))
+SILENT = heard(BUSY, redialled_at=at(62.2))
 DONE_POD = heard(BUSY, result=result())
 
 
@@ -66,9 +67,10 @@ CASES = {
     "a late sandbox starts nothing": (WAITING, PLAN, READY, 1801, Reason.START_TIMED_OUT),
     "a run that cannot be admitted still ends": (new_run(startTimeoutSeconds=5), None, None, 6, Reason.START_TIMED_OUT),
     "a cancelled run never starts": (edited(WAITING, cancel=True), PLAN, READY, 0, Reason.CANCELLED),
-    "a live run is left alone": (LIVE, None, BUSY, 64, step.Wait),
-    "our own clock ends it": (LIVE, None, BUSY, 66, Reason.TIMED_OUT),
-    "a late word of the start buys little time": (LIVE, None, heard(BUSY, started_at=at(70)), 76, Reason.TIMED_OUT),
+    "a live run is left alone": (LIVE, None, BUSY, 62, step.Wait),
+    "an overdue result is asked for afresh": (LIVE, None, BUSY, 63, step.Redial),
+    "our own clock ends it": (LIVE, None, SILENT, 66, Reason.TIMED_OUT),
+    "a late word of the start buys little time": (LIVE, None, heard(SILENT, started_at=at(70)), 76, Reason.TIMED_OUT),
     "a result beats the deadline": (LIVE, None, DONE_POD, 9999, result()),
     "a result beats a cancel": (edited(LIVE, cancel=True), None, DONE_POD, 0, result()),
     "a lost Pod is not replaced": (LIVE, PLAN, None, 0, Reason.SANDBOX_LOST),
@@ -97,14 +99,14 @@ CASES = {
     "but not for ever": (
         LIVE,
         None,
-        heard(READY, state=None, connected=False, deaf_at=at(500)),
+        heard(READY, state=None, connected=False, deaf_at=at(500), redialled_at=at(512)),
         516,
         Reason.SANDBOX_LOST,
     ),
     "a cancel that is ignored is enforced": (
         edited(LIVE, cancel=True),
         None,
-        heard(BUSY, cancelled_at=at(1)),
+        heard(BUSY, cancelled_at=at(1), redialled_at=at(3)),
         6,
         Reason.CANCELLED,
     ),

@@ -14,8 +14,8 @@ def test_a_long_line_in_one_namespace_does_not_hold_up_another():
         assert not ask("quiet", "quiet")
         for key in ("busy-6", "busy-0", "busy-1", "busy-2"):
             turns.end(key)
-        assert order[6:] == ["busy-7", "quiet", "busy-8"]
+        assert order == ["busy-7", "quiet", "busy-8"]
         turns.note_node("large", 10)
-        assert len(order) == 3 + 30
+        assert len(order) == 3 + 30 - 6
 
     asyncio.run(scenario())

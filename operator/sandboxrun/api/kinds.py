@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sandboxrun.api.base import Model, Status
+from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run import RunSpec
 from sandboxrun.api.run_status import RunStatus
 from sandboxrun.api.sandbox_class import ClassSpec, ClassStatus
@@ -26,6 +27,7 @@ class Kind:
     status: type[Status]
     columns: tuple[Column, ...]
     namespaced: bool = True
+    scalable: bool = False
 
 
 AGE = Column("Age", ".metadata.creationTimestamp", "date")
@@ -62,4 +64,20 @@ CLASS = Kind(
     ),
     namespaced=False,
 )
-KINDS = (RUN, CLASS)
+POOL = Kind(
+    "SandboxPool",
+    "sandboxpools",
+    "sbp",
+    "Keeps unused sandboxes ready, for the runs of its namespace that have their shape.",
+    PoolSpec,
+    PoolStatus,
+    (
+        Column("Desired", ".spec.replicas", "integer"),
+        Column("Ready", ".status.readyReplicas", "integer"),
+        Column("Reason", f"{READY_CONDITION}.reason"),
+        AGE,
+        Column("Message", f"{READY_CONDITION}.message", wide=True),
+    ),
+    scalable=True,
+)
+KINDS = (RUN, CLASS, POOL)

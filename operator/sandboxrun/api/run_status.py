@@ -46,6 +46,8 @@ class Reason(StrEnum):
     # Either.
     CANCELLED = "Cancelled"
     SANDBOX_LOST = "SandboxLost"
+    # Of pools only.
+    PRELOAD_FAILED = "PreloadFailed"
 
 
 NEVER_STARTED = frozenset(
@@ -99,6 +101,8 @@ class SandboxInfo(Model):
     """The Pod's UID."""
     instance: Identifier | None = None
     """The random ID of the one runner process that may be sent the code."""
+    warm: bool | None = None
+    """Whether the Pod came from a SandboxPool."""
     runtime_class_name: ObjectName
     """The RuntimeClass."""
     image_id: Annotated[Text | None, Field(alias="imageID")] = None

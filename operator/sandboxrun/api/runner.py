@@ -39,6 +39,14 @@ class StartRequest(Model):
     limits: Limits
 
 
+class PrepareRequest(Model):
+    instance: str = ""
+    interpreter: list[str]
+    preload: list[str]
+    env: dict[str, str]
+    working_dir: str
+
+
 class RunnerState(Model):
     instance: Annotated[str, Field(pattern=r"^[A-Za-z0-9]{1,64}$")]
     boot_id: Annotated[Identifier, Field(alias="bootID")]
@@ -47,6 +55,8 @@ class RunnerState(Model):
     fault: Text = ""
     run_uid: RunUID = ""
     started: bool = False
+    warmup: Literal["", "preparing", "ready", "failed"] = ""
+    warmup_error: Text = ""
 
 
 class CollectedFile(Model):
@@ -85,3 +95,5 @@ class Captured:
     head: bytes = b""
     tail: bytes = b""
     total: int = 0
+    # False where the runner was never heard, so that there may be any amount more.
+    heard: bool = True

@@ -98,6 +98,16 @@ class Timeouts(Model):
 
 
 class Retention(Model):
+    model_config = ConfigDict(
+        json_schema_extra=validations(
+            rule(
+                "self.minSeconds <= self.defaultSeconds && self.defaultSeconds <= self.maxSeconds",
+                "must lie between minSeconds and maxSeconds",
+                "defaultSeconds",
+            )
+        )
+    )
+
     default_seconds: Lifetime = 3600
     """Default of `ttlSecondsAfterFinished`."""
     min_seconds: Lifetime = 10

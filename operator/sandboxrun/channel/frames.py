@@ -27,6 +27,7 @@ class Kind(IntEnum):
     START = 64
     CANCEL = 65
     EXIT = 66
+    PREPARE = 67
 
 
 @dataclass(frozen=True)

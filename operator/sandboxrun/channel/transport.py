@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.stream import WsApiClient
 
 STDIN, STDOUT = b"\x00", b"\x01"
+TOO_MANY_REQUESTS = 429
 CONNECT_TIMEOUT_SECONDS = 20
 # Pings notice a dead connection, and keep proxies from cutting an idle one.
 HEARTBEAT_SECONDS = 30
@@ -54,7 +55,9 @@ class ExecClient:
             async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
                 socket = await (await self._client.request(method, url, headers=headers, _preload_content=False))
         except aiohttp.WSServerHandshakeError as error:
-            raise ExecError(f"pods/exec answered {error.status}") from None
+            raise ExecError(
+                f"pods/exec answered {error.status}", api_unreachable=error.status == TOO_MANY_REQUESTS
+            ) from None
         except (aiohttp.ClientError, OSError) as error:
             unreachable = isinstance(error, aiohttp.ClientConnectorError)
             raise ExecError(f"pods/exec failed with {type(error).__name__}", api_unreachable=unreachable) from None
@@ -63,7 +66,9 @@ class ExecClient:
         except (aiohttp.ClientError, OSError):
             raise ExecError("pods/exec broke off") from None
         finally:
-            await socket.close()
+            # A stalled connection would never answer the closing handshake.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(socket.close(), 1)
 
     async def close(self) -> None:
         await self._client.close()

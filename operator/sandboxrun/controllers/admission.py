@@ -1,21 +1,26 @@
 """Reads what a spec depends on, and has `core` judge it."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from http import HTTPStatus
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.base import MIB, Object
+from sandboxrun.api.pool import PoolSpec
 from sandboxrun.api.sandbox_class import Retention
+from sandboxrun.api.shape import Mount
 from sandboxrun.controllers import kube
-from sandboxrun.controllers.store import uid_of
+from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import classes, fitting, names
 from sandboxrun.core.lifecycle import Admitted
 from sandboxrun.core.plans import plan_run
 from sandboxrun.core.pod_builder import Installation, build_template
-from sandboxrun.core.references import Reference, Referenced, Unread, references_of
+from sandboxrun.core.pool_plans import PoolPlan, plan_pool
+from sandboxrun.core.references import Reference, Referenced, Unread, claims_of, references_of
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import RefusedError
+
+MAX_REFERENCED_BYTES = 16 * MIB
 
 
 class Admission:
@@ -23,7 +28,9 @@ class Admission:
         self.installation = Installation(namespace, runner_image, canary_ip="")
         self._api, self._view = api, view
         self._parsed: dict[str, tuple[int, classes.SandboxClass]] = {}
-        view.classes.listeners.append(lambda old, new: self._forget(old) if old and not new else None)
+        self._retentions: dict[str, Retention] = {}
+        self._readers = asyncio.Semaphore(4)
+        view.classes.listeners.append(self._on_class)
 
     async def locate_canary(self) -> None:
         namespace = self.installation.namespace
@@ -39,6 +46,15 @@ class Admission:
         )
         plan = plan_run(run.uid, run.spec, chosen, referenced)
         return Admitted(plan, build_template(plan.shape, self.installation))
+
+    async def admit_pool(self, stored: Object, spec: PoolSpec) -> PoolPlan:
+        """Raises RefusedError."""
+        referenced = await self.read_references(namespace_of(stored), claims_of(spec.mounts or []))
+        return plan_pool(spec, await self.fresh_class(spec.chosen_class), referenced, self.installation)
+
+    async def check_mounts(self, namespace: str, mounts: Sequence[Mount]) -> None:
+        """Raises RefusedError if an owner has taken an offer back."""
+        (await self.read_references(namespace, claims_of(mounts))).check_mounts(mounts)
 
     async def fresh_class(self, name: str) -> classes.SandboxClass:
         """From the API server, as watches of two kinds keep no order: an edit must bind the very next run."""
@@ -58,18 +74,22 @@ class Admission:
         return self._parsed[uid][1]
 
     def retention(self, class_name: str) -> Retention:
-        """Runs expire even when their class is gone or broken."""
-        for stored in self._view.classes.all():
-            if stored["metadata"]["name"] == class_name:
-                try:
-                    return self.parse(stored).spec.ttl
-                except RefusedError:
-                    break
-        return Retention()
+        """A class that is broken or deleted must not shorten the life of stored results."""
+        return self._retentions.get(class_name) or Retention()
 
     async def read_references(self, namespace: str, references: Iterable[Reference]) -> Referenced:
-        # One at a time: a spec can name a hundred objects of a megabyte each.
-        objects = {reference: await self._read(namespace, reference) for reference in sorted(references)}
+        """A spec can name hundreds of objects of a megabyte each, and many specs can come at once."""
+        objects, room = {}, MAX_REFERENCED_BYTES
+        if not (references := sorted(references)):
+            return Referenced(namespace, self.installation.namespace, {})
+        async with self._readers:
+            for reference in references:
+                objects[reference] = found = await self._read(namespace, reference)
+                if (room := room - (0 if isinstance(found, Unread) else fitting.encoded_size(found))) < 0:
+                    raise RefusedError(
+                        f"spec.env and spec.files name objects of over {MAX_REFERENCED_BYTES} bytes in all."
+                        " Name fewer, or use spec.mounts."
+                    )
         return Referenced(namespace, self.installation.namespace, objects)
 
     async def _read(self, namespace: str, reference: Reference) -> Object | Unread:
@@ -81,5 +101,8 @@ class Admission:
                 return Unread.FORBIDDEN
             raise
 
-    def _forget(self, stored: Object) -> None:
-        self._parsed.pop(uid_of(stored), None)
+    def _on_class(self, old: Object | None, new: Object | None) -> None:
+        if new:
+            self._retentions[new["metadata"]["name"]] = Retention.model_validate(new["spec"].get("ttl", {}))
+        elif old:
+            self._parsed.pop(uid_of(old), None)

@@ -32,6 +32,7 @@ class Resource:
 
 RUNS = Resource(GROUP, VERSION, kinds.RUN.plural)
 CLASSES = Resource(GROUP, VERSION, kinds.CLASS.plural)
+POOLS = Resource(GROUP, VERSION, kinds.POOL.plural)
 PODS = Resource("", "v1", "pods")
 NODES = Resource("", "v1", "nodes")
 EVENTS = Resource("", "v1", "events")

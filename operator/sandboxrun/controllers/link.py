@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sandboxrun.api.base import KIB, MIB, Object
 from sandboxrun.api.quantity import millicores
-from sandboxrun.api.runner import StartRequest
+from sandboxrun.api.runner import PrepareRequest, StartRequest
 from sandboxrun.channel.frames import Decoder, Frame, Kind, ProtocolError
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.channel.transport import ExecClient, ExecError, ExecStream
@@ -58,6 +58,9 @@ class Link:
         self._running = asyncio.Event()
         self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
 
+    def prepare(self, request: PrepareRequest) -> None:
+        self._order(Frame.of(Kind.PREPARE, request.model_copy(update={"instance": self.transcript.instance})))
+
     def start(self, request: StartRequest) -> None:
         """The request names the instance that was proven, and any other refuses it."""
         instance = self.transcript.instance
@@ -75,6 +78,11 @@ class Link:
     def cancel(self) -> None:
         self._order(Frame(Kind.CANCEL))
         self.channel = replace(self.channel, cancelled_at=now())
+
+    def redial(self) -> None:
+        self._tasks[0].cancel()
+        self._tasks[0] = asyncio.create_task(self._stay_connected())
+        self.channel = replace(self.channel, redialled_at=now())
 
     def stop_runner(self) -> None:
         self._order(Frame(Kind.EXIT))
@@ -126,10 +134,13 @@ class Link:
         try:
             async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
                 await self._converse(stream)
-            self._publish(replace(self.channel, connected=False, error="the channel closed"))
+            raise ExecError("the channel closed")
         except ExecError as error:
             deaf_at = now() if error.api_unreachable else self.channel.deaf_at
-            self._publish(replace(self.channel, connected=False, error=str(error), deaf_at=deaf_at))
+            since = self.channel.disconnected_at or now()
+            self._publish(
+                replace(self.channel, connected=False, disconnected_at=since, error=str(error), deaf_at=deaf_at)
+            )
 
     async def _converse(self, stream: ExecStream) -> None:
         decoder, speaker = Decoder(), asyncio.create_task(self._speak(stream))
@@ -156,6 +167,8 @@ class Link:
             replace(
                 before,
                 connected=True,
+                disconnected_at=None,
+                was_warm=before.was_warm or bool(heard.state and heard.state.warmup == "ready"),
                 first_heard_at=before.first_heard_at or now(),
                 started_at=before.started_at or (now() if heard.started else None),
                 state=heard.state,

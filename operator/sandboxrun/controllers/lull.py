@@ -6,14 +6,18 @@ from datetime import datetime, timedelta
 from sandboxrun.controllers.clock import now
 
 QUIET = timedelta(milliseconds=150)
+LATELY = timedelta(seconds=5)
 
 
 class Lull:
     def __init__(self) -> None:
-        self._last_activity = now()
+        self._last_activity = now() - LATELY
 
     def touch(self) -> None:
         self._last_activity = now()
+
+    def was_busy_lately(self) -> bool:
+        return now() - self._last_activity < LATELY
 
     def postpone(self, latest: datetime) -> datetime | None:
         """When to ask again, or None to do the chore now."""

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from sandboxrun.api.base import Object
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Phase, Reason, RunStatus
-from sandboxrun.api.runner import RunnerResult
+from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
@@ -43,6 +43,8 @@ class RunWriter:
     async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript, pod: Object | None) -> None:
         image_id = pod_status.image_id(pod) if pod else None
         streams = heard.stdout.captured(), heard.stderr.captured()
+        if run.status.start_time and not heard.state:
+            streams = Captured(heard=False), Captured(heard=False)
         try:
             await self.write(run, statuses.ended(run, cause, *streams, now(), image_id))
         except kube.ApiError as error:

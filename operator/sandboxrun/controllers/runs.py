@@ -19,16 +19,19 @@ from sandboxrun.controllers.lull import Lull
 from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.run_writer import RunWriter
 from sandboxrun.controllers.sandboxes import Sandboxes
+from sandboxrun.controllers.stock import Stock
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
+from sandboxrun.core import endings, pod_status, statuses
 from sandboxrun.core import lifecycle as step
-from sandboxrun.core import pod_status, statuses
 from sandboxrun.core.ownership import owned_by_run, run_uid_of
+from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
 
-# How long a Pod keeps a result beyond its run's deadline, for an operator that is down.
-BACKSTOP_MARGIN_SECONDS = 3600
+# After this, a cold Pod is the better bet.
+LONGEST_POOL_WAIT = timedelta(seconds=10)
+REPLACING = Waiting(Reason.STARTING, "Replacing a Pod that can no longer serve.")
 LONGEST_POD_RETRY = timedelta(seconds=10)
 
 
@@ -39,15 +42,27 @@ class Progress:
     first_seen: datetime = field(default_factory=now)
     admitted: step.Admitted | None = None
     pod_uid: str = ""
+    # Before this, a run that was refused a Pod does not ask again.
+    retry_at: datetime | None = None
+    # Whether an earlier operator may have sent the code.
+    resumed: bool = False
 
 
 class RunController:
     def __init__(
-        self, api: kube.Api, view: View, admission: Admission, sandboxes: Sandboxes, events: Events, lull: Lull
+        self,
+        api: kube.Api,
+        view: View,
+        admission: Admission,
+        sandboxes: Sandboxes,
+        stock: Stock,
+        events: Events,
+        lull: Lull,
     ) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._api, self._view, self._admission, self._sandboxes, self._events = api, view, admission, sandboxes, events
         self._writer, self._lull = RunWriter(api, view.runs, events), lull
+        self._stock = stock
         self._progress: dict[str, Progress] = {}
         view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         view.pods.listeners.append(self._on_pod)
@@ -70,7 +85,7 @@ class RunController:
         while stored := self._view.runs.get(uid):
             run, progress = Run(stored), self._progress.setdefault(uid, Progress())
             if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
-                self._sandboxes.turns.end(uid)
+                self._leave_lines(uid)
             pod = await self._find_pod(run, progress)
             sandbox = self._sandboxes.observe(pod) if pod else None
             action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
@@ -88,7 +103,7 @@ class RunController:
                     self._forget(uid)
                 return wait.until
         self._forget(uid)
-        self._sandboxes.turns.end(uid)
+        self._leave_lines(uid)
         for orphan in self._view.pods_of_run(uid):
             if not pod_status.is_deleting(orphan):
                 await self._sandboxes.delete(orphan)
@@ -112,14 +127,15 @@ class RunController:
             if progress.pod_uid != uid_of(pod):
                 self._sandboxes.forget(progress.pod_uid)
                 progress.pod_uid = uid_of(pod)
-            self._connect(run, pod)
+            self._connect(run, progress, pod)
         return pod
 
-    def _connect(self, run: Run, pod: Object) -> None:
+    def _connect(self, run: Run, progress: Progress, pod: Object) -> None:
         uid, recorded, limits = run.uid, run.status.sandbox, run.status.limits
         link = self._sandboxes.link(uid_of(pod))
         resuming = run.status.phase == Phase.RUNNING and not (link and link.transcript.run_uid)
         if resuming:
+            progress.resumed = True
             # A fresh connection, as only that replays what the runner holds.
             self._sandboxes.forget(uid_of(pod))
         link = self._sandboxes.connect(pod, lambda: self.queue.add(uid))
@@ -139,14 +155,15 @@ class RunController:
         self, action: step.Action, run: Run, progress: Progress, pod: Object | None, link: Link | None
     ) -> step.Wait | None:
         match action:
+            case step.Admit() if progress.retry_at and now() < progress.retry_at:
+                return step.Wait(progress.retry_at)
             case step.Admit():
                 self._lull.touch()
                 progress.admitted = await self._admission.admit(run)
             case step.ProvidePod():
                 return await self._provide_pod(run, progress, action)
             case step.ReplacePod() if pod:
-                waiting = Waiting(Reason.STARTING, "Replacing the Pod, as its class or the operator has changed.")
-                await self._writer.write(run, statuses.pending(run, waiting, None, now()))
+                await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
                 await self._sandboxes.delete(pod)
             case step.ReportWait() if pod and progress.admitted:
                 info = run.status.sandbox or statuses.sandbox_info(pod, progress.admitted.plan.shape)
@@ -156,6 +173,8 @@ class RunController:
                 await self._begin(run, progress, action.admitted, pod, link)
             case step.SendCancel() if link:
                 link.cancel()
+            case step.Redial() if link:
+                link.redial()
             case step.Finish():
                 await self._finish(run, action.cause, progress, pod)
             case step.StopRunner():
@@ -179,10 +198,34 @@ class RunController:
         return None
 
     async def _provide_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
-        if not self._sandboxes.turns.take(run.namespace, run.uid, partial(self.queue.add, run.uid)):
-            waiting = Waiting(Reason.QUEUED, "Waiting for its turn, as other sandboxes are starting.")
+        wake, patience = partial(self.queue.add, run.uid), progress.first_seen + LONGEST_POOL_WAIT
+        if run.status.sandbox:
+            # The warm Pod that it had claimed is gone.
+            await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
+            return None
+        if await self._stock.claim(run, action.admitted):
+            self._leave_lines(run.uid)
+            return None
+        if now() < patience and self._stock.wait_in_line(run, action.admitted, wake):
+            return await self._queue_up(run, progress, "a Pod that a pool is starting", min(action.until, patience))
+        self._stock.leave_line(run.uid)
+        return await self._create_pod(run, progress, action)
+
+    async def _queue_up(self, run: Run, progress: Progress, awaited: str, until: datetime) -> step.Wait:
+        """A waiting run holds no inputs in our memory, and meets its class as it is when its turn comes."""
+        progress.admitted = None
+        if run.status.reason != Reason.QUOTA_EXCEEDED:
+            waiting = Waiting(Reason.QUEUED, f"Waiting for {awaited}.")
             await self._writer.write(run, statuses.pending(run, waiting, None, now()))
-            return step.Wait(action.until)
+        return step.Wait(until)
+
+    def _leave_lines(self, uid: str) -> None:
+        self._stock.leave_line(uid)
+        self._sandboxes.turns.end(uid)
+
+    async def _create_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
+        if not self._sandboxes.turns.take(run.namespace, run.uid, partial(self.queue.add, run.uid)):
+            return await self._queue_up(run, progress, "its turn, as other sandboxes are starting", action.until)
         plan, template = action.admitted.plan, action.admitted.template
         metadata = {"name": run.pod_name} | owned_by_run(run.name, run.uid)
         backstop = plan.start_timeout_seconds + plan.request.limits.timeout_seconds + BACKSTOP_MARGIN_SECONDS
@@ -199,12 +242,14 @@ class RunController:
             verdict = pod_status.explain_refusal(error.message)
             if isinstance(verdict, Failure):
                 raise RefusedError(verdict.message, verdict.reason) from None
-            # A waiting run holds no secrets in our memory, and meets the class as it is when its turn comes.
             progress.admitted = None
             self._sandboxes.turns.end(run.uid)
             await self._writer.write(run, statuses.pending(run, verdict, None, now()))
             pause = min(LONGEST_POD_RETRY, timedelta(seconds=0.5) + (now() - progress.first_seen) / 4)
-            return step.Wait(min(action.until, now() + pause))
+            progress.retry_at = min(action.until, now() + pause)
+            return step.Wait(progress.retry_at)
+        if misses := self._stock.explain_misses(run, action.admitted):
+            self._events.record(RUN, run.stored, "ColdStart", misses)
         if clashes := self._sandboxes.observe(pod).clashes:
             self._events.record(RUN, run.stored, "PolicyClash", clashes, warning=True)
         return None
@@ -219,6 +264,8 @@ class RunController:
 
     async def _finish(self, run: Run, cause: Failure | RunnerResult, progress: Progress, pod: Object | None) -> None:
         link = self._sandboxes.link(progress.pod_uid)
+        if progress.resumed:
+            cause = endings.without_claim_of_no_start(run, cause)
         # Without a result, the code may still be running.
         live = pod if pod and isinstance(cause, Failure) and not pod_status.has_stopped(pod) else None
         if live and run.status.phase == Phase.RUNNING and self._sandboxes.observe(live).breach:

@@ -13,6 +13,7 @@ from sandboxrun.channel.transport import ExecClient
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.link import Link
+from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.turns import Turns
 from sandboxrun.controllers.view import View
@@ -37,6 +38,9 @@ class Sandboxes:
         self._api, self._execs, self._view, self._operator_namespace = api, execs, view, operator_namespace
         self._contacts: dict[str, Contact] = {}
         self.turns = Turns()
+        self._strays: dict[str, Object] = {}
+        self._stray_queue = WorkQueue(self._delete_stray)
+        self._stray_queue.open()
         self._policy_lock = asyncio.Lock()
 
     async def create(
@@ -51,16 +55,25 @@ class Sandboxes:
         pod = build_pod(template, metadata, policies.stamp(policy, mode), backstop_seconds)
         return self._view.pods.put(await self._api.create(kube.PODS, namespace, pod))
 
-    async def delete(self, pod: Object) -> None:
+    async def delete(self, pod: Object, *, unchanged: bool = False) -> None:
         try:
-            deleting = await self._api.delete(kube.PODS, pod)
+            deleting = await self._api.delete(kube.PODS, pod, unchanged=unchanged)
         except kube.ApiError as error:
             if not error.is_stale:
                 raise
-            self._view.pods.remove(uid_of(pod))
+            await self._view.pods.refresh(pod)
         else:
             if self._view.pods.get(uid_of(pod)):
                 self._view.pods.put(deleting)
+
+    def delete_soon(self, pod: Object) -> None:
+        self._strays[uid_of(pod)] = pod
+        self._stray_queue.add(uid_of(pod))
+
+    async def _delete_stray(self, uid: str) -> None:
+        if pod := self._strays.get(uid):
+            await self.delete(pod)
+            self._strays.pop(uid, None)
 
     def link(self, pod_uid: str) -> Link | None:
         contact = self._contacts.get(pod_uid)
@@ -72,6 +85,9 @@ class Sandboxes:
         running = pod_status.is_running(pod)
         if not contact.link and (running or pod_status.is_about_to_run(pod)):
             contact.link = Link(self._api, self._execs, self.turns, pod, on_change)
+        if contact.link:
+            # A claim hands the link from the pool to the run.
+            contact.link.on_change = on_change
         if contact.link and running:
             contact.link.note_running()
         elif contact.link and pod_status.has_stopped(pod):

@@ -11,12 +11,12 @@ from http import HTTPStatus
 from pathlib import Path
 
 from sandboxrun.api.base import API_VERSION, GROUP, VERSION, Object
-from sandboxrun.api.kinds import CLASS
+from sandboxrun.api.kinds import CLASS, POOL
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.wiring import in_cluster
 
 SEEDED_LABEL = f"{GROUP}/seeded"
-SEEDED_KINDS = (CLASS,)
+SEEDED_KINDS = (CLASS, POOL)
 # Helm removes this role at uninstall, and the garbage collector then removes what it owns.
 OWNER_ROLE = "sandboxrun-seed"
 CLUSTER_ROLES = kube.Resource("rbac.authorization.k8s.io", "v1", "clusterroles")

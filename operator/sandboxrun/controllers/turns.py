@@ -23,6 +23,10 @@ class Turns:
         self._holders: dict[str, asyncio.TimerHandle] = {}
         self._waiting: dict[str, dict[str, Callable[[], None]]] = {}
 
+    @property
+    def cores(self) -> int:
+        return max(LEAST_CORES, sum(cores for cores, _ in self._nodes.values()))
+
     def note_node(self, name: str, cores: int) -> None:
         """We may not list nodes, so the cluster's size is learnt from where Pods land."""
         clock = time.monotonic()
@@ -33,8 +37,11 @@ class Turns:
     def take(self, namespace: str, key: str, on_turn: Callable[[], None]) -> bool:
         """If it is not yet the key's turn, `on_turn` is called when it is."""
         if key not in self._holders:
-            self._waiting.setdefault(namespace, {})[key] = on_turn
+            line = self._waiting.setdefault(namespace, {})
+            line[key] = lambda: None
             self._admit()
+            if key in line:
+                line[key] = on_turn
         return key in self._holders
 
     def end(self, key: str) -> None:
@@ -45,8 +52,7 @@ class Turns:
             self._admit()
 
     def _admit(self) -> None:
-        room = TURNS_PER_CORE * max(LEAST_CORES, sum(cores for cores, _ in self._nodes.values()))
-        while self._waiting and len(self._holders) < room:
+        while self._waiting and len(self._holders) < TURNS_PER_CORE * self.cores:
             namespace = next(iter(self._waiting))
             if waiting := self._waiting.pop(namespace):
                 key = next(iter(waiting))

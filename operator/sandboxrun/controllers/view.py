@@ -5,11 +5,11 @@ from sandboxrun.controllers import kube
 from sandboxrun.controllers.store import Store, namespace_of
 from sandboxrun.core import runs
 from sandboxrun.core.names import SANDBOX_LABEL
-from sandboxrun.core.ownership import run_uid_of
+from sandboxrun.core.ownership import pool_uid_of, run_uid_of
 
 
 def _pod_groups(pod: Object) -> set[str]:
-    return {namespace_of(pod), f"run/{run_uid_of(pod)}"}
+    return {namespace_of(pod), f"run/{run_uid_of(pod)}", f"pool/{pool_uid_of(pod)}"}
 
 
 class View:
@@ -19,11 +19,18 @@ class View:
         self.policies = Store(api, kube.POLICIES)
         self.pods = Store(api, kube.PODS, label_selector=SANDBOX_LABEL, groups=_pod_groups)
         self.runs = Store(api, kube.RUNS, slim=runs.slim)
+        self.pools = Store(api, kube.POOLS)
         # Pods before their owners, so that a Pod whose owner is unknown has truly lost it.
-        self.stores = (self.runtime_classes, self.classes, self.policies, self.pods, self.runs)
+        self.stores = (self.runtime_classes, self.classes, self.policies, self.pods, self.pools, self.runs)
 
     def pods_of_run(self, uid: str) -> list[Object]:
         return self.pods.group(f"run/{uid}")
+
+    def pods_of_pool(self, uid: str) -> list[Object]:
+        return self.pods.group(f"pool/{uid}")
+
+    def class_named(self, name: str) -> Object | None:
+        return next((stored for stored in self.classes.all() if stored["metadata"]["name"] == name), None)
 
     def runtime_class_names(self) -> list[str]:
         return [stored["metadata"]["name"] for stored in self.runtime_classes.all()]

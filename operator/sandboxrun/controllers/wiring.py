@@ -3,29 +3,37 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.config import load_incluster_config
 
+from sandboxrun.api.shape import NetworkMode
 from sandboxrun.channel.transport import ExecClient
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.classes import ClassController
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.lull import Lull
+from sandboxrun.controllers.pools import PoolController
 from sandboxrun.controllers.probes import serve_probes
 from sandboxrun.controllers.runs import RunController
 from sandboxrun.controllers.sandboxes import Sandboxes
-from sandboxrun.controllers.store import Store
+from sandboxrun.controllers.stock import Stock
+from sandboxrun.controllers.store import Store, namespace_of
 from sandboxrun.controllers.tasks import first_of
 from sandboxrun.controllers.view import View
 from sandboxrun.controllers.watches import watch_forever
+from sandboxrun.core.ownership import run_uid_of
+from sandboxrun.core.pod_status import is_running
+from sandboxrun.core.policies import stamped_mode
 
 log = logging.getLogger(__name__)
 API_CONNECTIONS = 32
 UNLIMITED = 0
 FIRST_RELOAD_SECONDS = 3
 RELOAD_SECONDS = 600
+POLICY_RECHECK_SECONDS = 20
 
 
 def in_cluster(connections: int) -> Configuration:
@@ -46,7 +54,12 @@ async def operate(namespace: str, runner_image: str) -> None:
     view, lull = View(api), Lull()
     events = Events(api, lull)
     admission, sandboxes = Admission(api, view, namespace, runner_image), Sandboxes(api, execs, view, namespace)
-    controllers = (ClassController(api, view, admission), RunController(api, view, admission, sandboxes, events, lull))
+    stock = Stock(api, view, sandboxes)
+    controllers = (
+        ClassController(api, view, admission),
+        RunController(api, view, admission, sandboxes, stock, events, lull),
+        PoolController(api, view, admission, sandboxes, stock, events, lull),
+    )
 
     ready = asyncio.Event()
     await serve_probes(ready)
@@ -55,7 +68,12 @@ async def operate(namespace: str, runner_image: str) -> None:
         controller.queue.open()
     ready.set()
     log.info("ready")
-    await first_of(watch_forever(view.stores, configuration), events.post_forever(), _reload_forever(view, admission))
+    await first_of(
+        watch_forever(view.stores, configuration),
+        events.post_forever(),
+        _reload_forever(view, admission),
+        _recheck_policies_forever(view),
+    )
 
 
 async def _load(stores: Sequence[Store], admission: Admission) -> None:
@@ -69,6 +87,16 @@ async def _load(stores: Sequence[Store], admission: Admission) -> None:
         except kube.ApiError as error:
             log.warning("cannot read the cluster yet", extra={"error": str(error)})
             await asyncio.sleep(1)
+
+
+async def _recheck_policies_forever(view: View) -> None:
+    """While code has sockets, a deleted policy must not wait for the next full reload."""
+    while True:
+        await asyncio.sleep(POLICY_RECHECK_SECONDS)
+        live = [pod for pod in view.pods.all() if run_uid_of(pod) and is_running(pod)]
+        for namespace in {namespace_of(pod) for pod in live if stamped_mode(pod) != NetworkMode.NONE}:
+            with suppress(kube.ApiError):
+                await view.policies.reload(namespace)
 
 
 async def _reload_forever(view: View, admission: Admission) -> None:

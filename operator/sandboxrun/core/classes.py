@@ -27,15 +27,13 @@ def usable_class(stored: Object) -> SandboxClass:
     name = stored["metadata"]["name"]
     owner = f"SandboxClass {quoted(name)} needs an admin's repair: "
     spec = parse_spec(ClassSpec, stored["spec"], owner)
-    timeouts, ttl = spec.timeouts, spec.ttl
+    timeouts = spec.timeouts
     defaults = Allowance.of(DEFAULT_RESOURCES, spec.resources.default)
     problems = [
         *(f"resources.default.{field} is {problem}" for field, problem in defaults.problems(spec.resources.max)),
         timeouts.default_seconds > timeouts.max_seconds and "timeouts.defaultSeconds is over maxSeconds",
         timeouts.default_start_seconds > timeouts.max_start_seconds
         and "timeouts.defaultStartSeconds is over maxStartSeconds",
-        not ttl.min_seconds <= ttl.default_seconds <= ttl.max_seconds
-        and "ttl.defaultSeconds is not between minSeconds and maxSeconds",
     ]
     if problem := next(filter(None, problems), None):
         raise RefusedError(f"{owner}spec.{problem}.")

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterator
 
-from sandboxrun.api.run_status import Reason, RunStatus
+from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
 from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure, plain, quoted
@@ -26,6 +26,12 @@ def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> tuple[
     if reason in (Reason.NON_ZERO_EXIT, Reason.COMMAND_NOT_FOUND):
         hints += list(_line_end_hints(run))[:1]
     return reason, " ".join([message, *hints])
+
+
+def without_claim_of_no_start(run: Run, cause: Failure | RunnerResult) -> Failure | RunnerResult:
+    """After a restart, only the sandbox's word says that the code never ran, and a retry must not rest on that."""
+    reason, message = explain(run, cause, Captured())
+    return Failure(Reason.SANDBOX_LOST, message) if reason in NEVER_STARTED else cause
 
 
 def _headline(run: Run, result: RunnerResult) -> tuple[Reason, str]:
@@ -97,7 +103,8 @@ def note_cuts(run: Run, status: RunStatus) -> list[str]:
     ]
     if cut and status.sandbox:
         logs = f"kubectl -n {run.namespace} logs {status.sandbox.pod_name}"
-        notes.append(f"The middle of {' and '.join(cut)} was cut. The Pod's log may have more: {logs}")
+        part = "The middle" if status.stdout_bytes is not None else "All"
+        notes.append(f"{part} of {' and '.join(cut)} was cut. The Pod's log may have more: {logs}")
     if omitted := sum(bool(file.omitted) for file in status.outputs or []):
         notes.insert(0, f"{omitted} of the outputs did not fit or are not regular files, and were omitted.")
     if status.outputs_truncated:

@@ -54,6 +54,8 @@ def _as_text(data: bytes) -> tuple[str, str | None]:
 
 
 def _stream_fields(name: str, stream: Captured, keep: int) -> Object:
+    if not stream.heard:
+        return {name: "", f"{name}_truncated": True}
     head, tail = stream.head, stream.tail
     kept = head + tail
     if len(kept) == stream.total:

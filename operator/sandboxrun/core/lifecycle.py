@@ -9,6 +9,7 @@ from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.core import pod_status
 from sandboxrun.core.classes import retention_seconds
 from sandboxrun.core.names import SHAPE_ANNOTATION
+from sandboxrun.core.ownership import is_warm
 from sandboxrun.core.plans import RunPlan
 from sandboxrun.core.pod_builder import PodTemplate
 from sandboxrun.core.runs import Run
@@ -17,6 +18,7 @@ from sandboxrun.core.verdicts import Failure, Waiting
 
 # The runner enforces the timeout. These bound a runner that the code has stopped.
 RESULT_GRACE = timedelta(seconds=5)
+REDIAL_GRACE = timedelta(seconds=3)
 DELIVERY_GRACE = timedelta(seconds=10)
 RECONNECT_GRACE = timedelta(seconds=15)
 LONGEST_IDLE = timedelta(seconds=3)
@@ -47,7 +49,7 @@ class ProvidePod:
 
 @dataclass(frozen=True)
 class ReplacePod:
-    """Its class changed while the operator was away. No code has reached it."""
+    """No code has reached it, and it is not the run's fault that it cannot serve."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,11 @@ class Begin:
 @dataclass(frozen=True)
 class SendCancel:
     pass
+
+
+@dataclass(frozen=True)
+class Redial:
+    """The result is overdue. A connection that has stalled in silence looks the same."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +112,7 @@ class Expire:
 
 
 Action = (
-    Wait | Admit | ProvidePod | ReplacePod | ReportWait | Begin | SendCancel | Finish
+    Wait | Admit | ProvidePod | ReplacePod | ReportWait | Begin | SendCancel | Redial | Finish
     | DeletePod | RecordImage | StopRunner | Acknowledge | Expire
 )  # fmt: skip
 
@@ -125,7 +132,7 @@ def _fail(reason: Reason, message: str) -> Finish:
 def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
     if run.cancelled:
         return _fail(Reason.CANCELLED, "Cancelled before the code started.")
-    if sandbox is None and run.status.sandbox:
+    if sandbox is None and run.status.sandbox and not run.status.sandbox.warm:
         return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
     # Without the class, the largest default stands in, so that a run ends even if admitting it never works.
     seconds = run.stored["spec"].get("startTimeoutSeconds", Timeouts().max_start_seconds)
@@ -149,9 +156,11 @@ def _while_starting(run: Run, admitted: Admitted, sandbox: Sandbox, deadline: da
         return ReplacePod()
     match obstacle(sandbox, admitted.template, admitted.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
         case Failure() as failure:
-            return Finish(failure)
+            return ReplacePod() if is_warm(sandbox.pod) else Finish(failure)
         case Waiting() as waiting:
             return ReportWait(waiting, min(deadline, waiting.until or deadline))
+        case _ if sandbox.channel and sandbox.channel.state and sandbox.channel.state.warmup not in ("", "ready"):
+            return ReplacePod()
         case _:
             return Begin(admitted)
 
@@ -192,7 +201,9 @@ def _await_result(run: Run, channel: Channel, now: datetime) -> Action:
     if not channel.requested_at or channel.deaf_at > channel.requested_at:
         # The Pod may hold a result that we have had no chance to fetch.
         deadline = max(deadline, channel.deaf_at + RECONNECT_GRACE)
-    if now < deadline:
+    if not channel.redialled_at:
+        return Wait(deadline - REDIAL_GRACE) if now < deadline - REDIAL_GRACE else Redial()
+    if now < (deadline := max(deadline, channel.redialled_at + REDIAL_GRACE)):
         return Wait(deadline)
     if run.cancelled:
         return _fail(Reason.CANCELLED, "Cancelled. The sandbox gave no result, and was removed.")

@@ -8,8 +8,10 @@ SANDBOX_LABEL = f"{GROUP}/sandbox"
 USE_LABEL = f"{GROUP}/use"
 NETWORK_LABEL = f"{GROUP}/network"
 RUN_UID_LABEL = f"{GROUP}/run-uid"
+POOL_UID_LABEL = f"{GROUP}/pool-uid"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "sandboxrun"}
 SHAPE_ANNOTATION = f"{GROUP}/shape"
+WARMUP_ANNOTATION = f"{GROUP}/warmup"
 POLICY_ANNOTATION = f"{GROUP}/policy"
 
 CONTAINER = "sandboxrun-sandbox"

@@ -1,13 +1,37 @@
 """Whose a Pod is."""
 
 from sandboxrun.api.base import API_VERSION, Object
-from sandboxrun.api.kinds import RUN, Kind
-from sandboxrun.core.names import CONTAINER, RUN_UID_LABEL
+from sandboxrun.api.kinds import POOL, RUN, Kind
+from sandboxrun.core.names import CONTAINER, POOL_UID_LABEL, RUN_UID_LABEL, WARMUP_ANNOTATION
 
 
 def owned_by_run(name: str, uid: str) -> Object:
     """A Pod's metadata. Deleting the owner removes the Pod, also while the operator is down."""
     return {"labels": {RUN_UID_LABEL: uid}, "ownerReferences": [_reference(RUN, name, uid)]}
+
+
+def owned_by_pool(name: str, uid: str, warmup_hash: str) -> Object:
+    owner = _reference(POOL, name, uid)
+    return {
+        "labels": {POOL_UID_LABEL: uid},
+        "annotations": {WARMUP_ANNOTATION: warmup_hash},
+        "ownerReferences": [owner],
+    }
+
+
+def claim_fields(pod: Object, run_name: str, run_uid: str) -> Object:
+    """The patch that moves a Pod from its pool to a run."""
+    claimed = owned_by_run(run_name, run_uid)
+    labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != POOL_UID_LABEL}
+    return {"/metadata/labels": labels | claimed["labels"], "/metadata/ownerReferences": claimed["ownerReferences"]}
+
+
+def is_warm(pod: Object) -> bool:
+    return WARMUP_ANNOTATION in pod["metadata"].get("annotations", {})
+
+
+def pool_uid_of(pod: Object) -> str:
+    return "" if run_uid_of(pod) else _owner_uid(pod, POOL, POOL_UID_LABEL)
 
 
 def run_uid_of(pod: Object) -> str:

@@ -11,6 +11,8 @@ from sandboxrun.api.shape import NetworkMode
 from sandboxrun.core import names
 from sandboxrun.core.shapes import ResolvedShape
 
+# How long a Pod keeps a result beyond its run's deadline, for an operator that is down.
+BACKSTOP_MARGIN_SECONDS = 3600
 # The runner keeps within its log budget, but the code can write to the container's streams itself.
 NODE_DISK = {"limit": "256Mi", "request": "16Mi"}
 NO_MESH_LABELS = {
@@ -67,7 +69,9 @@ def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backst
         "metadata": metadata
         | {
             "labels": template.labels | metadata["labels"],
-            "annotations": template.annotations | {names.POLICY_ANNOTATION: policy_stamp},
+            "annotations": template.annotations
+            | metadata.get("annotations", {})
+            | {names.POLICY_ANNOTATION: policy_stamp},
         },
         "spec": template.spec | {"activeDeadlineSeconds": backstop_seconds},
     }
@@ -148,8 +152,9 @@ def _storage(shape: ResolvedShape) -> tuple[list[Object], list[Object]]:
 def _resources(shape: ResolvedShape) -> Object:
     cpu, memory = millicores(shape.allowance.cpu), byte_count(shape.allowance.memory)
     share = shape.sandbox_class.spec.resources.requests
+    # One spelling for each amount, so that 1Gi and 1024Mi are the same shape.
     return {
-        "limits": {"cpu": f"{cpu}m", "memory": shape.allowance.memory, "ephemeral-storage": NODE_DISK["limit"]},
+        "limits": {"cpu": f"{cpu}m", "memory": f"{memory // 1024}Ki", "ephemeral-storage": NODE_DISK["limit"]},
         "requests": {
             "cpu": f"{math.ceil(cpu * share.cpu_percent / 100)}m",
             "memory": f"{memory * share.memory_percent // 100 // 1024}Ki",

@@ -1,5 +1,7 @@
 """The one place that interprets what Kubernetes says about a Pod."""
 
+from datetime import datetime
+
 from sandboxrun.api.base import Object
 from sandboxrun.api.run_status import Reason
 from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
@@ -21,6 +23,10 @@ def _containers(pod: Object) -> list[Object]:
 
 def image_id(pod: Object) -> str | None:
     return _container(pod).get("imageID") or None
+
+
+def created_at(pod: Object) -> datetime:
+    return datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
 
 
 def is_deleting(pod: Object) -> bool:

@@ -30,6 +30,10 @@ class Allowance:
         """Later layers override earlier ones. The first must be complete."""
         return cls(**{name: value for layer in layers if layer for name, value in layer.to_object().items()})
 
+    @property
+    def amounts(self) -> list[int]:
+        return [measure(getattr(self, field)) for field, measure in MEASURES.items()]
+
     def to_resources(self) -> Resources:
         return Resources(**asdict(self))
 

@@ -26,6 +26,8 @@ class Channel:
     deaf_at: datetime
     connected: bool = False
     first_heard_at: datetime | None = None
+    disconnected_at: datetime | None = None
+    was_warm: bool = False
     error: str = ""
     fault: str = ""
     # None until the Node has been read.
@@ -35,6 +37,7 @@ class Channel:
     requested_at: datetime | None = None
     started_at: datetime | None = None
     cancelled_at: datetime | None = None
+    redialled_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,8 @@ def obstacle(
         return waiting
     if channel.fault:
         return Failure(Reason.START_FAILED, f"The runner sent {channel.fault}.")
-    if channel.state is None or channel.first_heard_at is None or channel.node_boot_id is None:
-        until = channel.deaf_at + CONNECT_PATIENCE
+    if not (channel.connected and channel.state and channel.first_heard_at) or channel.node_boot_id is None:
+        until = max(channel.deaf_at, channel.disconnected_at or channel.deaf_at) + CONNECT_PATIENCE
         silent = Failure(
             Reason.START_FAILED, f"The operator could not reach the runner: {channel.error or 'no answer'}."
         )
@@ -89,7 +92,7 @@ def obstacle(
     if failure := _judge(sandbox, channel.state, channel.node_boot_id, skipped):
         return failure
     if channel.state.filtered:
-        return None if channel.connected else waiting
+        return None
     until = channel.first_heard_at + PROOF_PATIENCE
     return _network_failure(sandbox, channel.state) if now >= until else replace(waiting, until=until)
 

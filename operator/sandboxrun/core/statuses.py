@@ -7,6 +7,7 @@ from sandboxrun.api.run_status import NEVER_STARTED, Limits, Phase, Reason, RunS
 from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.core import endings, fitting, pod_status
 from sandboxrun.core.conditions import condition
+from sandboxrun.core.ownership import is_warm
 from sandboxrun.core.runs import Run
 from sandboxrun.core.shapes import ResolvedShape
 from sandboxrun.core.verdicts import Failure, Waiting
@@ -17,6 +18,7 @@ def sandbox_info(pod: Object, shape: ResolvedShape, instance: str | None = None)
         pod_name=pod["metadata"]["name"],
         pod_uid=pod["metadata"]["uid"],
         instance=instance,
+        warm=is_warm(pod),
         runtime_class_name=shape.sandbox_class.spec.runtime_class_name,
         image_id=pod_status.image_id(pod),
         resources=shape.allowance.to_resources(),

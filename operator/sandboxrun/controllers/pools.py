@@ -1,0 +1,226 @@
+"""Keeps each pool full."""
+
+import logging
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+from sandboxrun.api.base import Object
+from sandboxrun.api.kinds import POOL
+from sandboxrun.api.pool import PoolSpec, PoolStatus
+from sandboxrun.api.run_status import Reason
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.admission import Admission
+from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.events import Events
+from sandboxrun.controllers.lull import Lull
+from sandboxrun.controllers.queue import WorkQueue
+from sandboxrun.controllers.sandboxes import Sandboxes
+from sandboxrun.controllers.stock import Shelf, Stock
+from sandboxrun.controllers.store import namespace_of, uid_of
+from sandboxrun.controllers.view import View
+from sandboxrun.core import pod_status, pools
+from sandboxrun.core.ownership import owned_by_pool, pool_uid_of, run_uid_of
+from sandboxrun.core.pool_plans import PoolPlan
+from sandboxrun.core.pools import Member, Stage
+from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
+
+log = logging.getLogger(__name__)
+# How long steady traffic may put off a pool's upkeep.
+LONGEST_DELAY = timedelta(seconds=2)
+
+
+@dataclass
+class Upkeep:
+    """What we know of a pool beyond the API."""
+
+    # The versions of the pool and its class that the rest is about.
+    basis: object = None
+    plan: PoolPlan | None = None
+    problem: Failure | Waiting | None = None
+    failures: int = 0
+    retry_at: datetime = field(default_factory=now)
+    postponed_since: datetime | None = None
+    ready: set[str] = field(default_factory=set)
+
+    def fail(self, problem: Failure | Waiting) -> None:
+        self.problem = problem
+        if now() >= self.retry_at:
+            # Room can come at any moment, so the wait for it stays short.
+            self.failures = min(self.failures + 1, 2 if isinstance(problem, Waiting) else 100)
+            self.retry_at = now() + pools.backoff(self.failures)
+
+
+class PoolController:
+    def __init__(
+        self,
+        api: kube.Api,
+        view: View,
+        admission: Admission,
+        sandboxes: Sandboxes,
+        stock: Stock,
+        events: Events,
+        lull: Lull,
+    ) -> None:
+        self.queue = WorkQueue(self._reconcile)
+        self._api, self._view, self._admission, self._sandboxes = api, view, admission, sandboxes
+        self._stock, self._events, self._lull = stock, events, lull
+        self._upkeep: dict[str, Upkeep] = {}
+        view.pools.listeners.append(self._on_pool)
+        view.pods.listeners.append(self._on_pod)
+        for store in (view.classes, view.runtime_classes, view.policies):
+            store.listeners.append(self._on_surroundings)
+
+    def _on_pool(self, old: Object | None, new: Object | None) -> None:
+        if old and not new:
+            self._stock.offer(namespace_of(old), uid_of(old), None)
+        self.queue.add(uid_of(new or old or {}))
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        for pod in filter(None, (old, new)):
+            self.queue.add(pool_uid_of(pod))
+        if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or run_uid_of(new))):
+            self._sandboxes.forget(uid_of(old))
+            if not pod_status.is_deleting(new or old):
+                # It has only lost its labels. Nobody else would remove it.
+                self._sandboxes.delete_soon(old)
+
+    def _on_surroundings(self, old: Object | None, new: Object | None) -> None:
+        namespace = namespace_of(new or old or {})
+        for stored in self._view.pools.group(namespace) if namespace else self._view.pools.all():
+            self.queue.add(uid_of(stored))
+
+    async def _reconcile(self, uid: str) -> datetime | None:
+        stored = self._view.pools.get(uid)
+        if not stored or "deletionTimestamp" in stored["metadata"]:
+            self._upkeep.pop(uid, None)
+            for pod in self._pods(uid):
+                await self._sandboxes.delete(pod, unchanged=True)
+            return None
+        upkeep = self._upkeep.setdefault(uid, Upkeep())
+        # Judging every Pod again is work too, and each claim asks for it.
+        upkeep.postponed_since = upkeep.postponed_since or now()
+        again = self._lull.postpone(upkeep.postponed_since + LONGEST_DELAY)
+        if again and upkeep.plan and not self._stock.has_line(namespace_of(stored)):
+            return again
+        upkeep.postponed_since = None
+        try:
+            return await self._maintain(stored, upkeep)
+        except kube.ApiError as error:
+            if error.is_stale:
+                await self._view.pools.refresh(stored)
+            raise
+
+    async def _maintain(self, stored: Object, upkeep: Upkeep) -> datetime | None:
+        spec = await self._plan(stored, upkeep)
+        members = self._assess(stored, spec, upkeep)
+        shelf = Shelf(stored["metadata"]["name"], upkeep.plan)
+        shelf.ready = [uid_of(member.pod) for member in members if member.stage == Stage.READY]
+        shelf.starting = (
+            0 if upkeep.problem else sum(member.stage in (Stage.STARTING, Stage.PROVEN) for member in members)
+        )
+        self._stock.offer(namespace_of(stored), uid_of(stored), shelf)
+
+        waits = [
+            member.problem for member in members if member.problem and member.problem.reason == Reason.UNSCHEDULABLE
+        ]
+        short_of_room = bool(waits) or isinstance(upkeep.problem, Waiting)
+        changes = pools.decide_changes(
+            members, spec.replicas, self._pace(upkeep), short_of_room=short_of_room and now() >= upkeep.retry_at
+        )
+        if waits and changes.remove:
+            # Give the scheduler time to use the room, before another Pod makes way.
+            upkeep.retry_at = max(upkeep.retry_at, now() + pools.FIRST_BACKOFF)
+        for member in changes.remove:
+            if uid_of(member.pod) not in self._stock.claiming:
+                await self._sandboxes.delete(member.pod, unchanged=True)
+        for _ in range(changes.add):
+            if upkeep.plan and now() >= upkeep.retry_at:
+                await self._add_pod(stored, upkeep.plan, upkeep)
+        await self._report(stored, pools.pool_status(stored, members, upkeep.problem or next(iter(waits), None), now()))
+
+        times = [member.look_again for member in members]
+        times += [
+            await self._sandboxes.read_warning(member.pod) for member in members if member.stage == Stage.STARTING
+        ]
+        times.append(upkeep.retry_at if upkeep.retry_at > now() else None)
+        return min(filter(None, times), default=None)
+
+    def _pods(self, uid: str) -> list[Object]:
+        pods = (pod for pod in self._view.pods_of_pool(uid) if not pod_status.is_deleting(pod))
+        return sorted((pod for pod in pods if uid_of(pod) not in self._stock.claiming), key=pod_status.created_at)
+
+    async def _plan(self, stored: Object, upkeep: Upkeep) -> PoolSpec:
+        """Reads the API only after a change, or to retry."""
+        spec = parse_spec(PoolSpec, stored["spec"])
+        chosen = self._view.class_named(spec.chosen_class) or {}
+        basis = [
+            stored["metadata"]["generation"],
+            chosen.get("spec"),
+            self._view.runtime_class_names(),
+            self._admission.installation,
+        ]
+        if basis != upkeep.basis:
+            upkeep.plan, upkeep.problem, upkeep.failures, upkeep.retry_at = None, None, 0, now()
+        if not upkeep.plan and now() >= upkeep.retry_at:
+            try:
+                upkeep.plan, upkeep.problem, upkeep.failures = await self._admission.admit_pool(stored, spec), None, 0
+            except RefusedError as error:
+                upkeep.fail(error.failure)
+        upkeep.basis = basis
+        return spec
+
+    def _assess(self, stored: Object, spec: PoolSpec, upkeep: Upkeep) -> list[Member]:
+        members = []
+        for pod in self._pods(uid_of(stored)):
+            if not upkeep.plan or namespace_of(pod) != namespace_of(stored):
+                members.append(Member(pod, Stage.DEAD))
+                continue
+            link = self._sandboxes.connect(pod, partial(self.queue.add, uid_of(stored)))
+            member = pools.assess(self._sandboxes.observe(pod), upkeep.plan, spec, now())
+            if member.stage == Stage.PROVEN and link:
+                link.prepare(upkeep.plan.request)
+            elif member.stage == Stage.FAILED and member.problem:
+                upkeep.fail(member.problem)
+            elif member.stage == Stage.READY and not member.outdated and uid_of(pod) not in upkeep.ready:
+                upkeep.problem, upkeep.failures, upkeep.retry_at = None, 0, now()
+            members.append(member)
+        upkeep.ready = {uid_of(member.pod) for member in members if member.stage == Stage.READY}
+        return members
+
+    def _pace(self, upkeep: Upkeep) -> int:
+        """While runs are being served, half the cores are left to them. A failing pool tries one Pod at a time."""
+        cores = self._sandboxes.turns.cores
+        if upkeep.problem:
+            return int(now() >= upkeep.retry_at)
+        return cores // 2 if self._lull.was_busy_lately() else cores
+
+    async def _add_pod(self, stored: Object, plan: PoolPlan, upkeep: Upkeep) -> None:
+        name = stored["metadata"]["name"]
+        metadata = owned_by_pool(name, uid_of(stored), plan.warmup_hash)
+        metadata["name"] = f"{name[:48].rstrip('.-')}-{secrets.token_hex(5)}"
+        try:
+            await self._admission.check_mounts(namespace_of(stored), plan.shape.mounts)
+            await self._sandboxes.create(
+                namespace_of(stored), plan.template, plan.shape.network, metadata, plan.backstop_seconds
+            )
+        except RefusedError as error:
+            upkeep.fail(error.failure)
+        except kube.ApiError as error:
+            if not error.is_refusal:
+                raise
+            upkeep.fail(pod_status.explain_refusal(error.message))
+
+    async def _report(self, stored: Object, status: PoolStatus) -> None:
+        before = PoolStatus.model_validate(stored.get("status", {}))
+        if status == before:
+            return
+        self._view.pools.put(await self._api.write_status(kube.POOLS, stored, status))
+        stalled = next(condition for condition in status.conditions or [] if condition.type == "Stalled")
+        if stalled.status == "True" and stalled not in (before.conditions or []):
+            log.info(
+                "pool stalled",
+                extra={"namespace": namespace_of(stored), "uid": uid_of(stored), "reason": stalled.reason},
+            )
+            self._events.record(POOL, stored, stalled.reason, stalled.message, warning=True)

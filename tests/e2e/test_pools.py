@@ -1,0 +1,245 @@
+import json
+import time
+
+import pytest
+
+from tests.e2e.faults import api_requests, operator_killed
+from tests.e2e.harness import STOCK_IMAGE, SYSTEM, Namespace, eventually, manifest, offered, shell
+
+SELF_PORTRAIT = """
+import atexit, json, os, signal, sys, threading, time
+print(json.dumps({
+    "main": [__name__, __file__, type(__loader__).__name__, sorted(globals()), sys._getframe().f_back],
+    "argv": [sys.argv, sys.orig_argv], "path": sys.path, "flags": str(sys.flags), "stdin": sys.stdin.read(),
+    "environment": dict(os.environ), "child's": os.popen("printenv TOKEN PYTHONPATH").read(),
+    "hooks": [len(sys.meta_path), getattr(sys.modules.get("sitecustomize"), "__file__", None)],
+    "streams": [sys.stdout.encoding, sys.stdout.write_through, sorted(os.listdir("/proc/self/fd"))],
+    "signals": [str(signal.getsignal(number)) for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGHUP)],
+    "files": [os.getcwd(), os.listdir("."), os.listdir("/tmp")],
+}))
+unflushed = open("out", "w")
+unflushed.write("flushed at exit")
+atexit.register(print, "atexit")
+threading.Thread(target=lambda: (time.sleep(0.1), print("thread"))).start()
+sys.exit("goodbye")
+"""
+IS_PRELOADED = "import sys; print('numpy' in sys.modules, end=' ')\n"
+
+
+@pytest.fixture(scope="module")
+def pooled():
+    with Namespace.temporary() as space:
+        space.pool("numpy", preload=["numpy.random"])
+        yield space
+
+
+def warm_run(space, pool="numpy", **spec):
+    space.full(pool)
+    status = space.run(**spec)
+    assert status["sandbox"]["warm"], status["message"]
+    return status
+
+
+def ready_condition(space, pool, state="Ready=False"):
+    return space.wait(pool, f"condition={state}", kind="sandboxpool")["conditions"][0]
+
+
+def test_the_started_python_cannot_be_told_from_a_new_one(pooled, common):
+    spec = {"code": SELF_PORTRAIT, "args": ["a b", "", "é"], "stdin": "in", "outputs": ["out"]}
+    spec["env"] = [{"name": "TOKEN", "value": "a=b"}]
+    cold, warm = common.run(**spec), warm_run(pooled, **spec)
+    (cold_facts, *cold_rest), (warm_facts, *warm_rest) = (status["stdout"].splitlines() for status in (cold, warm))
+    assert json.loads(warm_facts) == json.loads(cold_facts)
+    assert warm_rest == cold_rest == ["thread", "atexit"]
+    for field in ("stderr", "exitCode", "outputs"):
+        assert warm[field] == cold[field]
+    assert warm["outputs"][0]["content"] == "flushed at exit"
+    assert not cold["sandbox"]["warm"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "code", "stdout"),
+    [
+        (
+            {"env": [{"name": "A", "value": "b"}], "files": [{"path": "own.py", "content": "x = 1"}]},
+            "import own; print(own.x)",
+            "True 1\n",
+        ),
+        ({"env": [{"name": "PYTHONOPTIMIZE", "value": "1"}]}, "print(__debug__)", "False False\n"),
+        ({"files": [{"path": "numpy.py", "content": "print('mine')"}]}, "import numpy", "False mine\n"),
+        ({"workingDir": "/tmp/a"}, "print(__file__)", "False /tmp/a/main.py\n"),
+    ],
+    ids=["harmless", "a start-up variable", "a shadowing file", "another folder"],
+)
+def test_a_new_interpreter_is_used_only_where_the_start_would_differ(pooled, spec, code, stdout):
+    assert warm_run(pooled, code=IS_PRELOADED + code, **spec)["stdout"] == stdout
+
+
+def test_no_run_sees_anything_of_another(pooled):
+    pooled.kubectl(
+        "create",
+        "rolebinding",
+        "s",
+        "--clusterrole=sandboxrun-secrets",
+        f"--serviceaccount={SYSTEM}:sandboxrun-operator",
+    )
+    pooled.create(manifest("v1", "Secret", "token", offered(), stringData={"key": "mine"}))
+    code = """
+import glob, numpy, os, random, subprocess
+commands = [open(path).read() for path in glob.glob("/proc/[0-9]*/cmdline")]
+folders = [".", "/tmp", "/dev/shm", os.environ["HOME"]]
+print(os.environ.get("TOKEN"), any("sleep" in command for command in commands), any(os.path.exists(f"{f}/left") for f in folders))
+print(random.random(), numpy.random.rand(), hash("a"))
+for folder in folders: open(f"{folder}/left", "w")
+subprocess.Popen(["sleep", "600"])
+"""
+    env = [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "token", "key": "key"}}}]
+    first, second = (warm_run(pooled, code=code, **spec)["stdout"].split() for spec in ({"env": env}, {}))
+    assert (first[:3], second[:3]) == (["mine", "False", "False"], ["None", "False", "False"])
+    assert not set(first[3:]) & set(second[3:])
+
+
+def test_usage_counts_the_run_and_not_the_preload(space):
+    cold = space.run(code="import pandas")
+    warm = warm_run(space, space.pool(preload=["pandas"]), code="import pandas")
+    assert warm["timing"]["cpuMs"] < cold["timing"]["cpuMs"] / 2
+    assert warm["peakMemoryBytes"] < cold["peakMemoryBytes"] / 2
+
+
+def test_other_images_and_languages_are_warm_too(space, any_image, registry):
+    shape = {"className": any_image, "image": STOCK_IMAGE.reference(registry)}
+    pool = space.pool(preload=["decimal"], **shape)
+    assert warm_run(space, pool, code="import sys; print('decimal' in sys.modules)", **shape)["stdout"] == "True\n"
+    pool = space.pool(language="shell")
+    assert warm_run(space, pool, **shell("echo a"))["stdout"] == "a\n"
+
+
+def test_an_event_says_why_a_pool_did_not_fit(pooled):
+    pooled.full("numpy")
+    name = pooled.submit(code="1", resources={"memory": "256Mi"}, network={"mode": "Loopback"})
+    assert not pooled.ending(name)["sandbox"]["warm"]
+    event = eventually(lambda: pooled.events(name).get("ColdStart"))
+    assert event["message"] == "SandboxPool numpy differs in spec.resources and spec.network."
+
+
+def test_a_failed_preload_is_reported_and_retried_slowly(space):
+    pool = space.pool(wait=False, preload=["no_such_module"], replicas=5)
+    ready = ready_condition(space, pool, "Stalled")
+    assert (ready["status"], ready["reason"]) == ("False", "PreloadFailed")
+    assert "No module named 'no_such_module'" in ready["message"]
+    assert space.output(code="print(1)") == "1\n"
+    time.sleep(4)
+    assert len(space.list("events", "--field-selector=reason=Scheduled")) <= 5
+    space.patch("sbp", pool, {"spec": {"preload": None, "replicas": 1}})
+    space.full(pool)
+
+
+def test_a_pool_that_its_class_does_not_allow_is_rejected(space):
+    ready = ready_condition(space, space.pool(wait=False, resources={"cpu": "64"}), "Stalled")
+    assert (ready["reason"], "spec.resources.cpu" in ready["message"]) == ("Rejected", True)
+
+
+def test_scaling_and_replacing_dead_and_old_pods(space):
+    pool = space.pool()
+    space.kubectl("scale", f"sbp/{pool}", "--replicas=2")
+    before = space.full(pool)
+    assert space.kubectl("get", "sbp").split()[:9] == [
+        "NAME",
+        "DESIRED",
+        "READY",
+        "REASON",
+        "AGE",
+        pool,
+        "2",
+        "2",
+        "Full",
+    ]
+    killed, unlabelled = before
+    space.kubectl(
+        "exec",
+        killed,
+        "--",
+        "sh",
+        "-c",
+        "for p in /proc/[0-9]*; do grep -qs main.p[y] $p/cmdline && kill ${p#/proc/}; done; true",
+    )
+    space.kubectl("label", "pod", unlabelled, "sandboxrun.dev/sandbox-")
+    eventually(lambda: not space.get("pod", killed) and not space.get("pod", unlabelled))
+    before = space.full(pool)
+    space.patch("sbp", pool, {"spec": {"maxAgeSeconds": 10, "replicas": 1}})
+    for _ in range(2):
+        seen = eventually(lambda: {pod["metadata"]["name"] for pod in space.spare_pods(pool)} - before)  # noqa: B023
+        before |= seen
+        assert space.get("sbp", pool)["status"]["readyReplicas"] >= 1
+    space.kubectl("delete", "sbp", pool)
+    space.assert_no_pod_is_left()
+
+
+def test_a_run_just_after_a_class_edit_never_gets_the_old_shape(space, make_class):
+    chosen = make_class()
+    pool = space.pool(className=chosen)
+    edit = space.get("sandboxclass", chosen)
+    edit["spec"]["user"]["uid"] = 2000
+    run = manifest(edit["apiVersion"], "SandboxRun", "next", spec={"className": chosen, "command": ["id", "-u"]})
+    # One process sends both, back to back.
+    space.kubectl("apply", "--server-side", "--force-conflicts", "-f-", stdin=json.dumps(edit) + json.dumps(run))
+    assert space.ending("next")["stdout"] == "2000\n"
+    assert warm_run(space, pool, **run["spec"])["stdout"] == "2000\n"
+
+
+def burst(space, witness, count):
+    return space.submit_many([witness.spec(f"echo {index}", mark=index) for index in range(count)])
+
+
+def assert_each_ran_once(space, witness, names):
+    endings = [space.ending(name) for name in names]
+    assert [status["stdout"] for status in endings] == [f"{index}\n" for index in range(len(names))], endings
+    assert len({status["sandbox"]["podUID"] for status in endings}) == len(names)
+    assert any(status["sandbox"]["warm"] for status in endings)
+    assert sorted(map(int, witness.starts())) == list(range(len(names)))
+    space.kubectl("delete", "sbp", "--all")
+    space.assert_no_pod_is_left()
+
+
+def test_a_pool_of_one_and_ten_runs_at_once(space, witness):
+    space.pool(mounts=witness.mounts)
+    assert_each_ran_once(space, witness, burst(space, witness, 10))
+
+
+@pytest.mark.parametrize("command", [["scale", "--replicas=0"], ["delete"]], ids=["scaled down", "deleted"])
+def test_a_pool_that_shrinks_during_a_burst_loses_no_run(space, witness, command):
+    pool = space.pool(mounts=witness.mounts, replicas=3)
+    names = burst(space, witness, 5)
+    space.kubectl(*command, f"sbp/{pool}")
+    assert_each_ran_once(space, witness, names)
+
+
+@pytest.mark.disruptive
+def test_an_operator_killed_during_a_burst_loses_no_run_and_keeps_its_pools(space, witness):
+    untouched = space.pool(resources={"memory": "256Mi"})
+    space.pool(mounts=witness.mounts, replicas=4)
+    before = space.full(untouched)
+    names = burst(space, witness, 6)
+    with operator_killed():
+        assert not all("completionTime" in space.status(name) for name in names)
+    assert warm_run(space, untouched, code="1", resources={"memory": "256Mi"})["sandbox"]["podName"] in before
+    assert_each_ran_once(space, witness, names)
+
+
+@pytest.mark.disruptive
+def test_an_idle_pool_polls_nothing(space):
+    def requests():
+        return [
+            api_requests(label) - api_requests(label, 'verb="WATCH"')
+            for label in ('group="sandboxrun.dev"', 'subresource="exec"')
+        ]
+
+    space.pool(replicas=2)
+
+    def is_quiet():
+        before = requests()
+        time.sleep(5)
+        return requests() == before
+
+    # Earlier tests' namespaces may still be going away.
+    eventually(is_quiet, seconds=40)

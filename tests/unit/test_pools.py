@@ -1,0 +1,76 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandboxrun.api.pool import PoolSpec
+from sandboxrun.core.pool_plans import plan_pool, preference
+from sandboxrun.core.pools import Member, Stage, backoff, decide_changes
+from sandboxrun.core.references import Referenced
+from sandboxrun.core.verdicts import RefusedError
+from tests.unit.samples import INSTALLATION, admit, at, new_run, sandbox_class
+
+KINDS = {
+    "ready": (Stage.READY, False),
+    "old": (Stage.READY, True),
+    "starting": (Stage.STARTING, False),
+    "stale": (Stage.STALE, True),
+    "dead": (Stage.DEAD, False),
+}
+
+
+def members(kinds):
+    return [
+        Member({"metadata": {"creationTimestamp": at(age).isoformat()}, "kind": kind}, *KINDS[kind])
+        for age, kind in enumerate(kinds)
+    ]
+
+
+def plan(**spec):
+    return plan_pool(PoolSpec(**spec), sandbox_class(), Referenced("team", "", {}), INSTALLATION)
+
+
+@given(st.lists(st.sampled_from(list(KINDS)), max_size=10), st.integers(0, 8), st.integers(1, 3))
+def test_any_pool_settles_without_dipping_or_swelling(kinds, replicas, pace):
+    for _ in range(20):
+        before = members(kinds)
+        changes = decide_changes(before, replicas, pace)
+        kept = [member.pod["kind"] for member in before if member not in changes.remove]
+        serving = [sum(map(group.count, ("ready", "old"))) for group in (kinds, kept)]
+        assert serving[1] >= min(serving[0], replicas)
+        assert not changes.add or (
+            kept.count("starting") + changes.add <= pace and len(kept) + changes.add <= replicas + 1
+        )
+        kinds = ["ready" if kind == "starting" else kind for kind in kept] + ["starting"] * changes.add
+    assert kinds == ["ready"] * replicas
+
+
+def test_stale_pods_go_gradually():
+    changes = decide_changes(members(["stale"] * 10), 10, 2)
+    assert (len(changes.remove), changes.add) == (2, 2)
+
+
+def test_an_old_pod_makes_way_where_there_is_no_room_for_its_replacement():
+    assert decide_changes(members(["old"]), 1, 1).remove == []
+    assert len(decide_changes(members(["old"]), 1, 1, short_of_room=True).remove) == 1
+
+
+def test_the_backoff_doubles_up_to_five_minutes():
+    assert [backoff(failures).total_seconds() for failures in (1, 2, 3, 100)] == [5, 10, 20, 300]
+
+
+def test_a_shape_is_the_pod_and_not_its_spelling_or_its_work():
+    run = admit(new_run(language="shell", timeoutSeconds=5, resources={"memory": "0.5Gi", "cpu": "1000m"}))
+    assert plan(preload=["pandas"]).template.hash == run.template.hash
+    assert plan(resources={"processes": 65}).template.hash != run.template.hash
+
+
+def test_a_run_prefers_the_pool_whose_preloads_it_names():
+    pools = {"pandas": plan(preload=["pandas"]), "plain": plan(), "shell": plan(language="shell")}
+    for code, best in (("import pandas", "pandas"), ("print(1)", "plain")):
+        run = admit(new_run(code=code))
+        assert max(pools, key=lambda name: preference(pools[name], run)) == best
+
+
+def test_only_python_can_preload():
+    with pytest.raises(RefusedError):
+        plan(language="shell", preload=["pandas"])
