@@ -1,21 +1,19 @@
 import argparse
 import asyncio
-import os
 import sys
 
-from bench import cold
+from bench import chart, cold, peer, warm
 from bench.client import Bench
 from bench.report import Report
 from cluster.choice import choose
 from dev.paths import ROOT
 
-PARTS = {"cold": cold.measure}
-RESULTS = "dist/bench.json"
+PARTS = {"cold": cold.measure, "warm": warm.measure, "peer": peer.measure}
+RESULTS, CHART = "dist/bench.json", "dist/bench.svg"
 
 
 async def measure(parts: list[str]) -> Report:
     provider, report = choose(), Report()
-    os.environ["KUBECONFIG"] = str(provider.kubeconfig)
     async with Bench.open(provider) as bench:
         for part in parts:
             await PARTS[part](bench, report)
@@ -30,7 +28,8 @@ def main() -> None:
         parser.error(f"unknown part {min(unknown)}; there are {', '.join(PARTS)}")
     report = asyncio.run(measure(parts))
     report.save(ROOT / RESULTS)
-    print(f"{report.table()}\n\nEvery sample is in {RESULTS}.")
+    (ROOT / CHART).write_text(chart.draw(report))
+    print(f"{report.table()}\n\nEvery sample is in {RESULTS}, and the chart in {CHART}.")
     sys.exit(0 if all(target.met for target in report.targets) else 1)
 
 

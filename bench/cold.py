@@ -30,6 +30,14 @@ async def all_at_once(one: Callable[[], Awaitable[object]]) -> float:
     return time.perf_counter() - began
 
 
+async def measure_job_burst(jobs: Jobs, report: Report) -> str:
+    """Returns the sample's name."""
+    name = f"{BURST} Jobs at once"
+    report.add(name, await all_at_once(lambda: jobs.timed(CODE, STDOUT)))
+    await jobs.clear()
+    return name
+
+
 def operator_peak_mebibytes() -> float:
     operator = ["kubectl", "--namespace", NAMESPACE, "exec", "deployment/sandboxrun-operator", "--"]
     return int(run(*operator, "python", "-c", PEAK_MEMORY)) / 1024
@@ -40,8 +48,7 @@ async def measure(bench: Bench, report: Report) -> None:
     with step(f"{SAMPLES} cold runs and Jobs, in turn"):
         await _one_by_one(bench, jobs, report)
     with step(f"{BURST} Jobs at once, then {BURST} cold runs"):
-        report.add(f"{BURST} Jobs at once", await all_at_once(lambda: jobs.timed(CODE, STDOUT)))
-        await jobs.clear()
+        job_burst = await measure_job_burst(jobs, report)
         report.add(f"{BURST} cold runs at once", await all_at_once(lambda: bench.timed_run({"code": CODE}, STDOUT)))
         await bench.settle()
     with step("10 runs that print without end"):
@@ -56,7 +63,7 @@ async def measure(bench: Bench, report: Report) -> None:
         Target("Injected runner / Job", report.ratio("Cold run, runner injected", "Job and its log"), "at most", 0.8),
         Target(
             f"{BURST} cold runs / {BURST} Jobs",
-            report.ratio(f"{BURST} cold runs at once", f"{BURST} Jobs at once"),
+            report.ratio(f"{BURST} cold runs at once", job_burst),
             "at most",
             1,
         ),

@@ -27,10 +27,15 @@ class Target:
 class Report:
     milliseconds: dict[str, list[float]] = field(default_factory=dict)
     mebibytes: dict[str, float] = field(default_factory=dict)
+    stages: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
 
     def add(self, name: str, seconds: float) -> None:
         self.milliseconds.setdefault(name, []).append(round(seconds * 1000, 2))
+
+    def add_stages(self, name: str, milliseconds: dict[str, float]) -> None:
+        for stage, value in milliseconds.items():
+            self.stages.setdefault(stage, {}).setdefault(name, []).append(round(value, 1))
 
     def median(self, name: str) -> float:
         return statistics.median(self.milliseconds[name])
@@ -43,6 +48,10 @@ class Report:
         for name, samples in self.milliseconds.items():
             tail = f"{percentile(samples, 95):,.1f}" if len(samples) >= 20 else ""
             lines.append(f"| {name} | {len(samples)} | {self.median(name):,.1f} | {tail} |")
+        if paths := list(next(iter(self.stages.values()), {})):
+            lines += ["", f"| Stage, median ms | {' | '.join(paths)} |", "| --- |" + " --: |" * len(paths)]
+            for stage, by_path in self.stages.items():
+                lines.append(f"| {stage} | {' | '.join(f'{statistics.median(by_path[path]):.1f}' for path in paths)} |")
         lines += ["", "| Memory | MiB |", "| --- | --: |"]
         lines += [f"| {name} | {size:.1f} |" for name, size in self.mebibytes.items()]
         lines += ["", "| Target | Measured | Wanted | |", "| --- | --: | --- | --- |"]

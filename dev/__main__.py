@@ -2,6 +2,7 @@ import argparse
 import os
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from cluster.choice import choose
@@ -37,6 +38,8 @@ def print_env() -> None:
 
 def execute(command: list[str]) -> None:
     add_to_path(GO, DEVELOPMENT)
+    with suppress(SetupError):  # Linters and unit tests need no cluster.
+        select_cluster()
     os.environ["PATH"] = f"{VENV_PROGRAMS}{os.pathsep}{os.environ['PATH']}"
     os.execvp(command[0], command)
 

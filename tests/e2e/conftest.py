@@ -107,6 +107,8 @@ def claim(space, node_folder):
     name = unique("claim")
     common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
     volume = common | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": node_folder}}
+    # Bound from both sides, or the binding waits for the next round of the volume controller.
+    volume["claimRef"] = {"namespace": space.name, "name": name}
     request = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
     with existing(manifest("v1", "PersistentVolume", name, spec=volume)):
         space.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))

@@ -34,7 +34,7 @@ def eventually(probe, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (found := probe()):
         assert time.monotonic() < deadline, f"not within {seconds} s"
-        time.sleep(0.25)
+        time.sleep(0.4)
     return found
 
 
@@ -110,6 +110,10 @@ class Namespace:
     def ending(self, name, seconds=PATIENCE):
         return self.wait(name, "condition=Finished", seconds)
 
+    def endings(self, names):
+        self.kubectl("wait", "sandboxrun", *names, "--for=condition=Finished", f"--timeout={PATIENCE}s")
+        return [run["status"] for run in self.list("sandboxrun", *names)]
+
     def running(self, name):
         return self.wait(name, "jsonpath={.status.phase}=Running")
 
@@ -138,21 +142,20 @@ class Namespace:
         """By the Pods themselves too, as the status of a pool trails a claim."""
 
         def is_full():
+            self.wait(pool, "condition=Reconciling=False", kind="sandboxpool")
             stored = self.get("sandboxpool", pool)
             status, wanted = stored["status"], stored["spec"]["replicas"]
             settled = status["observedGeneration"] == stored["metadata"]["generation"] and any(
                 (condition["type"], condition["status"]) == ("Reconciling", "False")
                 for condition in status["conditions"]
             )
-            pods = settled and status["readyReplicas"] == wanted and self.spare_pods(pool)
+            pods = settled and status["readyReplicas"] == wanted and self.spare_pods(pool, status)
             return pods and len(pods) == wanted and all(pod["status"]["phase"] == "Running" for pod in pods) and pods
 
         return {pod["metadata"]["name"] for pod in eventually(is_full)}
 
-    def spare_pods(self, pool):
-        pods = self.list(
-            "pods", f"--selector=sandboxrun.dev/pool-uid={self.get('sandboxpool', pool)['metadata']['uid']}"
-        )
+    def spare_pods(self, pool, status=None):
+        pods = self.list("pods", f"--selector={(status or self.get('sandboxpool', pool)['status'])['selector']}")
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
     def events(self, name):

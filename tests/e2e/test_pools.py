@@ -1,10 +1,11 @@
 import json
 import time
+from contextlib import suppress
 
 import pytest
 
-from tests.e2e.faults import api_requests, operator_killed
-from tests.e2e.harness import STOCK_IMAGE, SYSTEM, Namespace, eventually, manifest, offered, shell
+from tests.e2e.faults import api_requests, operator_killed, send_signal
+from tests.e2e.harness import STOCK_IMAGE, SYSTEM, KubectlError, Namespace, eventually, manifest, offered, shell
 
 SELF_PORTRAIT = """
 import atexit, json, os, signal, sys, threading, time
@@ -88,7 +89,8 @@ def test_no_run_sees_anything_of_another(pooled):
 import glob, numpy, os, random, subprocess
 commands = [open(path).read() for path in glob.glob("/proc/[0-9]*/cmdline")]
 folders = [".", "/tmp", "/dev/shm", os.environ["HOME"]]
-print(os.environ.get("TOKEN"), any("sleep" in command for command in commands), any(os.path.exists(f"{f}/left") for f in folders))
+print(os.environ.get("TOKEN"), any("sleep" in command for command in commands))
+print(any(os.path.exists(f"{folder}/left") for folder in folders))
 print(random.random(), numpy.random.rand(), hash("a"))
 for folder in folders: open(f"{folder}/left", "w")
 subprocess.Popen(["sleep", "600"])
@@ -155,14 +157,9 @@ def test_scaling_and_replacing_dead_and_old_pods(space):
         "Full",
     ]
     killed, unlabelled = before
-    space.kubectl(
-        "exec",
-        killed,
-        "--",
-        "sh",
-        "-c",
-        "for p in /proc/[0-9]*; do grep -qs main.p[y] $p/cmdline && kill ${p#/proc/}; done; true",
-    )
+    # The Pod may be gone before kubectl has its answer.
+    with suppress(KubectlError):
+        send_signal(space, killed, "main.py", "SIGKILL")
     space.kubectl("label", "pod", unlabelled, "sandboxrun.dev/sandbox-")
     eventually(lambda: not space.get("pod", killed) and not space.get("pod", unlabelled))
     before = space.full(pool)
@@ -192,7 +189,7 @@ def burst(space, witness, count):
 
 
 def assert_each_ran_once(space, witness, names):
-    endings = [space.ending(name) for name in names]
+    endings = space.endings(names)
     assert [status["stdout"] for status in endings] == [f"{index}\n" for index in range(len(names))], endings
     assert len({status["sandbox"]["podUID"] for status in endings}) == len(names)
     assert any(status["sandbox"]["warm"] for status in endings)

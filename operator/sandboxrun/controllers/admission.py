@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from http import HTTPStatus
 
 from sandboxrun.api.base import MIB, Object
@@ -44,6 +45,24 @@ class Admission:
         chosen, referenced = await asyncio.gather(
             self.fresh_class(run.class_name), self.read_references(run.namespace, references_of(run.spec))
         )
+        return self._plan(run, chosen, referenced)
+
+    async def guess(self, run: Run) -> Admitted | None:
+        """Admit by the class that the watch last gave. No code may start on this until `confirm` agrees."""
+        with suppress(RefusedError):
+            if stored := self._view.class_named(run.class_name):
+                fitting.require_room(run.stored)
+                referenced = await self.read_references(run.namespace, references_of(run.spec))
+                return self._plan(run, self.parse(stored), referenced)
+        return None
+
+    async def confirm(self, guessed: Admitted) -> bool:
+        chosen = guessed.plan.shape.sandbox_class
+        with suppress(RefusedError, kube.ApiError):
+            return await self.fresh_class(chosen.name) is chosen
+        return False
+
+    def _plan(self, run: Run, chosen: classes.SandboxClass, referenced: Referenced) -> Admitted:
         plan = plan_run(run.uid, run.spec, chosen, referenced)
         return Admitted(plan, build_template(plan.shape, self.installation))
 

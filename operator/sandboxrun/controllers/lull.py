@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sandboxrun.controllers.clock import now
 
-QUIET = timedelta(milliseconds=150)
+QUIET = timedelta(milliseconds=200)
 LATELY = timedelta(seconds=5)
 
 

@@ -1,5 +1,6 @@
 """Carries out what `core.lifecycle` decides for each run."""
 
+import asyncio
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
@@ -159,7 +160,8 @@ class RunController:
                 return step.Wait(progress.retry_at)
             case step.Admit():
                 self._lull.touch()
-                progress.admitted = await self._admission.admit(run)
+                shortcut = None if pod or run.status.phase else await self._claim_early(run)
+                progress.admitted = shortcut or await self._admission.admit(run)
             case step.ProvidePod():
                 return await self._provide_pod(run, progress, action)
             case step.ReplacePod() if pod:
@@ -196,6 +198,13 @@ class RunController:
             case _:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
         return None
+
+    async def _claim_early(self, run: Run) -> step.Admitted | None:
+        """Claim a warm Pod while the class is read. If the class has changed, the Pod is found unfit and replaced."""
+        if not self._stock.has_pools(run.namespace) or not (guessed := await self._admission.guess(run)):
+            return None
+        _, confirmed = await asyncio.gather(self._stock.claim(run, guessed), self._admission.confirm(guessed))
+        return guessed if confirmed else None
 
     async def _provide_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
         wake, patience = partial(self.queue.add, run.uid), progress.first_seen + LONGEST_POOL_WAIT

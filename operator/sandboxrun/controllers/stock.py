@@ -76,6 +76,9 @@ class Stock:
         self.leave_line(run.uid)
         return False
 
+    def has_pools(self, namespace: str) -> bool:
+        return namespace in self._shelves
+
     def has_line(self, namespace: str) -> bool:
         return any(key[0] == namespace for key in self._waiting)
 

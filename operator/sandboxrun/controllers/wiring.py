@@ -1,6 +1,7 @@
 """Puts the operator together, and keeps it running."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
@@ -66,6 +67,8 @@ async def operate(namespace: str, runner_image: str) -> None:
     await _load(view.stores, admission)
     for controller in controllers:
         controller.queue.open()
+    # What exists now lives for ever, and a full collection that walks it would stall some run.
+    gc.freeze()
     ready.set()
     log.info("ready")
     await first_of(

@@ -21,7 +21,7 @@ RESULT_GRACE = timedelta(seconds=5)
 REDIAL_GRACE = timedelta(seconds=3)
 DELIVERY_GRACE = timedelta(seconds=10)
 RECONNECT_GRACE = timedelta(seconds=15)
-LONGEST_IDLE = timedelta(seconds=3)
+LONGEST_IDLE = timedelta(seconds=5)
 EXIT_GRACE = timedelta(seconds=10)
 
 

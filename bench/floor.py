@@ -1,0 +1,52 @@
+"""The API server's own cost of a run: create an object, patch its status twice, and see that on a watch."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from bench.client import Bench, Watch, unique
+from cluster.shell import run
+from dev.crds import build_crd
+from sandboxrun.api.base import GROUP, VERSION, Object
+from sandboxrun.api.kinds import RUN
+from sandboxrun.controllers import kube
+
+CRDS = kube.Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")
+# A run's schema in a group that no operator watches.
+TWINS = kube.Resource(f"bench.{GROUP}", VERSION, "floors")
+
+
+class Floor:
+    def __init__(self, bench: Bench, watch: Watch) -> None:
+        self._bench, self._watch = bench, watch
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, bench: Bench) -> AsyncIterator["Floor"]:
+        crd = build_crd(RUN)
+        crd["metadata"] = {"name": f"{TWINS.plural}.{TWINS.group}"}
+        crd["spec"] |= {"group": TWINS.group, "names": {"kind": "Floor", "plural": TWINS.plural}}
+        stored = await bench.api.apply(CRDS, crd)
+        try:
+            run("kubectl", "wait", "--for=condition=Established", f"crd/{crd['metadata']['name']}")
+            # A first request starts its watch cache, and creation is slowed on purpose for its first seconds.
+            run("kubectl", "get", crd["metadata"]["name"])
+            await asyncio.sleep(5)
+            yield cls(bench, await bench.watch(TWINS))
+        finally:
+            await bench.api.delete(CRDS, stored)
+
+    async def timed(self, spec: Object, ending: Object) -> float:
+        api, name = self._bench.api, unique("floor")
+        running = {key: ending[key] for key in ("conditions", "sandbox", "limits", "startTime")} | {"phase": "Running"}
+        manifest = {"apiVersion": f"{TWINS.group}/{VERSION}", "kind": "Floor", "metadata": {"name": name}, "spec": spec}
+        began = time.perf_counter()
+        stored = await api.create(TWINS, self._bench.namespace, manifest)
+        stored = await api.patch(TWINS, stored, {"/status": running}, "/status")
+        # The watch may deliver the ending before its writer has the answer, as it may for a run.
+        last_write = asyncio.create_task(api.patch(TWINS, stored, {"/status": ending}, "/status"))
+        await self._watch.status(name, lambda status: "completionTime" in status)
+        seconds = time.perf_counter() - began
+        await last_write
+        return seconds
