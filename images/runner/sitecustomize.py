@@ -60,6 +60,10 @@ def preload(modules: "list[str]") -> "list[str]":
     if modules:
         # Otherwise every exit would spend longer collecting the preloads than most runs take.
         __import__("gc").freeze()
+        # The code's globals must stay collectable, or files that it leaves open are never flushed.
+        thawed = type(sys)("__main__")
+        vars(thawed).update(vars(sys.modules["__main__"]))
+        sys.modules["__main__"] = thawed
     return [
         f"memory {resident_bytes() - before}",
         *(f"module {name}" for name in witness.names),

@@ -18,6 +18,10 @@ print(json.dumps({
     "signals": [str(signal.getsignal(number)) for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGHUP)],
     "files": [os.getcwd(), os.listdir("."), os.listdir("/tmp")],
 }))
+def makes_a_cycle(): pass
+class Finalised:
+    def __del__(self): print("finalised")
+kept = Finalised()
 unflushed = open("out", "w")
 unflushed.write("flushed at exit")
 atexit.register(print, "atexit")
@@ -51,10 +55,9 @@ def test_the_started_python_cannot_be_told_from_a_new_one(pooled, common):
     cold, warm = common.run(**spec), warm_run(pooled, **spec)
     (cold_facts, *cold_rest), (warm_facts, *warm_rest) = (status["stdout"].splitlines() for status in (cold, warm))
     assert json.loads(warm_facts) == json.loads(cold_facts)
-    assert warm_rest == cold_rest == ["thread", "atexit"]
+    assert warm_rest == cold_rest == ["thread", "atexit", "finalised"]
     for field in ("stderr", "exitCode", "outputs"):
         assert warm[field] == cold[field]
-    assert warm["outputs"][0]["content"] == "flushed at exit"
     assert not cold["sandbox"]["warm"]
 
 

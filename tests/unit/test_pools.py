@@ -1,13 +1,16 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun.api.pool import PoolSpec
+from sandboxrun.core.names import WARMUP_ANNOTATION
 from sandboxrun.core.pool_plans import plan_pool, preference
-from sandboxrun.core.pools import Member, Stage, backoff, decide_changes
+from sandboxrun.core.pools import Member, Stage, assess, backoff, decide_changes
 from sandboxrun.core.references import Referenced
 from sandboxrun.core.verdicts import RefusedError
-from tests.unit.samples import INSTALLATION, admit, at, new_run, sandbox_class
+from tests.unit.samples import INSTALLATION, admit, at, changed, heard, new_run, proven_sandbox, sandbox_class, state
 
 KINDS = {
     "ready": (Stage.READY, False),
@@ -74,3 +77,31 @@ def test_a_run_prefers_the_pool_whose_preloads_it_names():
 def test_only_python_can_preload():
     with pytest.raises(RefusedError):
         plan(language="shell", preload=["pandas"])
+
+
+POOL = plan(preload=["numpy"])
+WARM = changed(
+    heard(proven_sandbox(admit(new_run())), state=state(warmup="ready"), was_warm=True),
+    lambda pod: pod["metadata"].update(
+        creationTimestamp=at(0).isoformat(),
+        annotations=pod["metadata"]["annotations"] | {WARMUP_ANNOTATION: POOL.warmup_hash},
+    ),
+)
+DIED = heard(WARM, state=state(warmup="failed"))
+UNHEARD = heard(WARM, state=None, connected=False, deaf_at=at(99))
+STAGES = {
+    "ready": (WARM, POOL, 100, Stage.READY),
+    "proven": (heard(WARM, state=state()), POOL, 1, Stage.PROVEN),
+    "preloading": (heard(WARM, state=state(warmup="preparing")), POOL, 1, Stage.STARTING),
+    "another shape": (WARM, plan(size="micro"), 100, Stage.STALE),
+    "other preloads still serve": (WARM, plan(), 100, Stage.READY),
+    "and survive a restart": (UNHEARD, plan(), 100, Stage.STARTING),
+    "a late death is nobody's fault": (DIED, POOL, 100, Stage.DEAD),
+    "an early one is backed off from": (DIED, POOL, 3, Stage.FAILED),
+    "as is a breach from birth": (replace(WARM, policies=[]), POOL, 0, Stage.FAILED),
+}
+
+
+@pytest.mark.parametrize(("sandbox", "pool", "seconds", "stage"), STAGES.values(), ids=STAGES)
+def test_the_stage_of_a_pod(sandbox, pool, seconds, stage):
+    assert assess(sandbox, pool, PoolSpec(), at(seconds)).stage == stage

@@ -41,6 +41,7 @@ class Upkeep:
     problem: Failure | Waiting | None = None
     failures: int = 0
     retry_at: datetime = field(default_factory=now)
+    make_way_at: datetime = field(default_factory=now)
     postponed_since: datetime | None = None
     ready: set[str] = field(default_factory=set)
 
@@ -125,13 +126,10 @@ class PoolController:
         waits = [
             member.problem for member in members if member.problem and member.problem.reason == Reason.UNSCHEDULABLE
         ]
-        short_of_room = bool(waits) or isinstance(upkeep.problem, Waiting)
-        changes = pools.decide_changes(
-            members, spec.replicas, self._pace(upkeep), short_of_room=short_of_room and now() >= upkeep.retry_at
-        )
-        if waits and changes.remove:
-            # Give the scheduler time to use the room, before another Pod makes way.
-            upkeep.retry_at = max(upkeep.retry_at, now() + pools.FIRST_BACKOFF)
+        short_of_room = (bool(waits) or isinstance(upkeep.problem, Waiting)) and now() >= upkeep.make_way_at
+        changes = pools.decide_changes(members, spec.replicas, self._pace(upkeep), short_of_room=short_of_room)
+        if short_of_room and changes.remove:
+            upkeep.make_way_at = now() + pools.MAKE_WAY_INTERVAL
         for member in changes.remove:
             if uid_of(member.pod) not in self._stock.claiming:
                 await self._sandboxes.delete(member.pod, unchanged=True)
@@ -144,7 +142,7 @@ class PoolController:
         times += [
             await self._sandboxes.read_warning(member.pod) for member in members if member.stage == Stage.STARTING
         ]
-        times.append(upkeep.retry_at if upkeep.retry_at > now() else None)
+        times += [time for time in (upkeep.retry_at, upkeep.make_way_at) if time > now()]
         return min(filter(None, times), default=None)
 
     def _pods(self, uid: str) -> list[Object]:
@@ -211,6 +209,9 @@ class PoolController:
             if not error.is_refusal:
                 raise
             upkeep.fail(pod_status.explain_refusal(error.message))
+        else:
+            if isinstance(upkeep.problem, Waiting):
+                upkeep.problem = None
 
     async def _report(self, stored: Object, status: PoolStatus) -> None:
         before = PoolStatus.model_validate(stored.get("status", {}))

@@ -1,13 +1,8 @@
 """Carries out what `core.lifecycle` decides for each run."""
 
-import asyncio
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from functools import partial
-from http import HTTPStatus
+from datetime import datetime
 
 from sandboxrun.api.base import Object
-from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.api.runner import RunnerResult
 from sandboxrun.channel.transcript import Transcript
@@ -17,6 +12,8 @@ from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.link import Link
 from sandboxrun.controllers.lull import Lull
+from sandboxrun.controllers.progress import Progress
+from sandboxrun.controllers.provision import Provisioner
 from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.run_writer import RunWriter
 from sandboxrun.controllers.sandboxes import Sandboxes
@@ -25,28 +22,9 @@ from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import endings, pod_status, statuses
 from sandboxrun.core import lifecycle as step
-from sandboxrun.core.ownership import owned_by_run, run_uid_of
-from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS
+from sandboxrun.core.ownership import is_warm, run_uid_of
 from sandboxrun.core.runs import Run
-from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
-
-# After this, a cold Pod is the better bet.
-LONGEST_POOL_WAIT = timedelta(seconds=10)
-REPLACING = Waiting(Reason.STARTING, "Replacing a Pod that can no longer serve.")
-LONGEST_POD_RETRY = timedelta(seconds=10)
-
-
-@dataclass
-class Progress:
-    """What we know of a run beyond the API. Losing it in a crash costs only time."""
-
-    first_seen: datetime = field(default_factory=now)
-    admitted: step.Admitted | None = None
-    pod_uid: str = ""
-    # Before this, a run that was refused a Pod does not ask again.
-    retry_at: datetime | None = None
-    # Whether an earlier operator may have sent the code.
-    resumed: bool = False
+from sandboxrun.core.verdicts import Failure, RefusedError
 
 
 class RunController:
@@ -61,14 +39,21 @@ class RunController:
         lull: Lull,
     ) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._api, self._view, self._admission, self._sandboxes, self._events = api, view, admission, sandboxes, events
+        self._api, self._view, self._admission, self._sandboxes = api, view, admission, sandboxes
         self._writer, self._lull = RunWriter(api, view.runs, events), lull
-        self._stock = stock
+        self._provisioner = Provisioner(view, admission, sandboxes, stock, events, self._writer, self.queue.add)
         self._progress: dict[str, Progress] = {}
         view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
-        view.pods.listeners.append(self._on_pod)
+        view.pods.listeners += [self._on_pod, self._on_pod_gone]
         view.policies.listeners.append(self._on_policy)
         view.classes.listeners.append(self._on_class)
+
+    def _on_pod_gone(self, old: Object | None, new: Object | None) -> None:
+        """A run may end before it has taken over the link of a Pod that was claimed for it."""
+        if old and not new and (uid := run_uid_of(old)):
+            progress = self._progress.get(uid)
+            if not progress or progress.pod_uid != uid_of(old):
+                self._sandboxes.forget(uid_of(old))
 
     def _on_pod(self, *versions: Object | None) -> None:
         for pod in filter(None, versions):
@@ -86,7 +71,7 @@ class RunController:
         while stored := self._view.runs.get(uid):
             run, progress = Run(stored), self._progress.setdefault(uid, Progress())
             if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
-                self._leave_lines(uid)
+                self._provisioner.leave_lines(uid)
             pod = await self._find_pod(run, progress)
             sandbox = self._sandboxes.observe(pod) if pod else None
             action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
@@ -104,7 +89,7 @@ class RunController:
                     self._forget(uid)
                 return wait.until
         self._forget(uid)
-        self._leave_lines(uid)
+        self._provisioner.leave_lines(uid)
         for orphan in self._view.pods_of_run(uid):
             if not pod_status.is_deleting(orphan):
                 await self._sandboxes.delete(orphan)
@@ -116,7 +101,12 @@ class RunController:
 
     async def _find_pod(self, run: Run, progress: Progress) -> Object | None:
         recorded = run.status.sandbox
-        owned = (pod for pod in self._view.pods_of_run(run.uid) if namespace_of(pod) == run.namespace)
+        # A warm Pod that was given up may linger on a dead node. Only a cold one holds a name that we need.
+        owned = (
+            pod
+            for pod in self._view.pods_of_run(run.uid)
+            if namespace_of(pod) == run.namespace and not (is_warm(pod) and pod_status.is_deleting(pod))
+        )
         pod = (self._view.pods.get(recorded.pod_uid) if recorded else None) or next(owned, None)
         if run.status.finished:
             return pod
@@ -160,12 +150,12 @@ class RunController:
                 return step.Wait(progress.retry_at)
             case step.Admit():
                 self._lull.touch()
-                shortcut = None if pod or run.status.phase else await self._claim_early(run)
+                shortcut = None if pod or run.status.phase else await self._provisioner.claim_early(run)
                 progress.admitted = shortcut or await self._admission.admit(run)
             case step.ProvidePod():
-                return await self._provide_pod(run, progress, action)
+                return await self._provisioner.provide(run, progress, action)
             case step.ReplacePod() if pod:
-                await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
+                await self._provisioner.disown(run)
                 await self._sandboxes.delete(pod)
             case step.ReportWait() if pod and progress.admitted:
                 info = run.status.sandbox or statuses.sandbox_info(pod, progress.admitted.plan.shape)
@@ -197,70 +187,6 @@ class RunController:
                 self._view.runs.remove(run.uid)
             case _:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
-        return None
-
-    async def _claim_early(self, run: Run) -> step.Admitted | None:
-        """Claim a warm Pod while the class is read. If the class has changed, the Pod is found unfit and replaced."""
-        if not self._stock.has_pools(run.namespace) or not (guessed := await self._admission.guess(run)):
-            return None
-        _, confirmed = await asyncio.gather(self._stock.claim(run, guessed), self._admission.confirm(guessed))
-        return guessed if confirmed else None
-
-    async def _provide_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
-        wake, patience = partial(self.queue.add, run.uid), progress.first_seen + LONGEST_POOL_WAIT
-        if run.status.sandbox:
-            # The warm Pod that it had claimed is gone.
-            await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
-            return None
-        if await self._stock.claim(run, action.admitted):
-            self._leave_lines(run.uid)
-            return None
-        if now() < patience and self._stock.wait_in_line(run, action.admitted, wake):
-            return await self._queue_up(run, progress, "a Pod that a pool is starting", min(action.until, patience))
-        self._stock.leave_line(run.uid)
-        return await self._create_pod(run, progress, action)
-
-    async def _queue_up(self, run: Run, progress: Progress, awaited: str, until: datetime) -> step.Wait:
-        """A waiting run holds no inputs in our memory, and meets its class as it is when its turn comes."""
-        progress.admitted = None
-        if run.status.reason != Reason.QUOTA_EXCEEDED:
-            waiting = Waiting(Reason.QUEUED, f"Waiting for {awaited}.")
-            await self._writer.write(run, statuses.pending(run, waiting, None, now()))
-        return step.Wait(until)
-
-    def _leave_lines(self, uid: str) -> None:
-        self._stock.leave_line(uid)
-        self._sandboxes.turns.end(uid)
-
-    async def _create_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
-        if not self._sandboxes.turns.take(run.namespace, run.uid, partial(self.queue.add, run.uid)):
-            return await self._queue_up(run, progress, "its turn, as other sandboxes are starting", action.until)
-        plan, template = action.admitted.plan, action.admitted.template
-        metadata = {"name": run.pod_name} | owned_by_run(run.name, run.uid)
-        backstop = plan.start_timeout_seconds + plan.request.limits.timeout_seconds + BACKSTOP_MARGIN_SECONDS
-        try:
-            pod = await self._sandboxes.create(run.namespace, template, plan.shape.network, metadata, backstop)
-        except kube.ApiError as error:
-            if error.status == HTTPStatus.CONFLICT:
-                # An earlier attempt got through, although its answer did not.
-                await self._view.pods.reload(run.namespace)
-                if self._view.pods_of_run(run.uid):
-                    return None
-            if not error.is_refusal:
-                raise
-            verdict = pod_status.explain_refusal(error.message)
-            if isinstance(verdict, Failure):
-                raise RefusedError(verdict.message, verdict.reason) from None
-            progress.admitted = None
-            self._sandboxes.turns.end(run.uid)
-            await self._writer.write(run, statuses.pending(run, verdict, None, now()))
-            pause = min(LONGEST_POD_RETRY, timedelta(seconds=0.5) + (now() - progress.first_seen) / 4)
-            progress.retry_at = min(action.until, now() + pause)
-            return step.Wait(progress.retry_at)
-        if misses := self._stock.explain_misses(run, action.admitted):
-            self._events.record(RUN, run.stored, "ColdStart", misses)
-        if clashes := self._sandboxes.observe(pod).clashes:
-            self._events.record(RUN, run.stored, "PolicyClash", clashes, warning=True)
         return None
 
     async def _begin(self, run: Run, progress: Progress, admitted: step.Admitted, pod: Object, link: Link) -> None:

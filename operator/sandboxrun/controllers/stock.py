@@ -1,5 +1,6 @@
 """Hands the pools' ready Pods to runs."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -15,6 +16,7 @@ from sandboxrun.core.ownership import claim_fields, pool_uid_of
 from sandboxrun.core.pool_plans import PoolPlan, misfit, preference
 from sandboxrun.core.runs import Run
 
+log = logging.getLogger(__name__)
 # What a Pod's own deadline must leave beyond the run's timeout.
 SPARE = timedelta(minutes=5)
 
@@ -60,6 +62,9 @@ class Stock:
             except kube.ApiError as error:
                 # The claim may have got through without its answer.
                 await self._view.pods.refresh(pod)
+                if error.is_refusal:
+                    log.warning("claim refused, so the run starts cold", extra={"uid": run.uid, "error": str(error)})
+                    return None
                 if not error.is_stale:
                     raise
                 return await self.claim(run, admitted) if self._view.pods.get(uid) is not pod else None

@@ -16,6 +16,10 @@ from sandboxrun.core.sandboxes import Sandbox, obstacle
 from sandboxrun.core.verdicts import Failure, Waiting, plain
 
 PRELOAD_PATIENCE = timedelta(minutes=5)
+# A Pod that dies this soon after it was made counts as failed, so its pool does not churn.
+INFANCY = timedelta(seconds=10)
+# Where there is no room for a replacement, an old Pod goes first. The next must leave it time to start.
+MAKE_WAY_INTERVAL = timedelta(seconds=20)
 FIRST_BACKOFF = timedelta(seconds=5)
 LONGEST_BACKOFF = timedelta(minutes=5)
 
@@ -48,8 +52,9 @@ class Member:
 def assess(sandbox: Sandbox, plan: PoolPlan, spec: PoolSpec, now: datetime) -> Member:
     pod, channel = sandbox.pod, sandbox.channel
     annotations = pod["metadata"].get("annotations", {})
-    if sandbox.breach or pod_status.is_deleting(pod):
-        return Member(pod, Stage.DEAD)
+    young = now - pod_status.created_at(pod) < INFANCY
+    if breach := sandbox.breach:
+        return Member(pod, Stage.FAILED if young else Stage.DEAD, problem=Failure(Reason.ISOLATION_UNVERIFIED, breach))
     if annotations.get(SHAPE_ANNOTATION) != plan.template.hash:
         return Member(pod, Stage.STALE, outdated=True)
     expiry = pod_status.created_at(pod) + timedelta(seconds=spec.max_age_seconds)
@@ -58,11 +63,13 @@ def assess(sandbox: Sandbox, plan: PoolPlan, spec: PoolSpec, now: datetime) -> M
     problem = obstacle(sandbox, plan.template, plan.shape.sandbox_class.spec.unsafe_skip_proofs, now)
     problem = problem or _preload_problem(sandbox, now)
     if isinstance(problem, Failure):
-        blameless = other_warmup or (channel is not None and channel.was_warm)
+        blameless = other_warmup or (channel is not None and channel.was_warm and not young)
         return Member(pod, Stage.DEAD if blameless else Stage.FAILED, problem=problem)
     if not problem and state and state.warmup == "ready":
         return Member(pod, Stage.READY, other_warmup or now >= expiry, look_again=expiry if now < expiry else None)
-    if other_warmup:
+    # One that was ready before the operator restarted gets the time to say so.
+    unheard = pod_status.is_running(pod) and not (channel and channel.connected and channel.node_boot_id is not None)
+    if other_warmup and not unheard:
         return Member(pod, Stage.DEAD)
     return Member(
         pod, Stage.STARTING if problem else Stage.PROVEN, problem=problem, look_again=problem.until if problem else None

@@ -1,0 +1,18 @@
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sandboxrun.controllers.clock import now
+from sandboxrun.core.lifecycle import Admitted
+
+
+@dataclass
+class Progress:
+    """What we know of a run beyond the API. Losing it in a crash costs only time."""
+
+    first_seen: datetime = field(default_factory=now)
+    admitted: Admitted | None = None
+    pod_uid: str = ""
+    # Before this, a run that was refused a Pod does not ask again.
+    retry_at: datetime | None = None
+    # Whether an earlier operator may have sent the code.
+    resumed: bool = False

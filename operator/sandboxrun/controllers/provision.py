@@ -1,0 +1,112 @@
+"""Gets a run its Pod: a warm one, the next to become warm, or a new one."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from http import HTTPStatus
+
+from sandboxrun.api.kinds import RUN
+from sandboxrun.api.run_status import Reason
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.admission import Admission
+from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.events import Events
+from sandboxrun.controllers.progress import Progress
+from sandboxrun.controllers.run_writer import RunWriter
+from sandboxrun.controllers.sandboxes import Sandboxes
+from sandboxrun.controllers.stock import Stock
+from sandboxrun.controllers.view import View
+from sandboxrun.core import lifecycle as step
+from sandboxrun.core import pod_status, statuses
+from sandboxrun.core.ownership import owned_by_run
+from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS
+from sandboxrun.core.runs import Run
+from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
+
+# After this, a cold Pod is the better bet.
+LONGEST_POOL_WAIT = timedelta(seconds=10)
+REPLACING = Waiting(Reason.STARTING, "Replacing a Pod that can no longer serve.")
+LONGEST_POD_RETRY = timedelta(seconds=10)
+
+
+@dataclass
+class Provisioner:
+    _view: View
+    _admission: Admission
+    _sandboxes: Sandboxes
+    _stock: Stock
+    _events: Events
+    _writer: RunWriter
+    _wake: Callable[[str], None]
+
+    async def disown(self, run: Run) -> None:
+        """Take a Pod off the record, so that its going is not reported as a loss."""
+        await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
+
+    async def claim_early(self, run: Run) -> step.Admitted | None:
+        """Claim a warm Pod while the class is read. If the class has changed, the Pod is found unfit and replaced."""
+        if not self._stock.has_pools(run.namespace) or not (guessed := await self._admission.guess(run)):
+            return None
+        _, confirmed = await asyncio.gather(self._stock.claim(run, guessed), self._admission.confirm(guessed))
+        return guessed if confirmed else None
+
+    async def provide(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
+        wake = partial(self._wake, run.uid)
+        # Most of the start timeout is kept for a cold Pod.
+        patience = progress.first_seen + min(LONGEST_POOL_WAIT, (action.until - progress.first_seen) / 3)
+        if run.status.sandbox:
+            # The warm Pod that it had claimed is gone.
+            await self.disown(run)
+            return None
+        if await self._stock.claim(run, action.admitted):
+            self.leave_lines(run.uid)
+            return None
+        if now() < patience and self._stock.wait_in_line(run, action.admitted, wake):
+            return await self._queue_up(run, progress, "a Pod that a pool is starting", min(action.until, patience))
+        self._stock.leave_line(run.uid)
+        return await self._create_pod(run, progress, action)
+
+    async def _queue_up(self, run: Run, progress: Progress, awaited: str, until: datetime) -> step.Wait:
+        """A waiting run holds no inputs in our memory, and meets its class as it is when its turn comes."""
+        progress.admitted = None
+        if run.status.reason != Reason.QUOTA_EXCEEDED:
+            waiting = Waiting(Reason.QUEUED, f"Waiting for {awaited}.")
+            await self._writer.write(run, statuses.pending(run, waiting, None, now()))
+        return step.Wait(until)
+
+    def leave_lines(self, uid: str) -> None:
+        self._stock.leave_line(uid)
+        self._sandboxes.turns.end(uid)
+
+    async def _create_pod(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
+        if not self._sandboxes.turns.take(run.namespace, run.uid, partial(self._wake, run.uid)):
+            return await self._queue_up(run, progress, "its turn, as other sandboxes are starting", action.until)
+        plan, template = action.admitted.plan, action.admitted.template
+        metadata = {"name": run.pod_name} | owned_by_run(run.name, run.uid)
+        backstop = plan.start_timeout_seconds + plan.request.limits.timeout_seconds + BACKSTOP_MARGIN_SECONDS
+        try:
+            pod = await self._sandboxes.create(run.namespace, template, plan.shape.network, metadata, backstop)
+        except kube.ApiError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                # An earlier attempt got through, although its answer did not.
+                await self._view.pods.reload(run.namespace)
+                if self._view.pods_of_run(run.uid):
+                    return None
+            if not error.is_refusal:
+                raise
+            verdict = pod_status.explain_refusal(error.message)
+            if isinstance(verdict, Failure):
+                raise RefusedError(verdict.message, verdict.reason) from None
+            progress.admitted = None
+            self._sandboxes.turns.end(run.uid)
+            await self._writer.write(run, statuses.pending(run, verdict, None, now()))
+            pause = min(LONGEST_POD_RETRY, timedelta(seconds=0.5) + (now() - progress.first_seen) / 4)
+            progress.retry_at = min(action.until, now() + pause)
+            return step.Wait(progress.retry_at)
+        if misses := self._stock.explain_misses(run, action.admitted):
+            self._events.record(RUN, run.stored, "ColdStart", misses)
+        if clashes := self._sandboxes.observe(pod).clashes:
+            self._events.record(RUN, run.stored, "PolicyClash", clashes, warning=True)
+        return None
