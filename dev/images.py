@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cluster.provider import Provider
 from cluster.shell import HOME, SetupError, step
-from dev.builders import Builder, choose_builder
+from dev.builders import Buildah, Builder, choose_builder
 from dev.paths import ROOT
 
 LOCAL_REGISTRY = "localhost/sandboxrun"
@@ -66,6 +66,10 @@ def build(image: Image, builder: Builder) -> None:
 def push(image: Image, builder: Builder, registry: str) -> None:
     target = image.reference(registry)
     platforms = os.environ.get("PLATFORMS") or image.platforms
+    if isinstance(builder, Buildah) and platforms and not image.platforms:
+        raise SetupError(
+            f"Without Docker, only the runner builds for other platforms, not {image.name}. Unset PLATFORMS."
+        )
     if not platforms:
         build(image, builder)
     with step(f"Pushing {target}"):
