@@ -8,7 +8,7 @@ from bench.report import Report
 from cluster.choice import choose
 from dev.paths import ROOT
 
-PARTS = {"cold": cold.measure, "warm": warm.measure, "peer": peer.measure}
+PARTS = {"peer": peer.measure, "cold": cold.measure, "warm": warm.measure}
 RESULTS, CHART = "dist/bench.json", "dist/bench.svg"
 
 
@@ -17,6 +17,7 @@ async def measure(parts: list[str]) -> Report:
     async with Bench.open(provider) as bench:
         for part in parts:
             await PARTS[part](bench, report)
+            report.save(ROOT / RESULTS)
     return report
 
 
@@ -27,7 +28,6 @@ def main() -> None:
     if unknown := set(parts) - PARTS.keys():
         parser.error(f"unknown part {min(unknown)}; there are {', '.join(PARTS)}")
     report = asyncio.run(measure(parts))
-    report.save(ROOT / RESULTS)
     (ROOT / CHART).write_text(chart.draw(report))
     print(f"{report.table()}\n\nEvery sample is in {RESULTS}, and the chart in {CHART}.")
     sys.exit(0 if all(target.met for target in report.targets) else 1)
