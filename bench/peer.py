@@ -24,7 +24,9 @@ async def measure(bench: Bench, report: Report) -> None:
 
     def one_session() -> None:
         began = time.perf_counter()
-        with SandboxKubernetesSession(pod_manifest=manifest, skip_environment_setup=True) as session:
+        with SandboxKubernetesSession(
+            pod_manifest=manifest, kube_namespace=bench.namespace, skip_environment_setup=True
+        ) as session:
             calls = {
                 "new Pod": (CODE, STDOUT),
                 "open session": (CODE, STDOUT),

@@ -1,7 +1,7 @@
 """Lets new Pods start a few at a time, in step with the cores of the nodes that take them.
 
 A gVisor sandbox uses CPU for as long as it lives, whether or not it gets anything done. Thirty that
-start together on two cores each cost twice as much as they do in turn, and all of them finish late.
+start together on two cores each cost more than they do in turn, and all of them finish late.
 """
 
 import asyncio
