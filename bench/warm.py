@@ -15,6 +15,7 @@ from bench.report import Report, Target, percentile
 from cluster.shell import run, step
 from sandboxrun.api.base import API_VERSION, MIB, Object
 from sandboxrun.controllers import kube
+from sandboxrun.core.names import POOL_UID_LABEL
 
 SAMPLES = 50
 PAUSE_SECONDS = 0.25
@@ -34,7 +35,7 @@ async def full_pool(bench: Bench, replicas: int, preload: list[str]) -> AsyncIte
     async def refill() -> None:
         def all_spare() -> bool:
             labels = [pod["metadata"]["labels"] for pod in bench.pods.objects.values()]
-            return len(labels) == replicas == sum("sandboxrun.dev/pool-uid" in each for each in labels)
+            return len(labels) == replicas == sum(POOL_UID_LABEL in each for each in labels)
 
         await bench.pods.until(all_spare)
         await pools.status(name, lambda status: status.get("readyReplicas") == replicas)

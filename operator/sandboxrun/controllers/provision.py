@@ -53,9 +53,6 @@ class Provisioner:
         return guessed if confirmed else None
 
     async def provide(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
-        wake = partial(self._wake, run.uid)
-        # Most of the start timeout is kept for a cold Pod.
-        patience = progress.first_seen + min(LONGEST_POOL_WAIT, (action.until - progress.first_seen) / 3)
         if run.status.sandbox:
             # The warm Pod that it had claimed is gone.
             await self.disown(run)
@@ -63,7 +60,9 @@ class Provisioner:
         if await self._stock.claim(run, action.admitted):
             self.leave_lines(run.uid)
             return None
-        if now() < patience and self._stock.wait_in_line(run, action.admitted, wake):
+        # Most of the start timeout is kept for a cold Pod.
+        patience = progress.first_seen + min(LONGEST_POOL_WAIT, (action.until - progress.first_seen) / 3)
+        if now() < patience and self._stock.wait_in_line(run, action.admitted, partial(self._wake, run.uid)):
             return await self._queue_up(run, progress, "a Pod that a pool is starting", min(action.until, patience))
         self._stock.leave_line(run.uid)
         return await self._create_pod(run, progress, action)

@@ -85,12 +85,13 @@ class Sandboxes:
         running = pod_status.is_running(pod)
         if not contact.link and (running or pod_status.is_about_to_run(pod)):
             contact.link = Link(self._api, self._execs, self.turns, pod, on_change)
-        if contact.link:
-            # A claim hands the link from the pool to the run.
-            contact.link.on_change = on_change
-        if contact.link and running:
+        if not contact.link:
+            return None
+        # A claim hands the link from the pool to the run.
+        contact.link.on_change = on_change
+        if running:
             contact.link.note_running()
-        elif contact.link and pod_status.has_stopped(pod):
+        elif pod_status.has_stopped(pod):
             contact.link.close()
         return contact.link
 

@@ -44,10 +44,6 @@ class Member:
     problem: Failure | Waiting | None = None
     look_again: datetime | None = None
 
-    @property
-    def created_at(self) -> datetime:
-        return pod_status.created_at(self.pod)
-
 
 def assess(sandbox: Sandbox, plan: PoolPlan, spec: PoolSpec, now: datetime) -> Member:
     pod, channel = sandbox.pod, sandbox.channel
@@ -95,7 +91,7 @@ class Changes:
 
 def decide_changes(members: Sequence[Member], replicas: int, pace: int, *, short_of_room: bool = False) -> Changes:
     """`pace` is how many Pods may be starting at once. Replacing goes one Pod beyond `replicas`, and no further."""
-    by_age = sorted(members, key=lambda member: member.created_at)
+    by_age = sorted(members, key=lambda member: pod_status.created_at(member.pod))
     remove = [member for member in by_age if member.stage in (Stage.FAILED, Stage.DEAD)]
     stale = [member for member in by_age if member.stage == Stage.STALE]
     outdated = [member for member in by_age if member.stage == Stage.READY and member.outdated]
