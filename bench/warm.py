@@ -109,8 +109,8 @@ def _stages(began: float, seconds: float, status: Object) -> dict[str, float]:
     startup, code = status["timing"]["startupMs"], status["timing"]["runMs"]
     return {
         "Create, until the operator sees it": start - startup,
-        "Read the class, claim the Pod": startup,
-        "Write Running, send the code, hear the result": end - start - code,
+        "Admit it, pick a Pod": startup,
+        "Write Running and claim the Pod, send the code, hear the result": end - start - code,
         "The code, and Python's exit": code,
         "Write the ending, until the watch has it": seconds * 1000 - end,
     }

@@ -30,10 +30,20 @@ def report(*lines: str) -> None:
         pipe.write("\0".join(lines).encode(errors="replace"))
 
 
+def hide_modules(names: "list[str]") -> None:
+    """Python dismantles only the modules that it finds in `sys.modules`."""
+    for name in names:
+        sys.modules.pop(name, None)
+
+
 def preload(modules: "list[str]") -> "list[str]":
     """Imports in silence, and returns what the runner must know to judge whether a run can use the result."""
     witness, variables, before = ImportWitness(), set(), resident_bytes()
-    encode = os.environ.encodekey
+    encode, own = os.environ.encodekey, set(sys.modules)
+    preloaded: list[str] = []
+    if modules:
+        # Registered first, so that it runs after the exit handlers of the preloads and of the code.
+        __import__("atexit").register(hide_modules, preloaded)
 
     def note_variable(name: str) -> object:
         variables.add(name)
@@ -58,7 +68,11 @@ def preload(modules: "list[str]") -> "list[str]":
         os.dup2(saved, stream)
         os.close(saved)
     if modules:
-        # Otherwise every exit would spend longer collecting the preloads than most runs take.
+        # Otherwise every exit would spend longer collecting and dismantling the preloads than most runs take.
+        preloaded += sys.modules.keys() - own
+        # A frozen cycle is never freed, and so neither is what it holds.
+        cycle: list[object] = [sys.modules[name] for name in preloaded]
+        cycle.append(cycle)
         __import__("gc").freeze()
         # The code's globals must stay collectable, or files that it leaves open are never flushed.
         thawed = type(sys)("__main__")

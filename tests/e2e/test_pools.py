@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.e2e.faults import api_requests, operator_killed, send_signal
+from tests.e2e.faults import admission_rule, api_requests, operator_killed, send_signal
 from tests.e2e.harness import STOCK_IMAGE, SYSTEM, KubectlError, Namespace, eventually, manifest, offered, shell
 
 SELF_PORTRAIT = """
@@ -212,6 +212,20 @@ def test_a_pool_that_shrinks_during_a_burst_loses_no_run(space, witness, command
     names = burst(space, witness, 5)
     space.kubectl(*command, f"sbp/{pool}")
     assert_each_ran_once(space, witness, names)
+
+
+def test_a_run_whose_claim_is_refused_starts_cold_and_once(space, witness):
+    (spare,) = space.full(space.pool(mounts=witness.mounts))
+
+    def is_active():
+        with suppress(KubectlError):
+            return not space.kubectl("label", "pod", spare, "a=b", "--dry-run=server")
+        return True
+
+    with admission_rule(space, "", "pods", "request.operation == 'CREATE'", is_active):
+        status = space.run(**witness.spec("echo done"))
+    assert (status["stdout"], status["sandbox"]["warm"]) == ("done\n", False)
+    assert witness.starts() == ["start"]
 
 
 @pytest.mark.disruptive

@@ -9,6 +9,8 @@ from sandboxrun.api.runner import Captured
 from sandboxrun.api.sandbox_class import Retention
 from sandboxrun.core import lifecycle as step
 from sandboxrun.core import statuses
+from sandboxrun.core.names import RUN_UID_LABEL, WARMUP_ANNOTATION
+from sandboxrun.core.ownership import owned_by_pool, owned_by_run
 from sandboxrun.core.runs import Run, slim
 from sandboxrun.core.verdicts import Failure, Waiting
 from tests.unit.samples import (
@@ -48,13 +50,24 @@ def deleting(sandbox):
     return changed(sandbox, lambda pod: pod["metadata"].update(deletionTimestamp="now"))
 
 
+def warm(sandbox, owner):
+    metadata = owner | {"labels": sandbox.pod["metadata"]["labels"] | owner["labels"]}
+    metadata["annotations"] = sandbox.pod["metadata"]["annotations"] | {WARMUP_ANNOTATION: "hash"}
+    metadata["labels"].pop(RUN_UID_LABEL)
+    return changed(sandbox, lambda pod: pod["metadata"].update(metadata))
+
+
 DONE, CUT = ended(LIVE, Captured()), ended(LIVE, Captured(b"a", b"z", 26))
 
 CASES = {
     "a new run is admitted first": (NEW, None, None, 0, step.Admit),
     "an admitted run gets a Pod": (NEW, PLAN, None, 0, step.ProvidePod),
     "a proven sandbox gets the code": (WAITING, PLAN, READY, 0, step.Begin),
-    "an unproven one does not": (
+    "a claim that never landed is taken back": (LIVE, None, warm(READY, owned_by_pool("a", "b", "")), 0, step.StepBack),
+    "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by_run("a", "b")), 0, step.StepBack),
+    "a resumed run never gets an outmoded Pod": (LIVE, admit(NEW, user={"uid": 7}), READY, 0, Reason.SANDBOX_LOST),
+    "a claim that landed stands": (LIVE, PLAN, warm(READY, owned_by_run("job", "run-uid")), 0, step.Begin),
+    "an unproven sandbox gets no code": (
         WAITING,
         PLAN,
         heard(READY, state=state(network="open", filtered=False)),

@@ -16,7 +16,7 @@ from sandboxrun.core.names import OPERATOR_ACCOUNT
 log = logging.getLogger(__name__)
 # Events are a courtesy. Past this backlog they are dropped, and the status still says it all.
 MAX_BACKLOG = 2000
-LONGEST_DELAY = timedelta(seconds=5)
+LONGEST_DELAY = timedelta(seconds=10)
 
 
 class Events:

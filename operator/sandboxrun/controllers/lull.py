@@ -1,6 +1,8 @@
 """Puts chores off until no run is being served, since removing or making a Pod costs more CPU than a run."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from sandboxrun.controllers.clock import now
@@ -12,16 +14,24 @@ LATELY = timedelta(seconds=5)
 class Lull:
     def __init__(self) -> None:
         self._last_activity = now() - LATELY
+        self._steps = 0
 
-    def touch(self) -> None:
-        self._last_activity = now()
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Under load one step of a run can outlast the quiet spell."""
+        self._steps += 1
+        try:
+            yield
+        finally:
+            self._steps -= 1
+            self._last_activity = now()
 
     def was_busy_lately(self) -> bool:
         return now() - self._last_activity < LATELY
 
     def postpone(self, latest: datetime) -> datetime | None:
         """When to ask again, or None to do the chore now."""
-        due = min(latest, self._last_activity + QUIET)
+        due = min(latest, (now() if self._steps else self._last_activity) + QUIET)
         return due if now() < due else None
 
     async def wait(self, latest: datetime) -> None:

@@ -28,7 +28,7 @@ from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
 
 log = logging.getLogger(__name__)
 # How long steady traffic may put off a pool's upkeep.
-LONGEST_DELAY = timedelta(seconds=5)
+LONGEST_DELAY = timedelta(seconds=10)
 
 
 @dataclass

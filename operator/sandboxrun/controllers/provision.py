@@ -9,6 +9,7 @@ from http import HTTPStatus
 
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Reason
+from sandboxrun.api.sandbox_class import Retention
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.clock import now
@@ -17,6 +18,7 @@ from sandboxrun.controllers.progress import Progress
 from sandboxrun.controllers.run_writer import RunWriter
 from sandboxrun.controllers.sandboxes import Sandboxes
 from sandboxrun.controllers.stock import Stock
+from sandboxrun.controllers.store import uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import lifecycle as step
 from sandboxrun.core import pod_status, statuses
@@ -45,19 +47,44 @@ class Provisioner:
         """Take a Pod off the record, so that its going is not reported as a loss."""
         await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
 
-    async def claim_early(self, run: Run) -> step.Admitted | None:
-        """Claim a warm Pod while the class is read. If the class has changed, the Pod is found unfit and replaced."""
+    async def start_warm(self, run: Run, progress: Progress) -> bool:
+        """The short path: write Running, claim a Pod and read the class, side by side.
+
+        The code leaves only when all three have gone well. False means that the run has yet to be admitted.
+        """
         if not self._stock.has_pools(run.namespace) or not (guessed := await self._admission.guess(run)):
-            return None
-        _, confirmed = await asyncio.gather(self._stock.claim(run, guessed), self._admission.confirm(guessed))
-        return guessed if confirmed else None
+            return False
+        if not (pod := self._stock.reserve(run, guessed)):
+            return False
+        link = self._sandboxes.link(uid_of(pod))
+        action = step.decide(run, guessed, self._sandboxes.observe(pod), Retention(), now())
+        if not (link and isinstance(action, step.Begin)):
+            self._stock.claiming.discard(uid_of(pod))
+            return False
+        # None is left under way after an error, so that the next look at the run sees all that happened.
+        outcomes = await asyncio.gather(
+            self._writer.begin(run, guessed.plan, pod, link.transcript.instance, progress.first_seen),
+            self._stock.claim(run, pod),
+            self._admission.confirm(guessed),
+            return_exceptions=True,
+        )
+        if list(outcomes) == [None, True, True]:
+            link.start(guessed.plan.request)
+            # Lets the request leave before the run is looked at again.
+            await asyncio.sleep(0)
+            return True
+        if isinstance(outcomes[0], BaseException):
+            raise outcomes[0]
+        if stored := self._view.runs.get(run.uid):
+            await self.disown(Run(stored))
+        return True
 
     async def provide(self, run: Run, progress: Progress, action: step.ProvidePod) -> step.Wait | None:
         if run.status.sandbox:
             # The warm Pod that it had claimed is gone.
             await self.disown(run)
             return None
-        if await self._stock.claim(run, action.admitted):
+        if (pod := self._stock.reserve(run, action.admitted)) and await self._stock.claim(run, pod):
             self.leave_lines(run.uid)
             return None
         # Most of the start timeout is kept for a cold Pod.

@@ -1,6 +1,7 @@
 """Writes a run's status, and announces a change only once it is stored."""
 
 import logging
+from datetime import datetime
 from http import HTTPStatus
 
 from sandboxrun.api.base import Object
@@ -13,6 +14,7 @@ from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.store import Store
 from sandboxrun.core import pod_status, statuses
+from sandboxrun.core.plans import RunPlan
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure
 
@@ -35,6 +37,10 @@ class RunWriter:
         self._store.put(await self._api.write_status(kube.RUNS, run.stored, status))
         if status.reason != run.status.reason:
             self._announce(run, status)
+
+    async def begin(self, run: Run, plan: RunPlan, pod: Object, instance: str, first_seen: datetime) -> None:
+        info = statuses.sandbox_info(pod, plan.shape, instance)
+        await self.write(run, statuses.running(run, info, plan.request.limits, first_seen, now()))
 
     async def amend(self, run: Run, field: str, value: object) -> None:
         """One field, as we no longer hold the rest of an ended run's status."""

@@ -1,5 +1,6 @@
 """Carries out what `core.lifecycle` decides for each run."""
 
+from contextlib import nullcontext
 from datetime import datetime
 
 from sandboxrun.api.base import Object
@@ -22,9 +23,11 @@ from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import endings, pod_status, statuses
 from sandboxrun.core import lifecycle as step
-from sandboxrun.core.ownership import is_warm, run_uid_of
+from sandboxrun.core.ownership import belongs_elsewhere, is_warm, run_uid_of
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure, RefusedError
+
+URGENT = (step.Admit, step.Begin, step.Finish)
 
 
 class RunController:
@@ -114,7 +117,7 @@ class RunController:
             # Our watch also loses a Pod that has merely lost its label.
             pod = await self._api.get(kube.PODS, run.namespace, recorded.pod_name)
             pod = pod if pod and uid_of(pod) == recorded.pod_uid else None
-        if pod:
+        if pod and not belongs_elsewhere(pod, run.uid):
             if progress.pod_uid != uid_of(pod):
                 self._sandboxes.forget(progress.pod_uid)
                 progress.pod_uid = uid_of(pod)
@@ -137,7 +140,8 @@ class RunController:
         """None means that something changed, and the run wants another look at once."""
         link = self._sandboxes.link(progress.pod_uid)
         try:
-            return await self._act(action, run, progress, pod, link)
+            with self._lull.serving() if isinstance(action, URGENT) else nullcontext():
+                return await self._act(action, run, progress, pod, link)
         except RefusedError as error:
             await self._finish(run, error.failure, progress, pod)
             return None
@@ -149,9 +153,10 @@ class RunController:
             case step.Admit() if progress.retry_at and now() < progress.retry_at:
                 return step.Wait(progress.retry_at)
             case step.Admit():
-                self._lull.touch()
-                shortcut = None if pod or run.status.phase else await self._provisioner.claim_early(run)
-                progress.admitted = shortcut or await self._admission.admit(run)
+                if pod or run.status.phase or not await self._provisioner.start_warm(run, progress):
+                    progress.admitted = await self._admission.admit(run)
+            case step.StepBack():
+                await self._provisioner.disown(run)
             case step.ProvidePod():
                 return await self._provisioner.provide(run, progress, action)
             case step.ReplacePod() if pod:
@@ -190,11 +195,8 @@ class RunController:
         return None
 
     async def _begin(self, run: Run, progress: Progress, admitted: step.Admitted, pod: Object, link: Link) -> None:
-        plan = admitted.plan
-        info = statuses.sandbox_info(pod, plan.shape, link.transcript.instance)
-        await self._writer.write(run, statuses.running(run, info, plan.request.limits, progress.first_seen, now()))
-        link.start(plan.request)
-        self._lull.touch()
+        await self._writer.begin(run, admitted.plan, pod, link.transcript.instance, progress.first_seen)
+        link.start(admitted.plan.request)
         progress.admitted = None
 
     async def _finish(self, run: Run, cause: Failure | RunnerResult, progress: Progress, pod: Object | None) -> None:
@@ -207,7 +209,6 @@ class RunController:
             # Its isolation is gone, so this cannot wait for a write that might fail.
             await self._sandboxes.delete(live)
         await self._writer.finish(run, cause, link.transcript if link else Transcript(), pod)
-        self._lull.touch()
         progress.admitted = None
         if live:
             await self._sandboxes.delete(live)

@@ -9,6 +9,7 @@ from sandboxrun.api.base import Object
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.sandboxes import Sandboxes
+from sandboxrun.controllers.store import uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import pod_status
 from sandboxrun.core.lifecycle import Admitted
@@ -51,26 +52,33 @@ class Stock:
             for wake in self._waiting.get((namespace, before.plan.template.hash), {}).values():
                 wake()
 
-    async def claim(self, run: Run, admitted: Admitted) -> Object | None:
-        """The precondition makes this and the pool's own delete exclude each other."""
+    def reserve(self, run: Run, admitted: Admitted) -> Object | None:
+        """Sets a ready Pod aside, until `claim` has been called with it."""
         for uid in self._candidates(run, admitted):
-            if uid in self.claiming or not (pod := self._view.pods.get(uid)) or not self._can_serve(pod, admitted):
-                continue
-            self.claiming.add(uid)
-            try:
-                return self._view.pods.put(await self._api.patch(kube.PODS, pod, claim_fields(pod, run.name, run.uid)))
-            except kube.ApiError as error:
-                # The claim may have got through without its answer.
-                await self._view.pods.refresh(pod)
-                if error.is_refusal:
-                    log.warning("claim refused, so the run starts cold", extra={"uid": run.uid, "error": str(error)})
-                    return None
-                if not error.is_stale:
-                    raise
-                return await self.claim(run, admitted) if self._view.pods.get(uid) is not pod else None
-            finally:
-                self.claiming.discard(uid)
+            if uid not in self.claiming and (pod := self._view.pods.get(uid)) and self._can_serve(pod, admitted):
+                self.claiming.add(uid)
+                return pod
         return None
+
+    async def claim(self, run: Run, pod: Object) -> bool:
+        """The precondition makes this and the pool's own delete exclude each other."""
+        try:
+            while pool_uid_of(pod) and pod_status.is_running(pod):
+                try:
+                    self._view.pods.put(await self._api.patch(kube.PODS, pod, claim_fields(pod, run.name, run.uid)))
+                    return True
+                except kube.ApiError as error:
+                    # The claim may have got through without its answer.
+                    await self._view.pods.refresh(pod)
+                    if not (error.is_stale or error.is_refusal):
+                        raise
+                    if (newer := self._view.pods.get(uid_of(pod))) is None or newer is pod or error.is_refusal:
+                        log.warning("claim failed", extra={"uid": run.uid, "error": str(error)})
+                        return False
+                    pod = newer
+            return False
+        finally:
+            self.claiming.discard(uid_of(pod))
 
     def wait_in_line(self, run: Run, admitted: Admitted, wake: Callable[[], None]) -> bool:
         """True if a Pod is starting that no earlier run waits for."""

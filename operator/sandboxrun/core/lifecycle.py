@@ -9,7 +9,7 @@ from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.core import pod_status
 from sandboxrun.core.classes import retention_seconds
 from sandboxrun.core.names import SHAPE_ANNOTATION
-from sandboxrun.core.ownership import is_warm
+from sandboxrun.core.ownership import belongs_elsewhere, is_warm
 from sandboxrun.core.plans import RunPlan
 from sandboxrun.core.pod_builder import PodTemplate
 from sandboxrun.core.runs import Run
@@ -21,7 +21,7 @@ RESULT_GRACE = timedelta(seconds=5)
 REDIAL_GRACE = timedelta(seconds=3)
 DELIVERY_GRACE = timedelta(seconds=10)
 RECONNECT_GRACE = timedelta(seconds=15)
-LONGEST_IDLE = timedelta(seconds=5)
+LONGEST_IDLE = timedelta(seconds=10)
 EXIT_GRACE = timedelta(seconds=10)
 
 
@@ -50,6 +50,11 @@ class ProvidePod:
 @dataclass(frozen=True)
 class ReplacePod:
     """No code has reached it, and it is not the run's fault that it cannot serve."""
+
+
+@dataclass(frozen=True)
+class StepBack:
+    """Running was written, but the claim did not land, and so the code was never sent."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,7 @@ class Expire:
 
 
 Action = (
-    Wait | Admit | ProvidePod | ReplacePod | ReportWait | Begin | SendCancel | Redial | Finish
+    Wait | Admit | ProvidePod | ReplacePod | StepBack | ReportWait | Begin | SendCancel | Redial | Finish
     | DeletePod | RecordImage | StopRunner | Acknowledge | Expire
 )  # fmt: skip
 
@@ -120,6 +125,8 @@ Action = (
 def decide(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
     if run.status.finished:
         return _after_ending(run, sandbox, retention, now)
+    if sandbox and run.status.sandbox and belongs_elsewhere(sandbox.pod, run.uid):
+        return StepBack()
     if run.status.phase == Phase.RUNNING:
         return _while_running(run, admitted, sandbox, now)
     return _before_start(run, admitted, sandbox, now)
@@ -149,10 +156,14 @@ def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, 
     return _while_starting(run, admitted, sandbox, deadline, now)
 
 
+def _is_outmoded(sandbox: Sandbox, admitted: Admitted) -> bool:
+    return sandbox.pod["metadata"].get("annotations", {}).get(SHAPE_ANNOTATION) not in (None, admitted.template.hash)
+
+
 def _while_starting(run: Run, admitted: Admitted, sandbox: Sandbox, deadline: datetime, now: datetime) -> Action:
     if pod_status.is_deleting(sandbox.pod) and not run.status.sandbox:
         return Wait(deadline)
-    if sandbox.pod["metadata"].get("annotations", {}).get(SHAPE_ANNOTATION) not in (None, admitted.template.hash):
+    if _is_outmoded(sandbox, admitted):
         return ReplacePod()
     match obstacle(sandbox, admitted.template, admitted.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
         case Failure() as failure:
@@ -183,6 +194,9 @@ def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None,
         return _fail(Reason.SANDBOX_LOST, f"The sandbox was given up, because {cause}.")
     if channel.state and not channel.state.run_uid and not channel.requested_at and not run.cancelled:
         # The operator died between writing Running and sending the code.
+        if admitted and _is_outmoded(sandbox, admitted):
+            # Only the sandbox's word says that the code never came, so no other Pod may have it.
+            return _fail(Reason.SANDBOX_LOST, "The sandbox was given up, because its class changed as the run began.")
         return Begin(admitted) if admitted else Admit()
     return _await_result(run, channel, now)
 

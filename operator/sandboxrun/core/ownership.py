@@ -38,6 +38,11 @@ def run_uid_of(pod: Object) -> str:
     return _owner_uid(pod, RUN, RUN_UID_LABEL)
 
 
+def belongs_elsewhere(pod: Object, run_uid: str) -> bool:
+    """True of a warm Pod that the run's claim never reached."""
+    return is_warm(pod) and (pool_uid_of(pod) or run_uid_of(pod)) not in ("", run_uid)
+
+
 def _reference(kind: Kind, name: str, uid: str) -> Object:
     return {"apiVersion": API_VERSION, "kind": kind.name, "name": name, "uid": uid, "controller": True}
 
