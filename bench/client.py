@@ -12,7 +12,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import load_kube_config
 
 from cluster.provider import Provider
-from sandboxrun.api.base import API_VERSION, Object
+from sandboxrun.api.constants import API_VERSION, Object
 from sandboxrun.controllers import kube
 
 NAMESPACES = kube.Resource("", "v1", "namespaces")

@@ -10,7 +10,7 @@ from bench.jobs import Jobs
 from bench.report import Report, Target
 from cluster.shell import run, step
 from dev.install import NAMESPACE
-from sandboxrun.api.base import API_VERSION
+from sandboxrun.api.constants import API_VERSION
 from sandboxrun.controllers import kube
 
 SAMPLES = 15

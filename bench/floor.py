@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from bench.client import Bench, Watch, unique
 from cluster.shell import run
 from dev.crds import build_crd
-from sandboxrun.api.base import GROUP, VERSION, Object
+from sandboxrun.api.constants import GROUP, VERSION, Object
 from sandboxrun.api.kinds import RUN
 from sandboxrun.controllers import kube
 

@@ -3,7 +3,7 @@
 import time
 
 from bench.client import Bench, Watch, unique
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.shape import Shape
 from sandboxrun.controllers import kube
 from sandboxrun.core.classes import usable_class

@@ -13,7 +13,7 @@ from bench.floor import Floor
 from bench.jobs import Jobs
 from bench.report import Report, Target, percentile
 from cluster.shell import run, step
-from sandboxrun.api.base import API_VERSION, MIB, Object
+from sandboxrun.api.constants import API_VERSION, MIB, Object
 from sandboxrun.controllers import kube
 from sandboxrun.core.names import POOL_UID_LABEL
 

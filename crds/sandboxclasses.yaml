@@ -217,7 +217,8 @@ spec:
                         type: integer
                   mountedFileSize:
                     default: 1Gi
-                    description: The largest file that a run with a writable mount may write. Otherwise `scratch` is the bound.
+                    description: The largest file that a sandbox with a writable mount or storage may write. Otherwise `scratch`
+                      is the bound.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -341,7 +342,7 @@ spec:
                   minSeconds: 10
                   maxSeconds: 604800
                   allowKeep: true
-                description: How long ended runs are kept.
+                description: How long ended runs are kept. Ended sessions are kept for the default.
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .defaultSeconds
@@ -370,6 +371,41 @@ spec:
                     default: true
                     description: Whether it may be -1, which keeps the run.
                     type: boolean
+              sessions:
+                default:
+                  defaultIdleSeconds: 900
+                  defaultLifetimeSeconds: 14400
+                  maxLifetimeSeconds: 86400
+                  maxStorage: 10Gi
+                description: Bounds on sessions.
+                type: object
+                properties:
+                  defaultIdleSeconds:
+                    default: 900
+                    description: Default of `idleTimeoutSeconds`.
+                    maximum: 2592000
+                    minimum: 5
+                    type: integer
+                  defaultLifetimeSeconds:
+                    default: 14400
+                    description: Default of `lifetimeSeconds`.
+                    maximum: 2592000
+                    minimum: 5
+                    type: integer
+                  maxLifetimeSeconds:
+                    default: 86400
+                    description: Largest `lifetimeSeconds`.
+                    maximum: 2592000
+                    minimum: 5
+                    type: integer
+                  maxStorage:
+                    default: 10Gi
+                    description: Largest `storage.size`. 0 rules out storage.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               output:
                 default:
                   stdoutBytes: 65536

@@ -63,6 +63,27 @@ spec:
             - fieldPath: .cancel
               message: cannot be taken back
               rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
+            - fieldPath: .standalone
+              message: needs sessionName
+              rule: '!has(self.standalone) || has(self.sessionName)'
+            - fieldPath: .className
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.className)'
+            - fieldPath: .image
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.image)'
+            - fieldPath: .size
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.size)'
+            - fieldPath: .resources
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.resources)'
+            - fieldPath: .mounts
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.mounts)'
+            - fieldPath: .network
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.network)'
             - fieldPath: .code
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
@@ -98,6 +119,12 @@ spec:
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.startTimeoutSeconds) ? has(oldSelf.startTimeoutSeconds) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds
                 : !has(oldSelf.startTimeoutSeconds)'
+            - fieldPath: .sessionName
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.sessionName) ? has(oldSelf.sessionName) && self.sessionName == oldSelf.sessionName : !has(oldSelf.sessionName)'
+            - fieldPath: .standalone
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.standalone) ? has(oldSelf.standalone) && self.standalone == oldSelf.standalone : !has(oldSelf.standalone)'
             - fieldPath: .className
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
@@ -302,6 +329,16 @@ spec:
                 type: integer
               cancel:
                 description: Set it to true to end the run. It cannot be taken back.
+                type: boolean
+              sessionName:
+                description: Run in this SandboxSession, after its earlier runs. The session then decides all the fields of
+                  the sandbox.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              standalone:
+                description: 'In a session: run `code` as it would run without one, from a file in the working folder and
+                  in a new process.'
                 type: boolean
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
@@ -540,6 +577,15 @@ spec:
                 maximum: 9007199254740991
                 minimum: 0
                 type: integer
+              stateLost:
+                description: 'In a session: Python''s variables were lost, during this run or since the Python run before
+                  it.'
+                type: boolean
+              sequence:
+                description: 'While it waits in a session: its order among the runs that were created in the same second.'
+                maxLength: 20
+                pattern: ^[0-9]+$
+                type: string
               limits:
                 description: The timeout and caps that the code was started with.
                 required:
@@ -594,6 +640,11 @@ spec:
                   warm:
                     description: Whether the Pod came from a SandboxPool.
                     type: boolean
+                  className:
+                    description: 'For a run in a session: the session''s class.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   runtimeClassName:
                     description: The RuntimeClass.
                     maxLength: 253

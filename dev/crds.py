@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sandboxrun.api.base import GROUP, VERSION, Model, Object
+from sandboxrun.api.base import Model
+from sandboxrun.api.constants import GROUP, VERSION, Object
 from sandboxrun.api.kinds import Kind
 
 SCALE = {

@@ -9,7 +9,7 @@ import yaml
 
 from cluster.shell import SetupError, run
 from dev.paths import ROOT
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 
 NAMESPACE = "sandboxrun-demo"
 EXAMPLES = {"pandas-csv": "Completed", "plot": "Completed", "blocked-network": "NonZeroExit", "timeout": "TimedOut"}

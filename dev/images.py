@@ -49,8 +49,9 @@ class Image:
 
 RUNNER = Image("runner", "images/runner", platforms="linux/amd64,linux/arm64")
 PYTHON = Image("python", "images/python", parents=(("RUNNER_IMAGE", RUNNER),))
+DEV = Image("dev", "images/dev", parents=(("RUNNER_IMAGE", RUNNER),))
 OPERATOR = Image("operator", "images/operator", ".", ("requirements/operator.txt", "operator/sandboxrun/**/*.py"))
-PRODUCT = (RUNNER, PYTHON, OPERATOR)
+PRODUCT = (RUNNER, PYTHON, DEV, OPERATOR)
 
 
 def build(image: Image, builder: Builder) -> None:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 
 from dev.crds import schema_of
-from sandboxrun.api.base import MAX_INTEGER, Object
+from sandboxrun.api.base import MAX_INTEGER
+from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import Kind
 
 MARKER = "<!-- `make generate` writes the rest of this page from the models. -->"

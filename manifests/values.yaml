@@ -5,6 +5,7 @@ images:
   operator: {tag: ""}
   runner: {tag: ""}
   python: {tag: ""}
+  dev: {tag: ""}
   pullPolicy: IfNotPresent
   # For the chart's own Pods. Sandboxes use their class's spec.pod.imagePullSecrets.
   pullSecrets: []
@@ -13,7 +14,7 @@ images:
 createNamespace: false
 
 # SandboxClass specs by name, as docs/sandboxclass.md describes them. Set one to null to leave it out.
-# Each gets the languages python and shell on our Python image, unless it defines them itself.
+# Each gets the languages python and shell on our Python image, and dev on our dev image, unless it defines them itself.
 classes:
   default:
     runtimeClassName: gvisor

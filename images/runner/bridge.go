@@ -4,20 +4,41 @@ import (
 	"io"
 	"net"
 	"os"
+	"syscall"
 	"time"
 )
 
-// bridge joins the streams of a pods/exec to the runner, until either side closes.
-func bridge([]string) error {
+func dialRunner(socket string) (*net.UnixConn, error) {
 	if err := becomeUndumpable(); err != nil {
-		return err
+		return nil, err
 	}
-	connection, err := net.Dial("unix", controlSocket)
+	address := &net.UnixAddr{Name: socket}
+	connection, err := net.DialUnix("unix", nil, address)
 	// The exec can arrive before the runner listens.
 	for tries := 0; err != nil && tries < 100; tries++ {
 		time.Sleep(20 * time.Millisecond)
-		connection, err = net.Dial("unix", controlSocket)
+		connection, err = net.DialUnix("unix", nil, address)
 	}
+	return connection, err
+}
+
+// attach hands the streams of a pods/exec to the runner, which saves a copy of all that a client
+// sends and gets. It then only keeps the exec alive.
+func attach([]string) error {
+	connection, err := dialRunner(attachSocket)
+	if err != nil {
+		return err
+	}
+	if _, _, err := connection.WriteMsgUnix([]byte{0}, syscall.UnixRights(syscall.Stdin, syscall.Stdout), nil); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, connection)
+	return err
+}
+
+// bridge joins the streams of a pods/exec to the runner, until either side closes.
+func bridge([]string) error {
+	connection, err := dialRunner(controlSocket)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -19,39 +20,70 @@ type child struct {
 	processes, fileBytes    uint64
 }
 
-func spawnChild(tree *processTree, config settings) (*child, error) {
+// spawnChild connects the standard streams to pipes, or else to the given terminal.
+func spawnChild(tree *processTree, config settings, terminal *os.File) (*child, error) {
 	// The kernel counts threads by uid, ours with the code's.
 	ownThreads, _ := countThreads()
 	spawned := &child{processes: config.processes + ownThreads, fileBytes: config.fileBytes}
 	// In the order of the child's descriptors.
-	pipes := []struct {
-		ours       **os.File
-		childReads bool
+	links := []struct {
+		ours **os.File
+		open func() (ours, theirs int, err error)
 	}{
-		{&spawned.stdin, true}, {&spawned.stdout, false}, {&spawned.stderr, false},
-		{&spawned.orders, true}, {&spawned.refusals, false}, {&spawned.hookOrders, true}, {&spawned.hookReports, false},
+		{&spawned.stdin, pipeTo}, {&spawned.stdout, pipeFrom}, {&spawned.stderr, pipeFrom},
+		{&spawned.orders, pipeTo}, {&spawned.refusals, pipeFrom}, {&spawned.hookOrders, bothWays}, {&spawned.hookReports, pipeFrom},
 	}
 	var inherited []uintptr
-	for _, pipe := range pipes {
-		var ends [2]int
-		if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
+	if terminal != nil {
+		inherited, links = slices.Repeat([]uintptr{terminal.Fd()}, 3), links[3:]
+	}
+	for _, link := range links {
+		ours, theirs, err := link.open()
+		if err != nil {
+			spawned.close()
 			return nil, err
-		}
-		ours, theirs := ends[0], ends[1]
-		if pipe.childReads {
-			ours, theirs = theirs, ours
 		}
 		defer syscall.Close(theirs)
 		// Only our end: programs expect blocking streams.
-		if err := syscall.SetNonblock(ours, true); err != nil {
-			return nil, err
-		}
-		*pipe.ours = os.NewFile(uintptr(ours), "pipe")
+		_ = syscall.SetNonblock(ours, true)
+		*link.ours = os.NewFile(uintptr(ours), "pipe")
 		inherited = append(inherited, uintptr(theirs))
 	}
 	var err error
-	spawned.exit, err = tree.spawn([]string{os.Args[0], "launch"}, inherited)
+	if spawned.exit, err = tree.spawn([]string{os.Args[0], "launch"}, inherited, terminal != nil); err != nil {
+		spawned.close()
+	}
 	return spawned, err
+}
+
+func pipeFrom() (ours, theirs int, err error) {
+	var ends [2]int
+	err = syscall.Pipe2(ends[:], syscall.O_CLOEXEC)
+	return ends[0], ends[1], err
+}
+
+func pipeTo() (ours, theirs int, err error) {
+	theirs, ours, err = pipeFrom()
+	return ours, theirs, err
+}
+
+func bothWays() (ours, theirs int, err error) {
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	return ends[0], ends[1], err
+}
+
+// close leaves alone the output pipes that a pump has taken over.
+func (c *child) close() {
+	for _, file := range []*os.File{c.stdin, c.stdout, c.stderr, c.orders, c.refusals, c.hookOrders, c.hookReports} {
+		file.Close()
+	}
+}
+
+// pumps takes over the child's output.
+func (c *child) pumps(stdout, stderr io.Writer) [2]*pump {
+	started := [2]*pump{startPump(c.stdout, stdout), startPump(c.stderr, stderr)}
+	c.stdout, c.stderr = nil, nil
+	return started
 }
 
 // exec turns the child into a command. Its error is a *launchError.

@@ -17,16 +17,19 @@ const (
 // cursor is what one connection has been told. A new connection is told everything.
 type cursor struct {
 	state          state
+	run            *record
 	stdout, stderr int64
 	result         bool
 }
 
-func converse(box *sandbox, connection net.Conn) {
-	defer connection.Close()
+func converse(box *sandbox, connection *net.UnixConn) {
 	notify(box.connected)
 	closed := make(chan struct{})
 	defer close(closed)
-	go report(box, connection, closed)
+	go report(box, closed, func(frames []byte) error {
+		_, err := connection.Write(frames)
+		return err
+	})
 	reader := bufio.NewReader(connection)
 	for {
 		received, err := readFrame(reader)
@@ -36,19 +39,17 @@ func converse(box *sandbox, connection net.Conn) {
 	}
 }
 
-func report(box *sandbox, connection net.Conn, closed <-chan struct{}) {
+func report(box *sandbox, closed <-chan struct{}, write func(frames []byte) error) {
 	var told cursor
 	for {
 		frames, pause, changed := box.news(&told)
-		if len(frames) > 0 {
-			if _, err := connection.Write(frames); err != nil {
-				return
-			}
+		if len(frames) > 0 && write(frames) != nil {
+			return
 		}
 		if pause > 0 {
 			select {
 			case <-time.After(max(pause, time.Duration(len(frames))*time.Second/bytesPerSecond)):
-			case <-box.finished:
+			case <-told.run.finished:
 			}
 		}
 		select {
@@ -63,6 +64,9 @@ func report(box *sandbox, connection net.Conn, closed <-chan struct{}) {
 func (box *sandbox) news(told *cursor) (frames []byte, pause time.Duration, changed <-chan struct{}) {
 	box.mutex.Lock()
 	defer box.mutex.Unlock()
+	if told.run != box.latest {
+		*told = cursor{run: box.latest}
+	}
 	if told.state != box.state {
 		frames, told.state = appendMessage(frames, kindState, box.state), box.state
 	}
@@ -75,10 +79,10 @@ func (box *sandbox) news(told *cursor) (frames []byte, pause time.Duration, chan
 		}
 		*offset = stream.total
 	}
-	appendStream(kindStdout, &box.stdout, &told.stdout)
-	appendStream(kindStderr, &box.stderr, &told.stderr)
-	if box.result != nil && !told.result {
-		frames, told.result = appendMessage(frames, kindResult, box.result), true
+	appendStream(kindStdout, &told.run.stdout, &told.stdout)
+	appendStream(kindStderr, &told.run.stderr, &told.stderr)
+	if told.run.result != nil && !told.result {
+		frames, told.result = appendMessage(frames, kindResult, told.run.result), true
 	}
 	return frames, pause, box.changed
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ const (
 	protocolVersion = 1
 	headerSize      = 6
 	maxPayload      = 16 << 20
+	chunkSize       = 256 << 10
 )
 
 type frameKind byte
@@ -27,6 +29,22 @@ const (
 	kindCancel  frameKind = 65
 	kindExit    frameKind = 66
 	kindPrepare frameKind = 67
+	kindOpen    frameKind = 68
+	// To an attached client.
+	kindHello  frameKind = 16
+	kindOut    frameKind = 17
+	kindErr    frameKind = 18
+	kindDone   frameKind = 19
+	kindCredit frameKind = 20
+	kindReady  frameKind = 21
+	// From an attached client.
+	kindRequest  frameKind = 80
+	kindInput    frameKind = 81
+	kindInputEnd frameKind = 82
+	kindAbort    frameKind = 83
+	kindResize   frameKind = 84
+	// Either way.
+	kindEntry frameKind = 85
 )
 
 type frame struct {
@@ -54,7 +72,7 @@ func appendOutput(buffer []byte, kind frameKind, piece chunk) []byte {
 	return appendFrame(buffer, kind, append(payload, piece.data...))
 }
 
-// readFrame allocates only for bytes that arrive, whatever length the header claims.
+// readFrame allocates little more than the bytes that arrive, whatever length the header claims.
 func readFrame(reader io.Reader) (frame, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(reader, header[:]); err != nil {
@@ -67,12 +85,12 @@ func readFrame(reader io.Reader) (frame, error) {
 	if length > maxPayload {
 		return frame{}, fmt.Errorf("frame of %d bytes is over the limit of %d", length, maxPayload)
 	}
-	payload, err := io.ReadAll(io.LimitReader(reader, length))
-	if err != nil {
+	payload := bytes.NewBuffer(make([]byte, 0, min(length, chunkSize)+bytes.MinRead))
+	if _, err := payload.ReadFrom(io.LimitReader(reader, length)); err != nil {
 		return frame{}, err
 	}
-	if int64(len(payload)) < length {
+	if int64(payload.Len()) < length {
 		return frame{}, io.ErrUnexpectedEOF
 	}
-	return frame{frameKind(header[1]), payload}, nil
+	return frame{frameKind(header[1]), payload.Bytes()}, nil
 }

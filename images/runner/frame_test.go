@@ -74,7 +74,7 @@ func FuzzFrames(f *testing.F) {
 				_ = box.handle(received)
 			}
 		}
-		if !bytes.HasPrefix(wire, echoed) || box.state.RunUID != "" || box.state.Warmup != "" {
+		if !bytes.HasPrefix(wire, echoed) || box.state.RunUID != "" || box.state.Warmup != "" || box.session != nil {
 			t.Fatalf("read %q, and admitted %q", echoed, box.state.RunUID)
 		}
 	})

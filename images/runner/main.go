@@ -17,6 +17,7 @@ import (
 var commands = map[string]func(args []string) error{
 	"serve":   serve,
 	"bridge":  bridge,
+	"attach":  attach,
 	"launch":  launch,
 	"install": install,
 	"canary":  canary,
@@ -26,7 +27,7 @@ func main() {
 	// Every thread of ours counts against the sandbox's process limit and memory.
 	runtime.GOMAXPROCS(1)
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: runner serve|bridge|launch|install|canary [ARGUMENTS]")
+		fmt.Fprintln(os.Stderr, "usage: runner serve|bridge|attach|launch|install|canary [ARGUMENTS]")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {

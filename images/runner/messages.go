@@ -29,6 +29,25 @@ type prepareRequest struct {
 	WorkingDir  string            `json:"workingDir"`
 }
 
+type language struct {
+	Command  []string `json:"command"`
+	FileName string   `json:"fileName"`
+	// True of Python, whose interpreter a session keeps between runs.
+	Stateful bool `json:"stateful"`
+}
+
+// openRequest turns an unused sandbox into a session, for good.
+type openRequest struct {
+	Instance        string              `json:"instance"`
+	SessionUID      string              `json:"sessionUID"`
+	Env             map[string]string   `json:"env"`
+	WorkingDir      string              `json:"workingDir"`
+	Languages       map[string]language `json:"languages"`
+	DefaultLanguage string              `json:"defaultLanguage"`
+	Limits          runLimits           `json:"limits"`
+	Resumed         bool                `json:"resumed"`
+}
+
 // state is sent first on every connection, and again whenever it changes.
 type state struct {
 	Instance    string       `json:"instance"`
@@ -40,6 +59,9 @@ type state struct {
 	Started     bool         `json:"started"`
 	Warmup      warmup       `json:"warmup,omitempty"`
 	WarmupError string       `json:"warmupError,omitempty"`
+	SessionUID  string       `json:"sessionUID,omitempty"`
+	Busy        bool         `json:"busy,omitempty"`     // the run has no result yet
+	Attached    bool         `json:"attached,omitempty"` // a client is at work, or was a moment ago
 }
 
 type inputFile struct {
@@ -55,7 +77,17 @@ type runLimits struct {
 	OutputsBytes   int `json:"outputsBytes"`
 }
 
+// source is code for a session, which decides itself how to run it.
+type source struct {
+	Language   string `json:"language"`
+	Text       []byte `json:"text"`
+	Standalone bool   `json:"standalone"`
+}
+
 type startRequest struct {
+	RunName string `json:"runName"`
+	// With a source, Command holds only its arguments.
+	Source     *source           `json:"source"`
 	Instance   string            `json:"instance"`
 	RunUID     string            `json:"runUID"`
 	Command    []string          `json:"command"`
@@ -99,6 +131,11 @@ type result struct {
 	ScratchFull      bool         `json:"scratchFull,omitempty"`
 	Outputs          []outputFile `json:"outputs,omitempty"`
 	OutputsTruncated bool         `json:"outputsTruncated,omitempty"`
+	StateLost        bool         `json:"stateLost,omitempty"`
+}
+
+func unstarted(err error) result {
+	return result{Outcome: notStarted, Error: errorText(err)}
 }
 
 // errorText bounds an error, which may quote a path or command of any length.

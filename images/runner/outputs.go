@@ -4,8 +4,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -15,117 +13,77 @@ const (
 	maxOutputPath     = 1024
 	maxFolderEntries  = 20_000
 	outputWalkTimeout = 2 * time.Second
+	// File times advance in ticks, and two writes within one look alike.
+	clockTick = 10 * time.Millisecond
 )
 
-// glob is what remains of a pattern at some folder, split at slashes.
-type glob []string
-
-// collector walks a folder that the code has shaped, so every dimension of the walk is bounded.
-type collector struct {
-	root      string
-	room      int64
-	deadline  time.Time
-	files     []outputFile
-	truncated bool
+type fileVersion struct {
+	inode    uint64
+	size     int64
+	modified syscall.Timespec
 }
 
-func collectOutputs(root string, patterns []string, room int) (files []outputFile, truncated bool) {
-	if len(patterns) == 0 {
-		return nil, false
-	}
-	var globs []glob
-	for _, pattern := range patterns {
-		// Shells negate a set with "!", and path.Match with "^".
-		globs = append(globs, strings.Split(path.Clean(strings.ReplaceAll(pattern, "[!", "[^")), "/"))
-	}
-	walker := collector{root: root, room: int64(room), deadline: time.Now().Add(outputWalkTimeout)}
-	walker.walk("", globs)
-	return walker.files, walker.truncated
-}
+// snapshot is how the files of a session stood before a run.
+type snapshot map[string]fileVersion
 
-// descend tells whether a name completes one of the globs, and which go on below it.
-func descend(globs []glob, name string) (matched bool, below []glob) {
-	keep := func(rest glob) {
-		if !slices.ContainsFunc(below, func(known glob) bool { return slices.Equal(known, rest) }) {
-			below = append(below, rest)
-		}
-	}
-	for _, rest := range globs {
-		for len(rest) > 0 && rest[0] == "**" {
-			keep(rest)
-			rest = rest[1:]
-		}
-		if len(rest) == 0 {
-			matched = true
-		} else if fits, _ := path.Match(rest[0], name); fits || rest[0] == name {
-			if len(rest) == 1 {
-				matched = true
-			} else {
-				keep(rest[1:])
-			}
-		}
-	}
-	return matched, below
-}
-
-func (c *collector) walk(folder string, globs []glob) {
-	for _, entry := range c.list(folder) {
-		name := path.Join(folder, entry.Name())
-		matched, below := descend(globs, entry.Name())
-		if entry.IsDir() && matched {
-			below = []glob{{"**"}}
-		}
-		switch {
-		case entry.IsDir() && len(below) == 0, !entry.IsDir() && !matched:
-		case len(c.files) == maxOutputFiles || time.Now().After(c.deadline):
-			c.truncated = true
-			return
-		case len(name) > maxOutputPath:
-			c.truncated = true
-		case entry.IsDir():
-			c.walk(name, below)
-		case entry.Type().IsRegular():
-			c.files = append(c.files, c.read(name))
-		default:
-			c.files = append(c.files, outputFile{Path: name, Omitted: true})
-		}
-	}
-}
-
-func (c *collector) list(folder string) []os.DirEntry {
-	handle, err := os.OpenFile(path.Join(c.root, folder), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+func versionOf(entry os.DirEntry) fileVersion {
+	info, err := entry.Info()
 	if err != nil {
-		c.truncated = true
-		return nil
+		return fileVersion{}
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileVersion{stat.Ino, stat.Size, stat.Mtim}
+}
+
+// walkOutputs bounds every dimension of the walk, and tells whether it left anything out.
+func walkOutputs(root string, patterns []string, visit func(name string, entry os.DirEntry) bool) bool {
+	files := walker{root: root, deadline: time.Now().Add(outputWalkTimeout), folderEntries: maxFolderEntries, longest: maxOutputPath}
+	files.visit = func(name string, entry os.DirEntry) bool { return entry.IsDir() || visit(name, entry) }
+	files.start(patterns)
+	return files.truncated
+}
+
+func takeSnapshot(root string, patterns []string) snapshot {
+	taken, newest := snapshot{}, int64(0)
+	walkOutputs(root, patterns, func(name string, entry os.DirEntry) bool {
+		version := versionOf(entry)
+		taken[name], newest = version, max(newest, version.modified.Nano())
+		return true
+	})
+	time.Sleep(min(clockTick, time.Until(time.Unix(0, newest).Add(clockTick))))
+	return taken
+}
+
+// collectOutputs leaves out the files that are still as in the snapshot.
+func collectOutputs(root string, patterns []string, room int, before snapshot) (files []outputFile, truncated bool) {
+	truncated = walkOutputs(root, patterns, func(name string, entry os.DirEntry) bool {
+		if version, known := before[name]; known && version == versionOf(entry) {
+			return true
+		}
+		if len(files) == maxOutputFiles {
+			return false
+		}
+		file := outputFile{Path: name, Omitted: true}
+		if entry.Type().IsRegular() {
+			file.read(root, int64(room))
+		}
+		files, room = append(files, file), room-len(file.Content)
+		return true
+	})
+	return files, truncated
+}
+
+func (file *outputFile) read(root string, room int64) {
+	handle, info, err := openRegular(path.Join(root, file.Path), syscall.O_NOFOLLOW)
+	if err != nil {
+		return
 	}
 	defer handle.Close()
-	entries, err := handle.ReadDir(maxFolderEntries)
-	if len(entries) == maxFolderEntries || (err != nil && err != io.EOF) {
-		c.truncated = true
-	}
-	slices.SortFunc(entries, func(a, b os.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries
-}
-
-// read checks the type again on the open file: on a shared claim, others may have swapped it.
-func (c *collector) read(name string) outputFile {
-	file := outputFile{Path: name, Omitted: true}
-	handle, err := os.OpenFile(path.Join(c.root, name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return file
-	}
-	defer handle.Close()
-	info, err := handle.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return file
-	}
-	if file.Bytes = info.Size(); file.Bytes > c.room {
-		return file
+	if file.Bytes = info.Size(); file.Bytes > room {
+		return
 	}
 	content := make([]byte, file.Bytes)
 	if _, err := io.ReadFull(handle, content); err == nil {
 		file.Content, file.Omitted = content, false
-		c.room -= file.Bytes
 	}
-	return file
 }

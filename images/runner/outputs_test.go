@@ -28,7 +28,7 @@ func TestGlobs(t *testing.T) {
 		"**/**/**/c.png": "out/c.png",
 		"nothing [":      "",
 	} {
-		found, truncated := collectOutputs(root, strings.Fields(patterns), 100)
+		found, truncated := collectOutputs(root, strings.Fields(patterns), 100, nil)
 		var paths []string
 		for _, file := range found {
 			paths = append(paths, file.Path)
@@ -37,8 +37,13 @@ func TestGlobs(t *testing.T) {
 			t.Errorf("%s: got %v, truncated %v", patterns, paths, truncated)
 		}
 	}
-	found, _ := collectOutputs(root, []string{"a.png", "b.txt"}, 3)
+	found, _ := collectOutputs(root, []string{"a.png", "b.txt"}, 3, nil)
 	if found[0].Omitted || !found[1].Omitted || found[1].Bytes != 2 {
 		t.Errorf("with room for one: %+v", found)
+	}
+	before := takeSnapshot(root, []string{"**"})
+	_ = writeInputs(root, []inputFile{{Path: filepath.Join(root, "b.txt"), Content: []byte("34")}})
+	if found, _ = collectOutputs(root, []string{"**"}, 100, before); len(found) != 1 || string(found[0].Content) != "34" {
+		t.Errorf("after one change: %+v", found)
 	}
 }

@@ -29,8 +29,27 @@ func TestOnlyOneRequestIsEverAdmitted(t *testing.T) {
 	}
 	for _, step := range steps {
 		box.state.Filtered = step.hardened
-		if admitted, err := box.admit(step.request); admitted != step.admitted || (err != nil) != step.broken {
+		if admitted, err := box.admit(step.request); (admitted != nil) != step.admitted || (err != nil) != step.broken {
 			t.Errorf("%s: admitted %v, error %v", step.name, admitted, err)
+		}
+	}
+}
+
+func TestASessionAdmitsEachRunOnceAndOnlyAnUnusedSandboxBecomesOne(t *testing.T) {
+	open := frame{kindOpen, []byte(`{"instance": "instance", "sessionUID": "session"}`)}
+	used, unused := newSandbox(settings{}, "instance", "boot"), newSandbox(settings{}, "instance", "boot")
+	if _ = unused.handle(open); unused.session != nil {
+		t.Error("opened before the filter")
+	}
+	used.state.Filtered, unused.state.Filtered = true, true
+	_, _ = used.admit(validRequest("first"))
+	if _ = used.handle(open); used.session != nil {
+		t.Error("opened after a run")
+	}
+	_ = unused.handle(open)
+	for index, uid := range []string{"first", "second", "first", "second"} {
+		if admitted, err := unused.admit(validRequest(uid)); (admitted != nil) != (index < 2) || err != nil {
+			t.Errorf("request %d: admitted %v, error %v", index, admitted, err)
 		}
 	}
 }

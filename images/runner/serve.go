@@ -16,10 +16,12 @@ import (
 const (
 	// Abstract, because the code could replace a socket that has a path.
 	controlSocket = "@sandboxrun"
+	attachSocket  = "@sandboxrun-attach"
 	// An image may ship caches here that its programs expect in a writable HOME.
 	homeSkeleton = "/.sandboxrun/home"
 	// The code can connect too, and must not exhaust our memory by it.
 	maxConnections = 8
+	maxAttachments = 64
 )
 
 // settings are fixed when the Pod is made. Nothing that arrives later can loosen them.
@@ -61,7 +63,11 @@ func serve(args []string) error {
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("unix", controlSocket)
+	control, err := net.ListenUnix("unix", &net.UnixAddr{Name: controlSocket})
+	if err != nil {
+		return err
+	}
+	attachments, err := net.ListenUnix("unix", &net.UnixAddr{Name: attachSocket})
 	if err != nil {
 		return err
 	}
@@ -78,15 +84,23 @@ func serve(args []string) error {
 			}
 		})
 	}()
-	slots := make(chan struct{}, maxConnections)
+	failed := make(chan error)
+	go func() { failed <- acceptForever(box, control, maxConnections, converse) }()
+	go func() { failed <- acceptForever(box, attachments, maxAttachments, serveAttachment) }()
+	return <-failed
+}
+
+func acceptForever(box *sandbox, listener *net.UnixListener, most int, handle func(*sandbox, *net.UnixConn)) error {
+	slots := make(chan struct{}, most)
 	for {
 		slots <- struct{}{}
-		connection, err := listener.Accept()
+		connection, err := listener.AcceptUnix()
 		if err != nil {
 			return err
 		}
 		go func() {
-			converse(box, connection)
+			handle(box, connection)
+			connection.Close()
 			<-slots
 		}()
 	}
@@ -94,7 +108,9 @@ func serve(args []string) error {
 
 // harden proves the network before it filters, as the filter may forbid the proof's sockets.
 func harden(box *sandbox) error {
-	if err := os.CopyFS(box.config.home, os.DirFS(homeSkeleton)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// A resumed session has the files already.
+	err := os.CopyFS(box.config.home, os.DirFS(homeSkeleton))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("filling the home folder: %w", err)
 	}
 	report := func(proof networkProof) { box.update(func(s *state) { s.Network = proof }) }

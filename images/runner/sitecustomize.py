@@ -1,6 +1,7 @@
 """Holds `python main.py` in its start-up, with the preloads imported, until the runner has a run.
 
 Python then goes on to run main.py by itself, so `__main__`, tracebacks and exits are its own.
+In a session it becomes kernel.py instead.
 This file runs in any image, so it keeps to old syntax and to modules that Python has loaded anyway.
 """
 
@@ -106,6 +107,11 @@ def hold() -> None:
     facts = preload(modules)
     report(*facts, f"cpu {round(sum(os.times()[:4]) * 1000)}")
     with open(ORDERS, "rb") as orders:
+        if orders.peek(1)[:1] == b"k":
+            kernel: dict[str, object] = {}
+            exec(compile(orders.read(int(orders.readline().split()[1])), "<kernel>", "exec"), kernel)
+            kernel["serve"](orders)  # type: ignore[operator]
+            os._exit(0)
         count, *words = map(os.fsdecode, orders.read().split(b"\0"))
     arguments, variables = words[: int(count)], words[int(count) :]
     sys.argv += arguments

@@ -17,8 +17,14 @@ type usage struct {
 
 // exit has its status once done is closed.
 type exit struct {
+	pid    int
 	done   chan struct{}
+	used   usage
 	status syscall.WaitStatus
+}
+
+func (e *exit) happened() bool {
+	return isClosed(e.done)
 }
 
 // processTree is every descendant of the runner. As process 1, the runner inherits the orphans.
@@ -33,14 +39,15 @@ func newProcessTree() *processTree {
 }
 
 // spawn gives the child a session of its own, so that `kill 0` misses the runner.
-func (tree *processTree) spawn(command []string, files []uintptr) (*exit, error) {
+func (tree *processTree) spawn(command []string, files []uintptr, terminal bool) (*exit, error) {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
-	pid, err := syscall.ForkExec(command[0], command, &syscall.ProcAttr{Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+	attributes := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
+	pid, err := syscall.ForkExec(command[0], command, &syscall.ProcAttr{Files: files, Sys: attributes})
 	if err != nil {
 		return nil, err
 	}
-	tree.waiters[pid] = &exit{done: make(chan struct{})}
+	tree.waiters[pid] = &exit{pid: pid, done: make(chan struct{})}
 	return tree.waiters[pid], nil
 }
 
@@ -63,10 +70,10 @@ func (tree *processTree) reap() bool {
 		if pid <= 0 {
 			return err != syscall.ECHILD
 		}
-		tree.used.cpu += time.Duration(used.Utime.Nano() + used.Stime.Nano())
-		tree.used.peakMemoryBytes = max(tree.used.peakMemoryBytes, used.Maxrss<<10)
+		own := usage{time.Duration(used.Utime.Nano() + used.Stime.Nano()), used.Maxrss << 10}
+		tree.used = usage{tree.used.cpu + own.cpu, max(tree.used.peakMemoryBytes, own.peakMemoryBytes)}
 		if waiter := tree.waiters[pid]; waiter != nil {
-			waiter.status = status
+			waiter.status, waiter.used = status, own
 			close(waiter.done)
 			delete(tree.waiters, pid)
 		}
@@ -101,6 +108,7 @@ func (tree *processTree) killAll() {
 type process struct {
 	pid     int
 	threads uint64
+	zombie  bool
 	ours    bool // the runner or a bridge: only what the runtime started has no parent in here
 }
 
@@ -127,7 +135,7 @@ func parseStat(pid int, stat []byte) process {
 		return process{pid: pid}
 	}
 	threads, _ := strconv.ParseUint(string(fields[threadsField]), 10, 64)
-	return process{pid: pid, threads: threads, ours: string(fields[parentField]) == "0"}
+	return process{pid: pid, threads: threads, zombie: string(fields[0]) == "Z", ours: string(fields[parentField]) == "0"}
 }
 
 func countThreads() (ours, theCodes uint64) {

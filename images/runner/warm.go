@@ -9,10 +9,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 )
 
 //go:embed sitecustomize.py
 var holdingHook []byte
+
+const startPatience = time.Minute
 
 // standby is a process that was started before its run was known.
 type standby struct {
@@ -30,17 +34,31 @@ func (box *sandbox) prepare(request prepareRequest) {
 		err = errors.New("the waiting process has ended")
 	}
 	box.update(func(s *state) {
-		if s.RunUID == "" {
+		if s.isUnused() {
 			s.Warmup, s.WarmupError = warmupFailed, errorText(err)
 		}
 	})
 }
 
 func (box *sandbox) startStandby(request prepareRequest) (*standby, error) {
-	waiting, err := spawnChild(box.tree, box.config)
-	if err != nil || len(request.Interpreter) == 0 {
+	if len(request.Interpreter) == 0 {
+		waiting, err := spawnChild(box.tree, box.config, nil)
 		return &standby{child: waiting}, err
 	}
+	ready, err := box.startInterpreter(request)
+	var refusal *launchError
+	if errors.As(err, &refusal) && len(request.Preload) == 0 {
+		// An image without Python still serves commands.
+		box.discard()
+		return box.startStandby(prepareRequest{})
+	}
+	// What the preloads ran and left to be reaped is not the run's usage either.
+	box.tree.takeUsage()
+	return ready, err
+}
+
+// startInterpreter returns once Python is held in its start-up. Its error may wrap a *launchError.
+func (box *sandbox) startInterpreter(request prepareRequest) (*standby, error) {
 	folder, err := os.MkdirTemp("", "")
 	if err != nil {
 		return nil, err
@@ -49,25 +67,32 @@ func (box *sandbox) startStandby(request prepareRequest) (*standby, error) {
 	if err := os.WriteFile(filepath.Join(folder, "sitecustomize.py"), holdingHook, 0o644); err != nil {
 		return nil, err
 	}
+	waiting, err := spawnChild(box.tree, box.config, nil)
+	if err != nil {
+		return nil, err
+	}
 	held := &interpreter{command: request.Interpreter, workingDir: request.WorkingDir, env: environment(request.Env), preloads: request.Preload}
 	hooked := environment(request.Env)
 	hooked["PYTHONPATH"] = strings.TrimSuffix(folder+":"+hooked["PYTHONPATH"], ":")
 	hooked["SANDBOXRUN_PRELOAD"] = strings.Join(request.Preload, " ")
 	if err := waiting.exec(held.command, hooked, held.workingDir, true); err != nil {
-		if len(request.Preload) > 0 {
-			return nil, fmt.Errorf("starting %s: %w", held.command[0], err)
-		}
-		// An image without Python still serves commands.
-		box.discard()
-		return box.startStandby(prepareRequest{})
+		waiting.close()
+		return nil, fmt.Errorf("starting %s: %w", held.command[0], err)
+	}
+	if len(request.Preload) == 0 {
+		// In a session, earlier code may have left something that Python's start-up hangs on.
+		_ = waiting.hookReports.SetReadDeadline(time.Now().Add(startPatience))
 	}
 	report, err := io.ReadAll(io.LimitReader(waiting.hookReports, 1<<20))
 	if err == nil {
 		err = held.learn(string(report))
 	}
-	// What the preloads ran and left to be reaped is not the run's usage either.
-	box.tree.takeUsage()
-	return &standby{waiting, held}, err
+	if err != nil {
+		_ = syscall.Kill(-waiting.exit.pid, syscall.SIGKILL)
+		waiting.close()
+		return nil, err
+	}
+	return &standby{waiting, held}, nil
 }
 
 // discard ends whatever was started ahead, and forgets what it used.

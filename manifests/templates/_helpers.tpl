@@ -44,6 +44,7 @@ subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | 
 {{- $image := include "sandboxrun.image" (list . "python") }}
 {{- $languages := dict
   "python" (dict "image" $image "command" (list "python") "fileName" "main.py" "runnerIncluded" true)
+  "dev" (dict "image" (include "sandboxrun.image" (list . "dev")) "command" (list "python") "fileName" "main.py" "runnerIncluded" true)
   "shell" (dict "image" $image "command" (list "sh") "fileName" "main.sh" "runnerIncluded" true) }}
 {{- $objects := list }}
 {{- range $name, $spec := .Values.classes }}{{ if $spec }}

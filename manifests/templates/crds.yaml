@@ -63,6 +63,27 @@ spec:
             - fieldPath: .cancel
               message: cannot be taken back
               rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
+            - fieldPath: .standalone
+              message: needs sessionName
+              rule: '!has(self.standalone) || has(self.sessionName)'
+            - fieldPath: .className
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.className)'
+            - fieldPath: .image
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.image)'
+            - fieldPath: .size
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.size)'
+            - fieldPath: .resources
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.resources)'
+            - fieldPath: .mounts
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.mounts)'
+            - fieldPath: .network
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.network)'
             - fieldPath: .code
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
@@ -98,6 +119,12 @@ spec:
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.startTimeoutSeconds) ? has(oldSelf.startTimeoutSeconds) && self.startTimeoutSeconds == oldSelf.startTimeoutSeconds
                 : !has(oldSelf.startTimeoutSeconds)'
+            - fieldPath: .sessionName
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.sessionName) ? has(oldSelf.sessionName) && self.sessionName == oldSelf.sessionName : !has(oldSelf.sessionName)'
+            - fieldPath: .standalone
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.standalone) ? has(oldSelf.standalone) && self.standalone == oldSelf.standalone : !has(oldSelf.standalone)'
             - fieldPath: .className
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
@@ -302,6 +329,16 @@ spec:
                 type: integer
               cancel:
                 description: Set it to true to end the run. It cannot be taken back.
+                type: boolean
+              sessionName:
+                description: Run in this SandboxSession, after its earlier runs. The session then decides all the fields of
+                  the sandbox.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              standalone:
+                description: 'In a session: run `code` as it would run without one, from a file in the working folder and
+                  in a new process.'
                 type: boolean
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
@@ -540,6 +577,15 @@ spec:
                 maximum: 9007199254740991
                 minimum: 0
                 type: integer
+              stateLost:
+                description: 'In a session: Python''s variables were lost, during this run or since the Python run before
+                  it.'
+                type: boolean
+              sequence:
+                description: 'While it waits in a session: its order among the runs that were created in the same second.'
+                maxLength: 20
+                pattern: ^[0-9]+$
+                type: string
               limits:
                 description: The timeout and caps that the code was started with.
                 required:
@@ -594,6 +640,11 @@ spec:
                   warm:
                     description: Whether the Pod came from a SandboxPool.
                     type: boolean
+                  className:
+                    description: 'For a run in a session: the session''s class.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   runtimeClassName:
                     description: The RuntimeClass.
                     maxLength: 253
@@ -897,7 +948,8 @@ spec:
                         type: integer
                   mountedFileSize:
                     default: 1Gi
-                    description: The largest file that a run with a writable mount may write. Otherwise `scratch` is the bound.
+                    description: The largest file that a sandbox with a writable mount or storage may write. Otherwise `scratch`
+                      is the bound.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1021,7 +1073,7 @@ spec:
                   minSeconds: 10
                   maxSeconds: 604800
                   allowKeep: true
-                description: How long ended runs are kept.
+                description: How long ended runs are kept. Ended sessions are kept for the default.
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .defaultSeconds
@@ -1050,6 +1102,41 @@ spec:
                     default: true
                     description: Whether it may be -1, which keeps the run.
                     type: boolean
+              sessions:
+                default:
+                  defaultIdleSeconds: 900
+                  defaultLifetimeSeconds: 14400
+                  maxLifetimeSeconds: 86400
+                  maxStorage: 10Gi
+                description: Bounds on sessions.
+                type: object
+                properties:
+                  defaultIdleSeconds:
+                    default: 900
+                    description: Default of `idleTimeoutSeconds`.
+                    maximum: 2592000
+                    minimum: 5
+                    type: integer
+                  defaultLifetimeSeconds:
+                    default: 14400
+                    description: Default of `lifetimeSeconds`.
+                    maximum: 2592000
+                    minimum: 5
+                    type: integer
+                  maxLifetimeSeconds:
+                    default: 86400
+                    description: Largest `lifetimeSeconds`.
+                    maximum: 2592000
+                    minimum: 5
+                    type: integer
+                  maxStorage:
+                    default: 10Gi
+                    description: Largest `storage.size`. 0 rules out storage.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               output:
                 default:
                   stdoutBytes: 65536
@@ -1494,6 +1581,387 @@ spec:
                 type: string
               conditions:
                 description: '`Ready` (true when the pool is full), and kstatus''s `Reconciling` and `Stalled`.'
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                  properties:
+                    type:
+                      description: The aspect that this condition is about.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one word.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    message:
+                      default: ''
+                      description: Why, for a person.
+                      maxLength: 4096
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      maxLength: 40
+                      type: string
+            default:
+              observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxsessions.sandboxrun.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: sandboxrun.dev
+  scope: Namespaced
+  names:
+    kind: SandboxSession
+    plural: sandboxsessions
+    singular: sandboxsession
+    shortNames:
+    - sbs
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Keeps one sandbox for many runs and for attached clients.
+        required:
+        - spec
+        properties:
+          spec:
+            description: The sandbox, and how long to keep it. Only `suspend` can change.
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .suspend
+              message: needs spec.storage, to keep the files
+              rule: '!self.?suspend.orValue(false) || has(self.storage)'
+            - fieldPath: .language
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
+            - fieldPath: .idleTimeoutSeconds
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
+                : !has(oldSelf.idleTimeoutSeconds)'
+            - fieldPath: .lifetimeSeconds
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.lifetimeSeconds) ? has(oldSelf.lifetimeSeconds) && self.lifetimeSeconds == oldSelf.lifetimeSeconds
+                : !has(oldSelf.lifetimeSeconds)'
+            - fieldPath: .storage
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage)'
+            - fieldPath: .className
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
+            - fieldPath: .image
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.image) ? has(oldSelf.image) && self.image == oldSelf.image : !has(oldSelf.image)'
+            - fieldPath: .size
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.size) ? has(oldSelf.size) && self.size == oldSelf.size : !has(oldSelf.size)'
+            - fieldPath: .resources
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.resources) ? has(oldSelf.resources) && self.resources == oldSelf.resources : !has(oldSelf.resources)'
+            - fieldPath: .mounts
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
+            - fieldPath: .network
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+            properties:
+              language:
+                description: 'The language whose image is used, and the default of the session''s runs. Default: the class''s.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              idleTimeoutSeconds:
+                description: 'The session ends after this long with no run and no attached work. Default: from the class.'
+                maximum: 2592000
+                minimum: 5
+                type: integer
+              lifetimeSeconds:
+                description: 'It ends this long after it became Ready, or was last resumed. Default: from the class.'
+                maximum: 2592000
+                minimum: 5
+                type: integer
+              storage:
+                description: Keep `/workspace` and `HOME` on a claim, which is deleted with the session.
+                required:
+                - size
+                type: object
+                properties:
+                  size:
+                    description: The size of the claim.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  storageClassName:
+                    description: 'Its StorageClass. Default: the cluster''s.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+              suspend:
+                description: True removes the Pod and keeps the files. False brings a new Pod. It needs `storage`.
+                type: boolean
+              className:
+                description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              image:
+                description: 'Any Linux image that the class allows. Its entry point is not run. Default: the language''s
+                  image.'
+                maxLength: 512
+                pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                type: string
+              size:
+                description: 'One of the class''s `sizes`: resources and a timeout by name.'
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              resources:
+                description: Limits. Each one that is left out comes from `size`, or else from the class.
+                type: object
+                properties:
+                  cpu:
+                    description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 2 or 500m
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                  memory:
+                    description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  processes:
+                    description: Most processes and threads at once.
+                    maximum: 32768
+                    minimum: 8
+                    type: integer
+                  scratch:
+                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              mounts:
+                description: Volumes to mount.
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - path
+                x-kubernetes-list-type: map
+                items:
+                  required:
+                  - claimName
+                  - path
+                  type: object
+                  properties:
+                    claimName:
+                      description: A PersistentVolumeClaim in this namespace, labelled `sandboxrun.dev/use`.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    subPath:
+                      description: 'The folder of the claim to mount. Default: all of it.'
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be relative: drop the leading ''/'''
+                        rule: '!self.startsWith(''/'')'
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    path:
+                      description: Where it appears in the sandbox.
+                      maxLength: 512
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must begin with '/'
+                        rule: self.startsWith('/')
+                      - message: must not contain '..'
+                        rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                    readOnly:
+                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      type: boolean
+              network:
+                description: What the code may do on the network.
+                type: object
+                properties:
+                  mode:
+                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    enum:
+                    - None
+                    - Loopback
+                    type: string
+          status:
+            description: Whether the session can be used, and why not.
+            type: object
+            properties:
+              observedGeneration:
+                default: -1
+                description: The `metadata.generation` that this status describes. -1 until the operator has seen the object.
+                maximum: 9007199254740991
+                minimum: -1
+                type: integer
+              phase:
+                description: Where the session stands. `Ended` is final.
+                enum:
+                - Pending
+                - Ready
+                - Suspended
+                - Ended
+                type: string
+              reason:
+                description: What it waits for, or why it ended.
+                maxLength: 63
+                pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                type: string
+              message:
+                description: 'For a person: what happened, and what to change.'
+                maxLength: 4096
+                type: string
+              startTime:
+                description: When it first became Ready.
+                format: date-time
+                maxLength: 40
+                type: string
+              expiryTime:
+                description: 'While it is Ready: when its lifetime is over.'
+                format: date-time
+                maxLength: 40
+                type: string
+              idleTimeoutSeconds:
+                description: 'While it is Ready: the idle timeout in force.'
+                maximum: 2592000
+                minimum: 5
+                type: integer
+              completionTime:
+                description: When it ended.
+                format: date-time
+                maxLength: 40
+                type: string
+              claimName:
+                description: The claim of `spec.storage`.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              sandbox:
+                description: The Pod that serves it.
+                required:
+                - podName
+                - podUID
+                - runtimeClassName
+                - resources
+                type: object
+                properties:
+                  podName:
+                    description: The Pod's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  podUID:
+                    description: The Pod's UID.
+                    maxLength: 64
+                    type: string
+                  instance:
+                    description: The random ID of the one runner process that may be sent the code.
+                    maxLength: 64
+                    type: string
+                  warm:
+                    description: Whether the Pod came from a SandboxPool.
+                    type: boolean
+                  className:
+                    description: 'For a run in a session: the session''s class.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  runtimeClassName:
+                    description: The RuntimeClass.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  imageID:
+                    description: The image that ran, as the node identifies it. With an injected runner, it may follow the
+                      ending by a second.
+                    maxLength: 4096
+                    type: string
+                  resources:
+                    description: The limits in force.
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              conditions:
+                description: '`Ready`, `Finished`, and kstatus''s `Reconciling` and `Stalled`.'
                 maxItems: 8
                 type: array
                 x-kubernetes-list-map-keys:

@@ -11,6 +11,7 @@ from dev import images
 from tests.e2e.harness import (
     API_VERSION,
     BARE_IMAGE,
+    GO_IMAGE,
     STOCK_IMAGE,
     SYSTEM,
     Namespace,
@@ -31,7 +32,7 @@ def pytest_configure(config):
             run(
                 "kubectl", "--namespace", SYSTEM, "rollout", "status", "deployment/sandboxrun-operator", "--timeout=60s"
             )
-            images.deliver(provider, STOCK_IMAGE, BARE_IMAGE)
+            images.deliver(provider, STOCK_IMAGE, BARE_IMAGE, GO_IMAGE)
     except SetupError as error:
         raise pytest.UsageError(f"These tests need the cluster of `make up`.\n{error}") from None
 
@@ -112,6 +113,21 @@ def claim(space, node_folder):
     request = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
     with existing(manifest("v1", "PersistentVolume", name, spec=volume)):
         space.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))
+        yield name
+
+
+@pytest.fixture
+def storage_class(node_folder, python_image):
+    """The name of a StorageClass that has one empty volume to give."""
+    name = unique("storage")
+    with Namespace.temporary("privileged") as admin:
+        folder = {"hostPath": {"path": node_folder}}
+        pod = admin.start_pod(python_image, "mkdir", "--mode=777", f"/data/{name}", volume=folder)
+        admin.wait(pod, "jsonpath={.status.phase}=Succeeded", kind="pod")
+    volume = {"accessModes": ["ReadWriteOnce"], "storageClassName": name, "capacity": {"storage": "1Gi"}}
+    with existing(
+        manifest("v1", "PersistentVolume", name, spec=volume | {"hostPath": {"path": f"{node_folder}/{name}"}})
+    ):
         yield name
 
 

@@ -2,17 +2,24 @@
 
 import json
 import subprocess
+import sysconfig
 import time
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 from dev.images import Image
+from sandboxrun import Client
 
 API_VERSION = "sandboxrun.dev/v1alpha1"
 SYSTEM = "sandboxrun-system"
 STOCK_IMAGE = Image("test-stock", "tests/images/stock")
 BARE_IMAGE = Image("test-bare", "tests/images/bare")
+GO_IMAGE = Image("test-go", "tests/images/go")
 PATIENCE = 90
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+# Shell code that prints the name and state of each process in a sandbox.
+PROCESSES = "cut -d' ' -f2,3 /proc/[0-9]*/stat 2>/dev/null; true"
 
 
 class KubectlError(Exception):
@@ -157,6 +164,32 @@ class Namespace:
     def spare_pods(self, pool, status=None):
         pods = self.list("pods", f"--selector={(status or self.get('sandboxpool', pool)['status'])['selector']}")
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def session(self, name=None, wait=True, **spec):
+        name = name or unique("session")
+        self.create(manifest(API_VERSION, "SandboxSession", name, spec=spec))
+        if wait:
+            self.session_in(name, "Ready")
+        return name
+
+    def session_in(self, name, phase):
+        return self.wait(name, f"jsonpath={{.status.phase}}={phase}", kind="sandboxsession")
+
+    def client(self):
+        return Client(self.name)
+
+    def command(self, *arguments):
+        return [str(SCRIPTS / "sandboxrun"), "--namespace", self.name, *map(str, arguments)]
+
+    def cli(self, *arguments, stdin=b"", **options):
+        """The exit code, stdout and stderr."""
+        done = subprocess.run(self.command(*arguments), input=stdin, capture_output=True, timeout=300, **options)
+        return done.returncode, done.stdout, done.stderr
+
+    def cli_output(self, *arguments, **options):
+        code, stdout, stderr = self.cli(*arguments, **options)
+        assert (code, stderr) == (0, b"")
+        return stdout
 
     def events(self, name):
         found = self.list("events", f"--field-selector=involvedObject.name={name}")

@@ -8,7 +8,7 @@ from sandboxrun.api.runner import RunnerResult, RunnerState
 from sandboxrun.core import policies, statuses
 from sandboxrun.core.classes import usable_class
 from sandboxrun.core.lifecycle import Admitted
-from sandboxrun.core.ownership import owned_by_run
+from sandboxrun.core.ownership import owned_by
 from sandboxrun.core.plans import plan_run
 from sandboxrun.core.pod_builder import Installation, build_pod, build_template
 from sandboxrun.core.references import Referenced
@@ -71,7 +71,7 @@ def proven_sandbox(admitted):
     mode = admitted.plan.shape.network
     policy = policies.build_policy(mode, INSTALLATION.namespace)
     policy["metadata"] |= {"uid": "policy-uid", "generation": 1}
-    metadata = {"name": "sandbox", "uid": "pod-uid"} | owned_by_run("job", "run-uid")
+    metadata = {"name": "sandbox", "uid": "pod-uid"} | owned_by(new_run())
     pod = build_pod(admitted.template, metadata, policies.stamp(policy, mode), 100)
     channel = Channel(deaf_at=T0, connected=True, first_heard_at=T0, node_boot_id="host", state=state())
     return in_state(Sandbox(pod, [policy], channel), running={})

@@ -37,5 +37,5 @@ def test_a_runs_defaults_come_from_the_class_and_not_the_schema():
 @pytest.mark.parametrize("reason", Reason)
 def test_every_reason_is_in_the_manual(reason):
     assert f"| `{reason}` |" in "".join(
-        (ROOT / f"docs/{page}.md").read_text() for page in ("sandboxrun", "sandboxpool")
+        (ROOT / f"docs/{page}.md").read_text() for page in ("sandboxrun", "sandboxpool", "sandboxsession")
     )

@@ -10,7 +10,7 @@ from sandboxrun.api.sandbox_class import Retention
 from sandboxrun.core import lifecycle as step
 from sandboxrun.core import statuses
 from sandboxrun.core.names import RUN_UID_LABEL, WARMUP_ANNOTATION
-from sandboxrun.core.ownership import owned_by_pool, owned_by_run
+from sandboxrun.core.ownership import owned_by, owned_by_pool
 from sandboxrun.core.runs import Run, slim
 from sandboxrun.core.verdicts import Failure, Waiting
 from tests.unit.samples import (
@@ -30,6 +30,7 @@ from tests.unit.samples import (
 )
 
 NEW = new_run()
+OTHER = Run({"metadata": {"name": "other", "uid": "other-uid"}})
 PLAN = admit(NEW)
 READY = proven_sandbox(PLAN)
 WAITING = with_status(
@@ -64,9 +65,9 @@ CASES = {
     "an admitted run gets a Pod": (NEW, PLAN, None, 0, step.ProvidePod),
     "a proven sandbox gets the code": (WAITING, PLAN, READY, 0, step.Begin),
     "a claim that never landed is taken back": (LIVE, None, warm(READY, owned_by_pool("a", "b", "")), 0, step.StepBack),
-    "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by_run("a", "b")), 0, step.StepBack),
+    "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by(OTHER)), 0, step.StepBack),
     "a resumed run never gets an outmoded Pod": (LIVE, admit(NEW, user={"uid": 7}), READY, 0, Reason.SANDBOX_LOST),
-    "a claim that landed stands": (LIVE, PLAN, warm(READY, owned_by_run("job", "run-uid")), 0, step.Begin),
+    "a claim that landed stands": (LIVE, PLAN, warm(READY, owned_by(NEW)), 0, step.Begin),
     "an unproven sandbox gets no code": (
         WAITING,
         PLAN,

@@ -71,7 +71,7 @@ def test_a_run_prefers_the_pool_whose_preloads_it_names():
     pools = {"pandas": plan(preload=["pandas"]), "plain": plan(), "shell": plan(language="shell")}
     for code, best in (("import pandas", "pandas"), ("print(1)", "plain")):
         run = admit(new_run(code=code))
-        assert max(pools, key=lambda name: preference(pools[name], run)) == best
+        assert max(pools, key=lambda name: preference(pools[name], run.demand)) == best
 
 
 def test_only_python_can_preload():

@@ -1,21 +1,16 @@
 """Building blocks of the models. The CRDs and the field references are generated from them."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
-GROUP = "sandboxrun.dev"
-VERSION = "v1alpha1"
-API_VERSION = f"{GROUP}/{VERSION}"
+from sandboxrun.api.constants import KIB, Object
 
-KIB = 1024
-MIB = 1024 * KIB
 DAY_SECONDS = 24 * 3600
 MAX_INTEGER = 2**53 - 1
-
-Object = dict[str, Any]
 
 
 class Model(BaseModel):
@@ -40,6 +35,19 @@ def rule(expression: str, message: str, field: str = "") -> Object:
 
 def validations(*rules: Object) -> Object:
     return {"x-kubernetes-validations": list(rules)}
+
+
+def frozen_rules(schema: Object, editable: Collection[str], noun: str) -> list[Object]:
+    """These sit on the spec, because a rule on a field is skipped when the field is added or removed."""
+    return [
+        rule(
+            f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})",
+            f"cannot change once the {noun} exists: create a new {noun}",
+            field,
+        )
+        for field in schema["properties"]
+        if field not in editable
+    ]
 
 
 def keyed_by(key: str) -> Object:

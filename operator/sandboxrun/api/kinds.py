@@ -7,6 +7,7 @@ from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run import RunSpec
 from sandboxrun.api.run_status import RunStatus
 from sandboxrun.api.sandbox_class import ClassSpec, ClassStatus
+from sandboxrun.api.session import SessionSpec, SessionStatus
 
 
 @dataclass(frozen=True)
@@ -80,4 +81,18 @@ POOL = Kind(
     ),
     scalable=True,
 )
-KINDS = (RUN, CLASS, POOL)
+SESSION = Kind(
+    "SandboxSession",
+    "sandboxsessions",
+    "sbs",
+    "Keeps one sandbox for many runs and for attached clients.",
+    SessionSpec,
+    SessionStatus,
+    (
+        Column("Phase", ".status.phase"),
+        Column("Reason", ".status.reason"),
+        AGE,
+        Column("Message", ".status.message", wide=True),
+    ),
+)
+KINDS = (RUN, CLASS, POOL, SESSION)

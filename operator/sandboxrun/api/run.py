@@ -3,22 +3,23 @@
 from typing import Annotated
 
 from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 from sandboxrun.api.base import (
     DAY_SECONDS,
-    KIB,
     AbsolutePath,
     Argument,
     Model,
-    Object,
     ObjectName,
     RelativePath,
     ShortName,
     VariableName,
+    frozen_rules,
     keyed_by,
     rule,
     validations,
 )
+from sandboxrun.api.constants import KIB, Object
 from sandboxrun.api.shape import Shape
 
 MAX_TEXT_BYTES = 512 * KIB
@@ -105,21 +106,19 @@ def _size_rule() -> Object:
 
 
 def _add_spec_rules(schema: Object) -> None:
-    # These sit on the spec, because a rule on a field is skipped when the field is added or removed.
-    frozen = [
+    shapeless = [
         rule(
-            f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})",
-            "cannot change once the run exists: create a new run",
-            field,
+            f"!has(self.sessionName) || !has(self.{field})", "comes from the session: remove it, or sessionName", field
         )
-        for field in schema["properties"]
-        if field not in EDITABLE_FIELDS
+        for field in map(to_camel, Shape.model_fields)
     ]
     schema |= validations(
         _exactly_one("code", "command"),
         _size_rule(),
         rule("!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)", "cannot be taken back", "cancel"),
-        *frozen,
+        rule("!has(self.standalone) || has(self.sessionName)", "needs sessionName", "standalone"),
+        *shapeless,
+        *frozen_rules(schema, EDITABLE_FIELDS, "run"),
     )
 
 
@@ -150,6 +149,10 @@ class RunWork(Model):
     """When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited."""
     cancel: bool | None = None
     """Set it to true to end the run. It cannot be taken back."""
+    session_name: ObjectName | None = None
+    """Run in this SandboxSession, after its earlier runs. The session then decides all the fields of the sandbox."""
+    standalone: bool | None = None
+    """In a session: run `code` as it would run without one, from a file in the working folder and in a new process."""
 
 
 class RunSpec(Shape, RunWork):

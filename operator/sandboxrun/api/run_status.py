@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sandboxrun.api.base import MIB, Conditions, Count, Model, ObjectName, ShortName, Status, Text, Time
+from sandboxrun.api.base import Conditions, Count, Model, ObjectName, ShortName, Status, Text, Time
+from sandboxrun.api.constants import MIB
 from sandboxrun.api.shape import Resources
 
 MAX_OUTPUT_FILES = 100
@@ -48,6 +49,12 @@ class Reason(StrEnum):
     SANDBOX_LOST = "SandboxLost"
     # Of pools only.
     PRELOAD_FAILED = "PreloadFailed"
+    # Of sessions only.
+    READY = "Ready"
+    SUSPENDING = "Suspending"
+    SUSPENDED = "Suspended"
+    IDLE_TIMEOUT = "IdleTimeout"
+    LIFETIME_EXCEEDED = "LifetimeExceeded"
 
 
 NEVER_STARTED = frozenset(
@@ -103,6 +110,8 @@ class SandboxInfo(Model):
     """The random ID of the one runner process that may be sent the code."""
     warm: bool | None = None
     """Whether the Pod came from a SandboxPool."""
+    class_name: ObjectName | None = None
+    """For a run in a session: the session's class."""
     runtime_class_name: ObjectName
     """The RuntimeClass."""
     image_id: Annotated[Text | None, Field(alias="imageID")] = None
@@ -154,6 +163,10 @@ class RunStatus(Status):
     """Where the time went."""
     peak_memory_bytes: Count | None = None
     """Peak resident memory of the code's largest process."""
+    state_lost: bool | None = None
+    """In a session: Python's variables were lost, during this run or since the Python run before it."""
+    sequence: Annotated[str, Field(max_length=20, pattern="^[0-9]+$")] | None = None
+    """While it waits in a session: its order among the runs that were created in the same second."""
     limits: Limits | None = None
     """The timeout and caps that the code was started with."""
     sandbox: SandboxInfo | None = None

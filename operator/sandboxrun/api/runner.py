@@ -19,6 +19,7 @@ def _decode(value: object) -> object:
 
 Binary = Annotated[bytes, BeforeValidator(_decode), PlainSerializer(lambda data: base64.b64encode(data).decode())]
 RunUID = Annotated[Identifier, Field(alias="runUID")]
+SessionUID = Annotated[Identifier, Field(alias="sessionUID")]
 
 
 class FileToWrite(Model):
@@ -27,9 +28,20 @@ class FileToWrite(Model):
     executable: bool = False
 
 
+class Source(Model):
+    """Code for a session, whose runner decides how to run it."""
+
+    language: str
+    text: Binary
+    standalone: bool = False
+
+
 class StartRequest(Model):
     instance: str = ""
     run_uid: RunUID
+    run_name: str | None = None
+    source: Source | None = None
+    # With a source, only its arguments.
     command: list[str]
     env: dict[str, str]
     stdin: Binary
@@ -47,6 +59,23 @@ class PrepareRequest(Model):
     working_dir: str
 
 
+class SessionLanguage(Model):
+    command: list[str]
+    file_name: str
+    stateful: bool
+
+
+class OpenRequest(Model):
+    instance: str = ""
+    session_uid: SessionUID
+    env: dict[str, str]
+    working_dir: str
+    languages: dict[str, SessionLanguage]
+    default_language: str
+    limits: Limits
+    resumed: bool
+
+
 class RunnerState(Model):
     instance: Annotated[str, Field(pattern=r"^[A-Za-z0-9]{1,64}$")]
     boot_id: Annotated[Identifier, Field(alias="bootID")]
@@ -57,6 +86,9 @@ class RunnerState(Model):
     started: bool = False
     warmup: Literal["", "preparing", "ready", "failed"] = ""
     warmup_error: Text = ""
+    session_uid: SessionUID = ""
+    busy: bool = False
+    attached: bool = False
 
 
 class CollectedFile(Model):
@@ -86,6 +118,7 @@ class RunnerResult(Model):
     scratch_full: bool = False
     outputs: Annotated[list[CollectedFile], Field(max_length=MAX_OUTPUT_FILES)] = Field(default_factory=list)
     outputs_truncated: bool = False
+    state_lost: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from pydantic import ConfigDict, Field
 
 from sandboxrun.api.base import (
     DAY_SECONDS,
-    KIB,
-    MIB,
     Argument,
     Conditions,
     Count,
@@ -22,8 +20,10 @@ from sandboxrun.api.base import (
     rule,
     validations,
 )
+from sandboxrun.api.constants import KIB, MIB
 from sandboxrun.api.quantity import Bytes
 from sandboxrun.api.run import Seconds
+from sandboxrun.api.session import SessionSeconds
 from sandboxrun.api.shape import Resources
 
 DEFAULT_RESOURCES = Resources(cpu="1", memory="512Mi", processes=64, scratch="128Mi")
@@ -83,7 +83,7 @@ class ResourcePolicy(Model):
     requests: Requests = Requests()
     """What the scheduler reserves."""
     mounted_file_size: Bytes = "1Gi"
-    """The largest file that a run with a writable mount may write. Otherwise `scratch` is the bound."""
+    """The largest file that a sandbox with a writable mount or storage may write. Otherwise `scratch` is the bound."""
 
 
 class Timeouts(Model):
@@ -116,6 +116,17 @@ class Retention(Model):
     """Its largest value."""
     allow_keep: bool = True
     """Whether it may be -1, which keeps the run."""
+
+
+class SessionBounds(Model):
+    default_idle_seconds: SessionSeconds = 900
+    """Default of `idleTimeoutSeconds`."""
+    default_lifetime_seconds: SessionSeconds = 4 * 3600
+    """Default of `lifetimeSeconds`."""
+    max_lifetime_seconds: SessionSeconds = DAY_SECONDS
+    """Largest `lifetimeSeconds`."""
+    max_storage: Bytes = "10Gi"
+    """Largest `storage.size`. 0 rules out storage."""
 
 
 class OutputCaps(Model):
@@ -215,7 +226,9 @@ class ClassSpec(Model):
     timeouts: Timeouts = Timeouts()
     """Bounds on time."""
     ttl: Retention = Retention()
-    """How long ended runs are kept."""
+    """How long ended runs are kept. Ended sessions are kept for the default."""
+    sessions: SessionBounds = SessionBounds()
+    """Bounds on sessions."""
     output: OutputCaps = OutputCaps()
     """How much output is kept."""
     env: Annotated[list[FixedVariable], Field(max_length=128, json_schema_extra=keyed_by("name"))] | None = None

@@ -4,11 +4,17 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
-from sandboxrun.api.base import MIB, Model
+from sandboxrun.api.constants import MIB
+
+if TYPE_CHECKING:
+    from sandboxrun.api.base import Model
 
 VERSION = 1
 HEADER = struct.Struct(">BBI")
+# Begins the payload of STDOUT and STDERR.
+OFFSET = struct.Struct(">Q")
 # Room for a result with the largest outputs that a class can allow.
 MAX_PAYLOAD = 2 * MIB
 
@@ -28,6 +34,22 @@ class Kind(IntEnum):
     CANCEL = 65
     EXIT = 66
     PREPARE = 67
+    OPEN = 68
+    # To an attached client.
+    HELLO = 16
+    OUT = 17
+    ERR = 18
+    DONE = 19
+    CREDIT = 20
+    READY = 21
+    # From an attached client.
+    REQUEST = 80
+    INPUT = 81
+    INPUT_END = 82
+    ABORT = 83
+    RESIZE = 84
+    # Either way.
+    ENTRY = 85
 
 
 @dataclass(frozen=True)
@@ -36,7 +58,7 @@ class Frame:
     payload: bytes = b""
 
     @classmethod
-    def of(cls, kind: Kind, message: Model) -> "Frame":
+    def of(cls, kind: Kind, message: "Model") -> "Frame":
         return cls(kind, message.model_dump_json(exclude_none=True).encode())
 
     def encode(self) -> bytes:

@@ -1,6 +1,5 @@
 """What a runner has told us, over any number of connections, checked and bounded. No I/O."""
 
-import struct
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -8,9 +7,8 @@ from pydantic import ValidationError
 from sandboxrun.api.base import MAX_INTEGER, Model
 from sandboxrun.api.run_status import Limits
 from sandboxrun.api.runner import Captured, RunnerResult, RunnerState
-from sandboxrun.channel.frames import Frame, Kind, ProtocolError
+from sandboxrun.channel.frames import OFFSET, Frame, Kind, ProtocolError
 
-OFFSET = struct.Struct(">Q")
 Message = TypeVar("Message", bound=Model)
 
 
@@ -46,6 +44,8 @@ class Transcript:
     def __init__(self) -> None:
         self.state: RunnerState | None = None
         self.result: RunnerResult | None = None
+        # True of a session's runner, which also speaks of the run before ours.
+        self.shared = False
         self.instance = ""
         self.run_uid = ""
         # Set before the code exists, and for good, so the code cannot claim that it never ran.
@@ -56,11 +56,14 @@ class Transcript:
     def expect(self, run_uid: str, instance: str, limits: Limits) -> None:
         """From here on, output and a result are welcome: for this run, from this instance."""
         self.run_uid, self.instance, self._outputs_bytes = run_uid, instance, limits.outputs_bytes
+        self.result, self.started = None, False
         self.stdout, self.stderr = Stream(limits.stdout_bytes), Stream(limits.stderr_bytes)
 
     def take(self, frame: Frame) -> None:
         if frame.kind == Kind.STATE:
             self._take_state(_parse(RunnerState, frame))
+        elif self.shared and not (self.state and self.state.run_uid == self.run_uid):
+            return
         elif self.state is None or not self.run_uid:
             raise ProtocolError("the output of a run that was not asked for")
         elif self.result is not None:
@@ -76,10 +79,10 @@ class Transcript:
     def _take_state(self, state: RunnerState) -> None:
         if self.instance not in ("", state.instance):
             raise ProtocolError("the ID of another runner, so its container has restarted")
-        if state.run_uid not in ("", self.run_uid):
+        if state.run_uid not in ("", self.run_uid) and not self.shared:
             raise ProtocolError("word that it serves another run")
         self.state, self.instance = state, state.instance
-        self.started |= state.started
+        self.started |= state.started and state.run_uid == self.run_uid
 
     def _take_result(self, result: RunnerResult) -> None:
         if result.run_uid != self.run_uid:

@@ -5,20 +5,22 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
-from sandboxrun.api.base import MIB, Object
+from sandboxrun.api.constants import MIB, Object
 from sandboxrun.api.pool import PoolSpec
-from sandboxrun.api.sandbox_class import Retention
+from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.api.shape import Mount
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import classes, fitting, names
 from sandboxrun.core.lifecycle import Admitted
-from sandboxrun.core.plans import plan_run
+from sandboxrun.core.plans import RunPlan, plan_run, plan_run_in_session
 from sandboxrun.core.pod_builder import Installation, build_template
 from sandboxrun.core.pool_plans import PoolPlan, plan_pool
 from sandboxrun.core.references import Reference, Referenced, Unread, claims_of, references_of
 from sandboxrun.core.runs import Run
+from sandboxrun.core.session_plans import SessionPlan, plan_session
+from sandboxrun.core.sessions import Session
 from sandboxrun.core.verdicts import RefusedError
 
 MAX_REFERENCED_BYTES = 16 * MIB
@@ -66,6 +68,19 @@ class Admission:
         plan = plan_run(run.uid, run.spec, chosen, referenced)
         return Admitted(plan, build_template(plan.shape, self.installation))
 
+    async def admit_session(self, session: Session) -> SessionPlan:
+        """Raises RefusedError."""
+        referenced = await self.read_references(session.namespace, claims_of(session.spec.mounts or []))
+        return plan_session(session, await self.fresh_class(session.class_name), referenced, self.installation)
+
+    async def admit_in_session(self, run: Run, session: Session) -> RunPlan:
+        """Raises RefusedError. The Pod exists already, so the class that the watch last gave will do."""
+        fitting.require_room(run.stored)
+        stored = self._view.class_named(session.class_name)
+        chosen = self.parse(stored) if stored else await self.fresh_class(session.class_name)
+        referenced = await self.read_references(run.namespace, references_of(run.spec))
+        return plan_run_in_session(run, session.spec, chosen, referenced)
+
     async def admit_pool(self, stored: Object, spec: PoolSpec) -> PoolPlan:
         """Raises RefusedError."""
         referenced = await self.read_references(namespace_of(stored), claims_of(spec.mounts or []))
@@ -95,6 +110,10 @@ class Admission:
     def retention(self, class_name: str) -> Retention:
         """A class that is broken or deleted must not shorten the life of stored results."""
         return self._retentions.get(class_name) or Retention()
+
+    def timeouts(self, class_name: str) -> Timeouts:
+        stored = self._view.class_named(class_name) or {}
+        return Timeouts.model_validate(stored.get("spec", {}).get("timeouts", {}))
 
     async def read_references(self, namespace: str, references: Iterable[Reference]) -> Referenced:
         """A spec can name hundreds of objects of a megabyte each, and many specs can come at once."""

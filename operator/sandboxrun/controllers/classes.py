@@ -1,6 +1,6 @@
 """Keeps each class's Ready condition true to the facts."""
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.sandbox_class import ClassStatus
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.admission import Admission

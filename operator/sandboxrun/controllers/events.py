@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from sandboxrun.api.base import API_VERSION, Object
+from sandboxrun.api.constants import API_VERSION, Object
 from sandboxrun.api.kinds import Kind
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now

@@ -9,7 +9,8 @@ import aiohttp
 from kubernetes.aio.client import ApiClient, Configuration
 
 from sandboxrun.api import kinds
-from sandboxrun.api.base import GROUP, VERSION, Model, Object
+from sandboxrun.api.base import Model
+from sandboxrun.api.constants import GROUP, VERSION, Object
 
 REQUEST_TIMEOUT_SECONDS = 15
 # Runs are large, and a page is in memory whole.
@@ -33,6 +34,8 @@ class Resource:
 RUNS = Resource(GROUP, VERSION, kinds.RUN.plural)
 CLASSES = Resource(GROUP, VERSION, kinds.CLASS.plural)
 POOLS = Resource(GROUP, VERSION, kinds.POOL.plural)
+SESSIONS = Resource(GROUP, VERSION, kinds.SESSION.plural)
+CLAIMS = Resource("", "v1", "persistentvolumeclaims")
 PODS = Resource("", "v1", "pods")
 NODES = Resource("", "v1", "nodes")
 EVENTS = Resource("", "v1", "events")

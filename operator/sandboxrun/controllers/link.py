@@ -7,16 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from sandboxrun.api.base import KIB, MIB, Object
+from sandboxrun.api.constants import CONTAINER, KIB, MIB, Object
 from sandboxrun.api.quantity import millicores
-from sandboxrun.api.runner import PrepareRequest, StartRequest
+from sandboxrun.api.run_status import Limits
+from sandboxrun.api.runner import OpenRequest, PrepareRequest, StartRequest
 from sandboxrun.channel.frames import Decoder, Frame, Kind, ProtocolError
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.channel.transport import ExecClient, ExecError, ExecStream
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.turns import Turns
-from sandboxrun.core.names import BRIDGE_COMMAND, CONTAINER
+from sandboxrun.core.names import BRIDGE_COMMAND
 from sandboxrun.core.sandboxes import Channel
 
 EARLY_TRY_SECONDS = (0.2, 0.1, 0.1, 0.2)
@@ -61,12 +62,28 @@ class Link:
     def prepare(self, request: PrepareRequest) -> None:
         self._order(Frame.of(Kind.PREPARE, request.model_copy(update={"instance": self.transcript.instance})))
 
+    def open_session(self, request: OpenRequest) -> None:
+        self._order(Frame.of(Kind.OPEN, request.model_copy(update={"instance": self.transcript.instance})))
+
     def start(self, request: StartRequest) -> None:
         """The request names the instance that was proven, and any other refuses it."""
         instance = self.transcript.instance
-        self.transcript.expect(request.run_uid, instance, request.limits)
+        self._expect(request.run_uid, instance, request.limits)
         self._order(Frame.of(Kind.START, request.model_copy(update={"instance": instance})))
         self.channel = replace(self.channel, requested_at=now())
+
+    def resume(self, run_uid: str, instance: str, limits: Limits) -> None:
+        """Hear of a run that an earlier operator began. Only a fresh connection replays what the runner holds."""
+        self._expect(run_uid, instance, limits)
+        self.channel = replace(self.channel, state=None, connected=False, deaf_at=now())
+        self._reconnect()
+
+    def _expect(self, run_uid: str, instance: str, limits: Limits) -> None:
+        self.transcript.expect(run_uid, instance, limits)
+        self._orders.clear()
+        self.channel = replace(
+            self.channel, result=None, requested_at=None, started_at=None, cancelled_at=None, redialled_at=None
+        )
 
     def note_running(self) -> None:
         """Until the kubelet says so, connecting is a guess, and a failure means nothing."""
@@ -75,22 +92,27 @@ class Link:
             if not self.channel.state:
                 self.channel = replace(self.channel, deaf_at=now())
 
-    def cancel(self) -> None:
-        self._order(Frame(Kind.CANCEL))
-        self.channel = replace(self.channel, cancelled_at=now())
+    def cancel(self, run_uid: str) -> None:
+        self._order(Frame(Kind.CANCEL, run_uid.encode()))
+        if run_uid == self.transcript.run_uid:
+            self.channel = replace(self.channel, cancelled_at=now())
 
     def redial(self) -> None:
-        self._tasks[0].cancel()
-        self._tasks[0] = asyncio.create_task(self._stay_connected())
+        self._reconnect()
         self.channel = replace(self.channel, redialled_at=now())
+
+    def _reconnect(self) -> None:
+        if self._tasks:
+            self._tasks[0].cancel()
+            self._tasks[0] = asyncio.create_task(self._stay_connected())
 
     def stop_runner(self) -> None:
         self._order(Frame(Kind.EXIT))
 
     def close(self) -> None:
         """What was heard stays readable."""
-        for task in self._tasks:
-            task.cancel()
+        while self._tasks:
+            self._tasks.pop().cancel()
 
     def _order(self, frame: Frame) -> None:
         self._orders[Kind(frame.kind)] = frame
@@ -160,9 +182,10 @@ class Link:
         heard.take(frame)
         if frame.kind not in (Kind.STATE, Kind.RESULT):
             return
-        if heard.started:
+        if heard.started or heard.result:
             # It may hold secrets and megabytes, and is never needed again.
             self._orders.pop(Kind.START, None)
+            self._has_orders.set()
         self._publish(
             replace(
                 before,
@@ -177,13 +200,14 @@ class Link:
         )
 
     async def _speak(self, stream: ExecStream) -> None:
-        sent: set[Kind] = set()
+        sent: list[Frame] = []
         # The listening side notices a broken connection, and reconnects.
         with suppress(ConnectionError):
             while True:
                 self._has_orders.clear()
-                if unsent := [kind for kind in self._orders if kind not in sent]:
-                    sent.update(unsent)
-                    await stream.send(b"".join(self._orders[kind].encode() for kind in unsent))
+                unsent = b"".join(frame.encode() for frame in self._orders.values() if frame not in sent)
+                sent = list(self._orders.values())
+                if unsent:
+                    await stream.send(unsent)
                 else:
                     await self._has_orders.wait()

@@ -6,22 +6,18 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import POOL
 from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run_status import Reason
 from sandboxrun.controllers import kube
-from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.clock import now
-from sandboxrun.controllers.events import Events
-from sandboxrun.controllers.lull import Lull
+from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.queue import WorkQueue
-from sandboxrun.controllers.sandboxes import Sandboxes
-from sandboxrun.controllers.stock import Shelf, Stock
+from sandboxrun.controllers.stock import Shelf
 from sandboxrun.controllers.store import namespace_of, uid_of
-from sandboxrun.controllers.view import View
 from sandboxrun.core import pod_status, pools
-from sandboxrun.core.ownership import owned_by_pool, pool_uid_of, run_uid_of
+from sandboxrun.core.ownership import holder_uid_of, owned_by_pool, pool_uid_of
 from sandboxrun.core.pool_plans import PoolPlan
 from sandboxrun.core.pools import Member, Stage
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
@@ -54,19 +50,11 @@ class Upkeep:
 
 
 class PoolController:
-    def __init__(
-        self,
-        api: kube.Api,
-        view: View,
-        admission: Admission,
-        sandboxes: Sandboxes,
-        stock: Stock,
-        events: Events,
-        lull: Lull,
-    ) -> None:
+    def __init__(self, context: Context) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._api, self._view, self._admission, self._sandboxes = api, view, admission, sandboxes
-        self._stock, self._events, self._lull = stock, events, lull
+        self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
+        self._stock, self._events, self._lull = context.stock, context.events, context.lull
+        self._view = view = context.view
         self._upkeep: dict[str, Upkeep] = {}
         view.pools.listeners.append(self._on_pool)
         view.pods.listeners.append(self._on_pod)
@@ -81,7 +69,7 @@ class PoolController:
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         for pod in filter(None, (old, new)):
             self.queue.add(pool_uid_of(pod))
-        if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or run_uid_of(new))):
+        if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or holder_uid_of(new))):
             self._sandboxes.forget(uid_of(old))
             if not pod_status.is_deleting(new or old):
                 # It has only lost its labels. Nobody else would remove it.
@@ -200,18 +188,16 @@ class PoolController:
         metadata["name"] = f"{name[:48].rstrip('.-')}-{secrets.token_hex(5)}"
         try:
             await self._admission.check_mounts(namespace_of(stored), plan.shape.mounts)
-            await self._sandboxes.create(
+            outcome = await self._sandboxes.create(
                 namespace_of(stored), plan.template, plan.shape.network, metadata, plan.backstop_seconds
             )
         except RefusedError as error:
             upkeep.fail(error.failure)
-        except kube.ApiError as error:
-            if not error.is_refusal:
-                raise
-            upkeep.fail(pod_status.explain_refusal(error.message))
-        else:
-            if isinstance(upkeep.problem, Waiting):
-                upkeep.problem = None
+            return
+        if isinstance(outcome, Waiting):
+            upkeep.fail(outcome)
+        elif isinstance(upkeep.problem, Waiting):
+            upkeep.problem = None
 
     async def _report(self, stored: Object, status: PoolStatus) -> None:
         before = PoolStatus.model_validate(stored.get("status", {}))

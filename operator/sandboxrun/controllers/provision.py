@@ -2,30 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from http import HTTPStatus
 
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Reason
 from sandboxrun.api.sandbox_class import Retention
-from sandboxrun.controllers import kube
-from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.clock import now
-from sandboxrun.controllers.events import Events
+from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.progress import Progress
 from sandboxrun.controllers.run_writer import RunWriter
-from sandboxrun.controllers.sandboxes import Sandboxes
-from sandboxrun.controllers.stock import Stock
 from sandboxrun.controllers.store import uid_of
-from sandboxrun.controllers.view import View
 from sandboxrun.core import lifecycle as step
-from sandboxrun.core import pod_status, statuses
-from sandboxrun.core.ownership import owned_by_run
+from sandboxrun.core import statuses
+from sandboxrun.core.ownership import owned_by
 from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS
 from sandboxrun.core.runs import Run
-from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
+from sandboxrun.core.verdicts import Waiting
 
 # After this, a cold Pod is the better bet.
 LONGEST_POOL_WAIT = timedelta(seconds=10)
@@ -33,15 +26,10 @@ REPLACING = Waiting(Reason.STARTING, "Replacing a Pod that can no longer serve."
 LONGEST_POD_RETRY = timedelta(seconds=10)
 
 
-@dataclass
 class Provisioner:
-    _view: View
-    _admission: Admission
-    _sandboxes: Sandboxes
-    _stock: Stock
-    _events: Events
-    _writer: RunWriter
-    _wake: Callable[[str], None]
+    def __init__(self, context: Context, writer: RunWriter, wake: Callable[[str], None]) -> None:
+        self._view, self._admission, self._sandboxes = context.view, context.admission, context.sandboxes
+        self._stock, self._events, self._writer, self._wake = context.stock, context.events, writer, wake
 
     async def disown(self, run: Run) -> None:
         """Take a Pod off the record, so that its going is not reported as a loss."""
@@ -54,7 +42,7 @@ class Provisioner:
         """
         if not self._stock.has_pools(run.namespace) or not (guessed := await self._admission.guess(run)):
             return False
-        if not (pod := self._stock.reserve(run, guessed)):
+        if not (pod := self._stock.reserve(run, guessed.demand)):
             return False
         link = self._sandboxes.link(uid_of(pod))
         action = step.decide(run, guessed, self._sandboxes.observe(pod), Retention(), now())
@@ -84,12 +72,12 @@ class Provisioner:
             # The warm Pod that it had claimed is gone.
             await self.disown(run)
             return None
-        if (pod := self._stock.reserve(run, action.admitted)) and await self._stock.claim(run, pod):
+        if (pod := self._stock.reserve(run, action.admitted.demand)) and await self._stock.claim(run, pod):
             self.leave_lines(run.uid)
             return None
         # Most of the start timeout is kept for a cold Pod.
         patience = progress.first_seen + min(LONGEST_POOL_WAIT, (action.until - progress.first_seen) / 3)
-        if now() < patience and self._stock.wait_in_line(run, action.admitted, partial(self._wake, run.uid)):
+        if now() < patience and self._stock.wait_in_line(run, action.admitted.demand, partial(self._wake, run.uid)):
             return await self._queue_up(run, progress, "a Pod that a pool is starting", min(action.until, patience))
         self._stock.leave_line(run.uid)
         return await self._create_pod(run, progress, action)
@@ -110,28 +98,17 @@ class Provisioner:
         if not self._sandboxes.turns.take(run.namespace, run.uid, partial(self._wake, run.uid)):
             return await self._queue_up(run, progress, "its turn, as other sandboxes are starting", action.until)
         plan, template = action.admitted.plan, action.admitted.template
-        metadata = {"name": run.pod_name} | owned_by_run(run.name, run.uid)
+        metadata = {"name": run.pod_name} | owned_by(run)
         backstop = plan.start_timeout_seconds + plan.request.limits.timeout_seconds + BACKSTOP_MARGIN_SECONDS
-        try:
-            pod = await self._sandboxes.create(run.namespace, template, plan.shape.network, metadata, backstop)
-        except kube.ApiError as error:
-            if error.status == HTTPStatus.CONFLICT:
-                # An earlier attempt got through, although its answer did not.
-                await self._view.pods.reload(run.namespace)
-                if self._view.pods_of_run(run.uid):
-                    return None
-            if not error.is_refusal:
-                raise
-            verdict = pod_status.explain_refusal(error.message)
-            if isinstance(verdict, Failure):
-                raise RefusedError(verdict.message, verdict.reason) from None
+        pod = await self._sandboxes.create(run.namespace, template, plan.shape.network, metadata, backstop)
+        if isinstance(pod, Waiting):
             progress.admitted = None
             self._sandboxes.turns.end(run.uid)
-            await self._writer.write(run, statuses.pending(run, verdict, None, now()))
+            await self._writer.write(run, statuses.pending(run, pod, None, now()))
             pause = min(LONGEST_POD_RETRY, timedelta(seconds=0.5) + (now() - progress.first_seen) / 4)
             progress.retry_at = min(action.until, now() + pause)
             return step.Wait(progress.retry_at)
-        if misses := self._stock.explain_misses(run, action.admitted):
+        if misses := self._stock.explain_misses(run, action.admitted.demand):
             self._events.record(RUN, run.stored, "ColdStart", misses)
         if clashes := self._sandboxes.observe(pod).clashes:
             self._events.record(RUN, run.stored, "PolicyClash", clashes, warning=True)

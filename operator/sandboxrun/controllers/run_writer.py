@@ -4,9 +4,9 @@ import logging
 from datetime import datetime
 from http import HTTPStatus
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import RUN
-from sandboxrun.api.run_status import Phase, Reason, RunStatus
+from sandboxrun.api.run_status import Reason, RunStatus
 from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.controllers import kube
@@ -65,6 +65,8 @@ class RunWriter:
         log.info(
             "run changed", extra={"namespace": run.namespace, "run": run.name, "uid": run.uid, "pod": pod, **facts}
         )
-        if not (status.phase == Phase.PENDING and status.reason in (Reason.QUEUED, Reason.STARTING)):
-            warning = status.reason not in ORDINARY
+        warning = status.reason not in ORDINARY
+        # A session has many quick runs, and two Events for each would cost as much as the runs.
+        routine = status.reason in (Reason.QUEUED, Reason.STARTING) or (run.session_name and not warning)
+        if not routine:
             self._events.record(RUN, run.stored, status.reason or "", status.message or "", warning=warning)

@@ -3,27 +3,23 @@
 from contextlib import nullcontext
 from datetime import datetime
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.api.runner import RunnerResult
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.controllers import kube
-from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.clock import now
-from sandboxrun.controllers.events import Events
+from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.link import Link
-from sandboxrun.controllers.lull import Lull
 from sandboxrun.controllers.progress import Progress
 from sandboxrun.controllers.provision import Provisioner
 from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.run_writer import RunWriter
-from sandboxrun.controllers.sandboxes import Sandboxes
-from sandboxrun.controllers.stock import Stock
+from sandboxrun.controllers.session_runs import SessionRuns
 from sandboxrun.controllers.store import namespace_of, uid_of
-from sandboxrun.controllers.view import View
 from sandboxrun.core import endings, pod_status, statuses
 from sandboxrun.core import lifecycle as step
-from sandboxrun.core.ownership import belongs_elsewhere, is_warm, run_uid_of
+from sandboxrun.core.ownership import belongs_elsewhere, run_uid_of
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure, RefusedError
 
@@ -31,20 +27,13 @@ URGENT = (step.Admit, step.Begin, step.Finish)
 
 
 class RunController:
-    def __init__(
-        self,
-        api: kube.Api,
-        view: View,
-        admission: Admission,
-        sandboxes: Sandboxes,
-        stock: Stock,
-        events: Events,
-        lull: Lull,
-    ) -> None:
+    def __init__(self, context: Context) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._api, self._view, self._admission, self._sandboxes = api, view, admission, sandboxes
-        self._writer, self._lull = RunWriter(api, view.runs, events), lull
-        self._provisioner = Provisioner(view, admission, sandboxes, stock, events, self._writer, self.queue.add)
+        self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
+        self._view = view = context.view
+        self._writer, self._lull = RunWriter(context.api, view.runs, context.events), context.lull
+        self._provisioner = Provisioner(context, self._writer, self.queue.add)
+        self.session_runs = SessionRuns(context, self._writer, self.queue.add)
         self._progress: dict[str, Progress] = {}
         view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         view.pods.listeners += [self._on_pod, self._on_pod_gone]
@@ -72,25 +61,13 @@ class RunController:
 
     async def _reconcile(self, uid: str) -> datetime | None:
         while stored := self._view.runs.get(uid):
-            run, progress = Run(stored), self._progress.setdefault(uid, Progress())
-            if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
-                self._provisioner.leave_lines(uid)
-            pod = await self._find_pod(run, progress)
-            sandbox = self._sandboxes.observe(pod) if pod else None
-            action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
+            run = Run(stored)
+            advance = self.session_runs.advance if run.session_name and not run.status.finished else self._advance
             try:
-                wait = action if isinstance(action, step.Wait) else await self._attempt(action, run, progress, pod)
+                if wait := await advance(run):
+                    return wait.until
             except kube.ApiError as error:
-                if not error.is_stale:
-                    raise
-                await self._view.runs.refresh(stored)
-                if self._view.runs.get(uid) is stored:
-                    raise
-                continue
-            if wait:
-                if run.status.finished and (not pod or pod_status.is_deleting(pod) or pod_status.has_stopped(pod)):
-                    self._forget(uid)
-                return wait.until
+                await self._view.runs.recover(stored, error)
         self._forget(uid)
         self._provisioner.leave_lines(uid)
         for orphan in self._view.pods_of_run(uid):
@@ -98,25 +75,31 @@ class RunController:
                 await self._sandboxes.delete(orphan)
         return None
 
+    async def _advance(self, run: Run) -> step.Wait | None:
+        """None means that something changed, and the run wants another look at once."""
+        progress = self._progress.setdefault(run.uid, Progress())
+        if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
+            self._provisioner.leave_lines(run.uid)
+        pod = await self._find_pod(run, progress)
+        sandbox = self._sandboxes.observe(pod) if pod else None
+        action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
+        wait = action if isinstance(action, step.Wait) else await self._attempt(action, run, progress, pod)
+        if wait and run.status.finished and (not pod or pod_status.is_deleting(pod) or pod_status.has_stopped(pod)):
+            self._forget(run.uid)
+        return wait
+
     def _forget(self, uid: str) -> None:
         if progress := self._progress.pop(uid, None):
             self._sandboxes.forget(progress.pod_uid)
 
     async def _find_pod(self, run: Run, progress: Progress) -> Object | None:
-        recorded = run.status.sandbox
-        # A warm Pod that was given up may linger on a dead node. Only a cold one holds a name that we need.
-        owned = (
-            pod
-            for pod in self._view.pods_of_run(run.uid)
-            if namespace_of(pod) == run.namespace and not (is_warm(pod) and pod_status.is_deleting(pod))
-        )
-        pod = (self._view.pods.get(recorded.pod_uid) if recorded else None) or next(owned, None)
+        owned = self._view.pods_of_run(run.uid)
         if run.status.finished:
-            return pod
-        if recorded and (not pod or uid_of(pod) != recorded.pod_uid):
-            # Our watch also loses a Pod that has merely lost its label.
-            pod = await self._api.get(kube.PODS, run.namespace, recorded.pod_name)
-            pod = pod if pod and uid_of(pod) == recorded.pod_uid else None
+            # Never a session's Pod, nor a warm one that another run has had since.
+            recorded = self._view.pods.get(run.status.sandbox.pod_uid if run.status.sandbox else "")
+            ours = recorded and not run.session_name and not belongs_elsewhere(recorded, run.uid)
+            return recorded if ours else await self._sandboxes.find(run.namespace, owned, None)
+        pod = await self._sandboxes.find(run.namespace, owned, run.status.sandbox)
         if pod and not belongs_elsewhere(pod, run.uid):
             if progress.pod_uid != uid_of(pod):
                 self._sandboxes.forget(progress.pod_uid)
@@ -126,18 +109,12 @@ class RunController:
 
     def _connect(self, run: Run, progress: Progress, pod: Object) -> None:
         uid, recorded, limits = run.uid, run.status.sandbox, run.status.limits
-        link = self._sandboxes.link(uid_of(pod))
-        resuming = run.status.phase == Phase.RUNNING and not (link and link.transcript.run_uid)
-        if resuming:
-            progress.resumed = True
-            # A fresh connection, as only that replays what the runner holds.
-            self._sandboxes.forget(uid_of(pod))
         link = self._sandboxes.connect(pod, lambda: self.queue.add(uid))
-        if resuming and link and recorded and limits:
-            link.transcript.expect(uid, recorded.instance or "unrecorded", limits)
+        if link and recorded and limits and not link.transcript.run_uid:
+            progress.resumed = True
+            link.resume(uid, recorded.instance or "unrecorded", limits)
 
     async def _attempt(self, action: step.Action, run: Run, progress: Progress, pod: Object | None) -> step.Wait | None:
-        """None means that something changed, and the run wants another look at once."""
         link = self._sandboxes.link(progress.pod_uid)
         try:
             with self._lull.serving() if isinstance(action, URGENT) else nullcontext():
@@ -169,7 +146,7 @@ class RunController:
             case step.Begin() if pod and link:
                 await self._begin(run, progress, action.admitted, pod, link)
             case step.SendCancel() if link:
-                link.cancel()
+                link.cancel(run.uid)
             case step.Redial() if link:
                 link.redial()
             case step.Finish():

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from http import HTTPStatus
 
-from sandboxrun.api.base import Object
-from sandboxrun.api.run_status import Reason
+from sandboxrun.api.constants import Object
+from sandboxrun.api.run_status import Reason, SandboxInfo
 from sandboxrun.api.shape import NetworkMode
 from sandboxrun.channel.transport import ExecClient
 from sandboxrun.controllers import kube
@@ -18,9 +19,10 @@ from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.turns import Turns
 from sandboxrun.controllers.view import View
 from sandboxrun.core import pod_status, policies
+from sandboxrun.core.ownership import is_warm
 from sandboxrun.core.pod_builder import PodTemplate, build_pod
 from sandboxrun.core.sandboxes import Sandbox
-from sandboxrun.core.verdicts import RefusedError
+from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
 
 # How often to ask why a Pod is slow to start. Only its Events say.
 WARNING_INTERVAL = timedelta(seconds=5)
@@ -31,6 +33,16 @@ class Contact:
     link: Link | None = None
     warning: str = ""
     warning_due: datetime = field(default_factory=lambda: now() + WARNING_INTERVAL)
+
+
+def refusal_as_wait(error: kube.ApiError, part: str) -> Waiting:
+    """Raises RefusedError for a refusal that will not pass, and any other error again."""
+    if not error.is_refusal:
+        raise error
+    verdict = pod_status.explain_refusal(error.message, part)
+    if isinstance(verdict, Failure):
+        raise RefusedError(verdict.message, verdict.reason) from None
+    return verdict
 
 
 class Sandboxes:
@@ -45,8 +57,19 @@ class Sandboxes:
 
     async def create(
         self, namespace: str, template: PodTemplate, mode: NetworkMode, metadata: Object, backstop_seconds: int
+    ) -> Object | Waiting:
+        """The policy comes first, so that no Pod exists without it. Raises RefusedError."""
+        try:
+            return await self._create(namespace, template, mode, metadata, backstop_seconds)
+        except kube.ApiError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                # An earlier attempt got through, although its answer did not. The next look finds the Pod.
+                await self._view.pods.reload(namespace)
+            return refusal_as_wait(error, "Pod")
+
+    async def _create(
+        self, namespace: str, template: PodTemplate, mode: NetworkMode, metadata: Object, backstop_seconds: int
     ) -> Object:
-        """The policy comes first, so that no Pod exists without it."""
         policy = await self._ensure_policy(namespace, mode)
         if mode != NetworkMode.NONE and (
             clash := policies.describe_clashes(self._policies(namespace), template.labels, mode)
@@ -75,6 +98,16 @@ class Sandboxes:
             await self.delete(pod)
             self._strays.pop(uid, None)
 
+    async def find(self, namespace: str, owned: list[Object], recorded: SandboxInfo | None) -> Object | None:
+        """The Pod that a status names, or without one any that its owner has."""
+        if not recorded:
+            # A warm Pod that was given up may linger on a dead node. Only a cold one holds a name that we need.
+            useful = (pod for pod in owned if not (is_warm(pod) and pod_status.is_deleting(pod)))
+            return next((pod for pod in useful if namespace_of(pod) == namespace), None)
+        # Our watch also loses a Pod that has merely lost its label.
+        pod = self._view.pods.get(recorded.pod_uid) or await self._api.get(kube.PODS, namespace, recorded.pod_name)
+        return pod if pod and uid_of(pod) == recorded.pod_uid else None
+
     def link(self, pod_uid: str) -> Link | None:
         contact = self._contacts.get(pod_uid)
         return contact.link if contact else None
@@ -94,6 +127,14 @@ class Sandboxes:
         elif pod_status.has_stopped(pod):
             contact.link.close()
         return contact.link
+
+    def connect_shared(self, pod: Object, on_change: Callable[[], None] | None = None) -> Link | None:
+        """For a session's Pod. After a restart its run may come first, and leaves the changes to the session."""
+        known = self.link(uid_of(pod))
+        link = self.connect(pod, on_change or (known.on_change if known else lambda: None))
+        if link:
+            link.transcript.shared = True
+        return link
 
     def forget(self, pod_uid: str) -> None:
         if (contact := self._contacts.pop(pod_uid, None)) and contact.link:

@@ -10,7 +10,7 @@ import sys
 from http import HTTPStatus
 from pathlib import Path
 
-from sandboxrun.api.base import API_VERSION, GROUP, VERSION, Object
+from sandboxrun.api.constants import API_VERSION, GROUP, VERSION, Object
 from sandboxrun.api.kinds import CLASS, POOL
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.wiring import in_cluster

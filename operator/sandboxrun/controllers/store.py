@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from sandboxrun.api.base import Object
-from sandboxrun.controllers.kube import Api, Resource
+from sandboxrun.api.constants import Object
+from sandboxrun.controllers.kube import Api, ApiError, Resource
 
 Listener = Callable[[Object | None, Object | None], None]
 
@@ -72,6 +72,16 @@ class Store:
             self.put(fresh)
         else:
             self.remove(uid_of(stored))
+
+    async def recover(self, stored: Object, error: ApiError) -> None:
+        """Returns if the error came of our having had an old version, and raises it otherwise."""
+        if error.is_stale:
+            await self.refresh(stored)
+        if not error.is_stale or self.get(uid_of(stored)) is stored:
+            raise error
+
+    def has(self, key: str) -> bool:
+        return key in self._groups
 
     async def reload(self, namespace: str = "") -> None:
         """A watch that had to start over never reports what was deleted in between."""

@@ -1,15 +1,24 @@
 """All that the operator watches."""
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.store import Store, namespace_of
 from sandboxrun.core import runs
 from sandboxrun.core.names import SANDBOX_LABEL
-from sandboxrun.core.ownership import pool_uid_of, run_uid_of
+from sandboxrun.core.ownership import pool_uid_of, run_uid_of, session_uid_of
 
 
 def _pod_groups(pod: Object) -> set[str]:
-    return {namespace_of(pod), f"run/{run_uid_of(pod)}", f"pool/{pool_uid_of(pod)}"}
+    return {namespace_of(pod), f"run/{run_uid_of(pod)}", f"pool/{pool_uid_of(pod)}", f"session/{session_uid_of(pod)}"}
+
+
+def _run_groups(run: Object) -> list[str]:
+    waits_in = "completionTime" not in run.get("status", {}) and run["spec"].get("sessionName")
+    return [namespace_of(run), *([f"{namespace_of(run)}/{waits_in}"] if waits_in else [])]
+
+
+def _session_groups(session: Object) -> list[str]:
+    return [namespace_of(session), f"{namespace_of(session)}/{session['metadata']['name']}"]
 
 
 class View:
@@ -18,16 +27,40 @@ class View:
         self.classes = Store(api, kube.CLASSES)
         self.policies = Store(api, kube.POLICIES)
         self.pods = Store(api, kube.PODS, label_selector=SANDBOX_LABEL, groups=_pod_groups)
-        self.runs = Store(api, kube.RUNS, slim=runs.slim)
+        self.runs = Store(api, kube.RUNS, slim=runs.slim, groups=_run_groups)
+        self.sessions = Store(api, kube.SESSIONS, groups=_session_groups)
         self.pools = Store(api, kube.POOLS)
         # Pods before their owners, so that a Pod whose owner is unknown has truly lost it.
-        self.stores = (self.runtime_classes, self.classes, self.policies, self.pods, self.pools, self.runs)
+        self.stores = (
+            self.runtime_classes,
+            self.classes,
+            self.policies,
+            self.pods,
+            self.pools,
+            self.sessions,
+            self.runs,
+        )
 
     def pods_of_run(self, uid: str) -> list[Object]:
         return self.pods.group(f"run/{uid}")
 
     def pods_of_pool(self, uid: str) -> list[Object]:
         return self.pods.group(f"pool/{uid}")
+
+    def pods_of_session(self, uid: str) -> list[Object]:
+        return self.pods.group(f"session/{uid}")
+
+    def session_named(self, namespace: str, name: str) -> Object | None:
+        """For a moment a deleted session can stand beside its namesake."""
+        namesakes = self.sessions.group(f"{namespace}/{name}")
+        return max(namesakes, key=lambda stored: int(stored["metadata"]["resourceVersion"]), default=None)
+
+    def waiting_runs(self, namespace: str, session_name: str) -> list[Object]:
+        """The unfinished runs of a session."""
+        return self.runs.group(f"{namespace}/{session_name}")
+
+    def has_waiting_runs(self, namespace: str, session_name: str) -> bool:
+        return self.runs.has(f"{namespace}/{session_name}")
 
     def class_named(self, name: str) -> Object | None:
         return next((stored for stored in self.classes.all() if stored["metadata"]["name"] == name), None)

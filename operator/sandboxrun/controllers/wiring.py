@@ -14,18 +14,20 @@ from sandboxrun.channel.transport import ExecClient
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.classes import ClassController
+from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.lull import Lull
 from sandboxrun.controllers.pools import PoolController
 from sandboxrun.controllers.probes import serve_probes
 from sandboxrun.controllers.runs import RunController
 from sandboxrun.controllers.sandboxes import Sandboxes
+from sandboxrun.controllers.sessions import SessionController
 from sandboxrun.controllers.stock import Stock
 from sandboxrun.controllers.store import Store, namespace_of
 from sandboxrun.controllers.tasks import first_of
 from sandboxrun.controllers.view import View
 from sandboxrun.controllers.watches import watch_forever
-from sandboxrun.core.ownership import run_uid_of
+from sandboxrun.core.ownership import holder_uid_of
 from sandboxrun.core.pod_status import is_running
 from sandboxrun.core.policies import stamped_mode
 
@@ -55,11 +57,13 @@ async def operate(namespace: str, runner_image: str) -> None:
     view, lull = View(api), Lull()
     events = Events(api, lull)
     admission, sandboxes = Admission(api, view, namespace, runner_image), Sandboxes(api, execs, view, namespace)
-    stock = Stock(api, view, sandboxes)
+    context = Context(api, view, admission, sandboxes, Stock(api, view, sandboxes), events, lull)
+    runs = RunController(context)
     controllers = (
         ClassController(api, view, admission),
-        RunController(api, view, admission, sandboxes, stock, events, lull),
-        PoolController(api, view, admission, sandboxes, stock, events, lull),
+        SessionController(context, runs.session_runs),
+        runs,
+        PoolController(context),
     )
 
     ready = asyncio.Event()
@@ -96,7 +100,7 @@ async def _recheck_policies_forever(view: View) -> None:
     """While code has sockets, a deleted policy must not wait for the next full reload."""
     while True:
         await asyncio.sleep(POLICY_RECHECK_SECONDS)
-        live = [pod for pod in view.pods.all() if run_uid_of(pod) and is_running(pod)]
+        live = [pod for pod in view.pods.all() if holder_uid_of(pod) and is_running(pod)]
         for namespace in {namespace_of(pod) for pod in live if stamped_mode(pod) != NetworkMode.NONE}:
             with suppress(kube.ApiError):
                 await view.policies.reload(namespace)

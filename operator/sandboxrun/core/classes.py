@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.run import KEEP
 from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, ClassSpec, Retention
 from sandboxrun.core.resources import Allowance

@@ -25,6 +25,8 @@ def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> tuple[
     hints = list(_limit_hints(run, cause, stderr, failed=reason != Reason.COMPLETED))
     if reason in (Reason.NON_ZERO_EXIT, Reason.COMMAND_NOT_FOUND):
         hints += list(_line_end_hints(run))[:1]
+    if cause.state_lost:
+        hints.append("Python has started afresh, so the variables of earlier runs are gone.")
     return reason, " ".join([message, *hints])
 
 
@@ -58,6 +60,10 @@ def _headline(run: Run, result: RunnerResult) -> tuple[Reason, str]:
         case "notExecutable":
             advice = "A script in spec.files needs executable: true, and a first line such as #!/bin/sh."
             return Reason.COMMAND_NOT_FOUND, f"{program} could not be run: {error}. {advice}"
+        case "notStarted" if run.cancelled:
+            return Reason.CANCELLED, "Cancelled before the code started."
+        case "notStarted" if run.session_name:
+            return Reason.START_FAILED, f"The session could not start the code: {error}."
         case "notStarted":
             advice = "Check that spec.workingDir is writable, and that spec.resources.scratch holds the files."
             return Reason.START_FAILED, f"The sandbox could not be set up: {error}. {advice}"

@@ -4,7 +4,7 @@ import base64
 import codecs
 import json
 
-from sandboxrun.api.base import KIB, Object
+from sandboxrun.api.constants import KIB, Object
 from sandboxrun.api.run_status import OutputFile
 from sandboxrun.api.runner import Captured, CollectedFile, RunnerResult
 from sandboxrun.core.verdicts import RefusedError

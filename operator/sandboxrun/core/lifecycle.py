@@ -8,12 +8,12 @@ from sandboxrun.api.runner import RunnerResult
 from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.core import pod_status
 from sandboxrun.core.classes import retention_seconds
-from sandboxrun.core.names import SHAPE_ANNOTATION
 from sandboxrun.core.ownership import belongs_elsewhere, is_warm
 from sandboxrun.core.plans import RunPlan
 from sandboxrun.core.pod_builder import PodTemplate
+from sandboxrun.core.pool_plans import Demand
 from sandboxrun.core.runs import Run
-from sandboxrun.core.sandboxes import Channel, Sandbox, obstacle
+from sandboxrun.core.sandboxes import Channel, Sandbox, find_loss, is_outmoded, is_unfit, obstacle
 from sandboxrun.core.verdicts import Failure, Waiting
 
 # The runner enforces the timeout. These bound a runner that the code has stopped.
@@ -29,6 +29,12 @@ EXIT_GRACE = timedelta(seconds=10)
 class Admitted:
     plan: RunPlan
     template: PodTemplate
+
+    @property
+    def demand(self) -> Demand:
+        request = self.plan.request
+        code = request.files[0].content if request.files else b""
+        return Demand(self.plan.shape, self.template, request.limits.timeout_seconds, request.command, code)
 
 
 @dataclass(frozen=True)
@@ -136,19 +142,29 @@ def _fail(reason: Reason, message: str) -> Finish:
     return Finish(Failure(reason, message))
 
 
-def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+def start_deadline(run: Run, seconds: int) -> datetime:
+    # The creation time is rounded down to a second.
+    return run.created_at + timedelta(seconds=seconds + 1)
+
+
+def ending_before_start(run: Run, seconds: int, now: datetime) -> Finish | None:
     if run.cancelled:
         return _fail(Reason.CANCELLED, "Cancelled before the code started.")
-    if sandbox is None and run.status.sandbox and not run.status.sandbox.warm:
-        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
+    if now >= start_deadline(run, seconds):
+        last = f" {run.status.message}" if run.status.message else ""
+        return _fail(Reason.START_TIMED_OUT, f"Not started within spec.startTimeoutSeconds ({seconds}).{last}")
+    return None
+
+
+def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
     # Without the class, the largest default stands in, so that a run ends even if admitting it never works.
     seconds = run.stored["spec"].get("startTimeoutSeconds", Timeouts().max_start_seconds)
     seconds = admitted.plan.start_timeout_seconds if admitted else seconds
-    # The creation time is rounded down to a second.
-    deadline = run.created_at + timedelta(seconds=seconds + 1)
-    if now >= deadline:
-        last = f" {run.status.message}" if run.status.message else ""
-        return _fail(Reason.START_TIMED_OUT, f"Not started within spec.startTimeoutSeconds ({seconds}).{last}")
+    if ending := ending_before_start(run, seconds, now):
+        return ending
+    if sandbox is None and run.status.sandbox and not run.status.sandbox.warm:
+        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
+    deadline = start_deadline(run, seconds)
     if admitted is None:
         return Admit()
     if sandbox is None:
@@ -156,24 +172,18 @@ def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, 
     return _while_starting(run, admitted, sandbox, deadline, now)
 
 
-def _is_outmoded(sandbox: Sandbox, admitted: Admitted) -> bool:
-    return sandbox.pod["metadata"].get("annotations", {}).get(SHAPE_ANNOTATION) not in (None, admitted.template.hash)
-
-
 def _while_starting(run: Run, admitted: Admitted, sandbox: Sandbox, deadline: datetime, now: datetime) -> Action:
     if pod_status.is_deleting(sandbox.pod) and not run.status.sandbox:
         return Wait(deadline)
-    if _is_outmoded(sandbox, admitted):
+    if is_outmoded(sandbox, admitted.template):
         return ReplacePod()
     match obstacle(sandbox, admitted.template, admitted.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
         case Failure() as failure:
             return ReplacePod() if is_warm(sandbox.pod) else Finish(failure)
         case Waiting() as waiting:
             return ReportWait(waiting, min(deadline, waiting.until or deadline))
-        case _ if sandbox.channel and sandbox.channel.state and sandbox.channel.state.warmup not in ("", "ready"):
-            return ReplacePod()
         case _:
-            return Begin(admitted)
+            return ReplacePod() if is_unfit(sandbox) else Begin(admitted)
 
 
 def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
@@ -183,29 +193,25 @@ def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None,
     channel = sandbox.channel
     if channel and channel.result:
         return Finish(channel.result)
-    if pod_status.was_killed_for_memory(sandbox.pod):
-        limit = run.status.sandbox and run.status.sandbox.resources.memory
-        advice = "Files in scratch count too. Raise spec.resources.memory, or use less."
-        return _fail(Reason.OUT_OF_MEMORY, f"The sandbox went over its memory limit of {limit}. {advice}")
-    if loss := pod_status.describe_loss(sandbox.pod) or sandbox.breach:
-        return _fail(Reason.SANDBOX_LOST, loss)
-    if channel is None or channel.fault:
-        cause = f"it sent {channel.fault}" if channel else "its Pod is not running"
-        return _fail(Reason.SANDBOX_LOST, f"The sandbox was given up, because {cause}.")
+    if loss := find_loss(sandbox, run.status.sandbox):
+        return Finish(loss)
+    assert channel
     if channel.state and not channel.state.run_uid and not channel.requested_at and not run.cancelled:
         # The operator died between writing Running and sending the code.
-        if admitted and _is_outmoded(sandbox, admitted):
+        if admitted and is_outmoded(sandbox, admitted.template):
             # Only the sandbox's word says that the code never came, so no other Pod may have it.
             return _fail(Reason.SANDBOX_LOST, "The sandbox was given up, because its class changed as the run began.")
         return Begin(admitted) if admitted else Admit()
-    return _await_result(run, channel, now)
+    return await_result(run, channel, now)
 
 
-def _await_result(run: Run, channel: Channel, now: datetime) -> Action:
+def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel | Redial | Finish:
     timeout = run.status.limits.timeout_seconds if run.status.limits else 0
-    began = run.status.start_time or run.created_at
+    # In a session, the code may wait for a client's run for as long as its own timeout.
+    turn = timedelta(seconds=timeout if run.session_name else 0)
+    began = (run.status.start_time or run.created_at) + turn
     if channel.requested_at:
-        latest = channel.requested_at + DELIVERY_GRACE
+        latest = channel.requested_at + turn + DELIVERY_GRACE
         began = min(channel.started_at or latest, latest)
     deadline = began + timedelta(seconds=timeout) + RESULT_GRACE
     if run.cancelled:

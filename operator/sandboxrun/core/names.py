@@ -1,6 +1,6 @@
 """Names and paths that the operator, its Pods and its policies share."""
 
-from sandboxrun.api.base import GROUP
+from sandboxrun.api.constants import GROUP, RUNNER, WORKSPACE
 
 # Public: admins select or exempt sandboxes by it.
 SANDBOX_LABEL = f"{GROUP}/sandbox"
@@ -8,18 +8,15 @@ SANDBOX_LABEL = f"{GROUP}/sandbox"
 USE_LABEL = f"{GROUP}/use"
 NETWORK_LABEL = f"{GROUP}/network"
 RUN_UID_LABEL = f"{GROUP}/run-uid"
+SESSION_UID_LABEL = f"{GROUP}/session-uid"
 POOL_UID_LABEL = f"{GROUP}/pool-uid"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "sandboxrun"}
 SHAPE_ANNOTATION = f"{GROUP}/shape"
 WARMUP_ANNOTATION = f"{GROUP}/warmup"
 POLICY_ANNOTATION = f"{GROUP}/policy"
 
-CONTAINER = "sandboxrun-sandbox"
-RUNNER_FOLDER = "/.sandboxrun"
-RUNNER = f"{RUNNER_FOLDER}/runner"
 BRIDGE_COMMAND = (RUNNER, "bridge")
 
-WORKSPACE = "/workspace"
 HOME = "/home/sandbox"
 SCRATCH_FOLDERS = {"workspace": WORKSPACE, "tmp": "/tmp", "home": HOME}
 

@@ -3,16 +3,18 @@
 import base64
 import binascii
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from sandboxrun.api.base import KIB, MIB
+from sandboxrun.api.constants import KIB, MIB, WORKSPACE, Object
 from sandboxrun.api.run import KEEP, InputFile, RunSpec, Variable
 from sandboxrun.api.run_status import Limits
-from sandboxrun.api.runner import FileToWrite, StartRequest
+from sandboxrun.api.runner import FileToWrite, Source, StartRequest
+from sandboxrun.api.session import SessionSpec
 from sandboxrun.core.classes import SandboxClass, retention_seconds
-from sandboxrun.core.names import SCRATCH_FOLDERS, WORKSPACE
+from sandboxrun.core.names import SCRATCH_FOLDERS
 from sandboxrun.core.references import Referenced
+from sandboxrun.core.runs import Run
 from sandboxrun.core.shapes import ResolvedShape, is_within, normal_path, resolve_shape
 from sandboxrun.core.verdicts import RefusedError, quoted
 
@@ -32,36 +34,58 @@ class RunPlan:
 
 def plan_run(run_uid: str, spec: RunSpec, chosen: SandboxClass, referenced: Referenced) -> RunPlan:
     shape = resolve_shape(spec, spec.language, chosen)
-    timeouts, caps = chosen.spec.timeouts, chosen.spec.output
-    timeout = spec.timeout_seconds or min(shape.size.timeout_seconds or timeouts.default_seconds, timeouts.max_seconds)
-    start_timeout = spec.start_timeout_seconds or timeouts.default_start_seconds
-    _check_seconds("timeoutSeconds", timeout, timeouts.max_seconds, chosen)
-    _check_seconds("startTimeoutSeconds", start_timeout, timeouts.max_start_seconds, chosen)
+    referenced.check_mounts(shape.mounts)
+    command, code_files = _command(spec, shape, normal_path(spec.working_dir or WORKSPACE))
+    plan = _plan(run_uid, spec, shape, code_files, referenced)
+    start = {"command": command + plan.request.command, "env": shape.environment | plan.request.env}
+    return replace(plan, request=plan.request.model_copy(update=start))
+
+
+def plan_run_in_session(run: Run, session: SessionSpec, chosen: SandboxClass, referenced: Referenced) -> RunPlan:
+    spec, language = run.spec, run.spec.language or session.language or chosen.spec.default_language
+    plan = _plan(run.uid, spec, resolve_shape(session, language, chosen), [], referenced)
+    start: Object = {"run_name": run.name, "command": (spec.command or []) + plan.request.command}
+    if spec.code is not None:
+        start["source"] = Source(language=language, text=spec.code.encode(), standalone=bool(spec.standalone))
+    return replace(plan, request=plan.request.model_copy(update=start))
+
+
+def default_limits(shape: ResolvedShape) -> Limits:
+    timeouts, caps = shape.sandbox_class.spec.timeouts, shape.sandbox_class.spec.output
+    return Limits(
+        timeout_seconds=min(shape.size.timeout_seconds or timeouts.default_seconds, timeouts.max_seconds),
+        stdout_bytes=caps.stdout_bytes,
+        stderr_bytes=caps.stderr_bytes,
+        outputs_bytes=caps.outputs_bytes,
+    )
+
+
+def _plan(
+    run_uid: str, spec: RunSpec, shape: ResolvedShape, code_files: list[FileToWrite], referenced: Referenced
+) -> RunPlan:
+    """The request has only the run's own arguments and variables."""
+    chosen, limits = shape.sandbox_class, default_limits(shape)
+    timeout = spec.timeout_seconds or limits.timeout_seconds
+    start_timeout = spec.start_timeout_seconds or chosen.spec.timeouts.default_start_seconds
+    check_seconds("timeoutSeconds", timeout, chosen.spec.timeouts.max_seconds, chosen)
+    check_seconds("startTimeoutSeconds", start_timeout, chosen.spec.timeouts.max_start_seconds, chosen)
     _check_retention(spec.ttl_seconds_after_finished, chosen)
     _check_no_nul(spec)
-    referenced.check_mounts(shape.mounts)
-
     working_dir = normal_path(spec.working_dir or WORKSPACE)
-    command, code_files = _command(spec, shape, working_dir)
     request = StartRequest(
         run_uid=run_uid,
-        command=[*command, *(spec.args or [])],
-        env=shape.environment | _environment(spec.env or [], referenced),
+        command=spec.args or [],
+        env=_environment(spec.env or [], referenced),
         stdin=(spec.stdin or "").encode(),
         files=_files(spec.files or [], code_files, working_dir, referenced),
         working_dir=working_dir,
         outputs=spec.outputs or [],
-        limits=Limits(
-            timeout_seconds=timeout,
-            stdout_bytes=caps.stdout_bytes,
-            stderr_bytes=caps.stderr_bytes,
-            outputs_bytes=caps.outputs_bytes,
-        ),
+        limits=limits.model_copy(update={"timeout_seconds": timeout}),
     )
     return RunPlan(shape, request, start_timeout)
 
 
-def _check_seconds(field: str, seconds: int, most: int, chosen: SandboxClass) -> None:
+def check_seconds(field: str, seconds: int, most: int, chosen: SandboxClass) -> None:
     if seconds > most:
         raise RefusedError(
             f"spec.{field} is {seconds}, over the limit of {most} in {chosen}. Lower it, or use another class."

@@ -5,7 +5,7 @@ import json
 import math
 from dataclasses import dataclass
 
-from sandboxrun.api.base import MIB, Object
+from sandboxrun.api.constants import CONTAINER, MIB, RUNNER, RUNNER_FOLDER, WORKSPACE, Object
 from sandboxrun.api.quantity import byte_count, millicores
 from sandboxrun.api.shape import NetworkMode
 from sandboxrun.core import names
@@ -79,7 +79,10 @@ def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backst
 
 def _spec(shape: ResolvedShape, installation: Installation) -> Object:
     chosen = shape.sandbox_class.spec
-    user = {} if chosen.user.from_platform else {"runAsUser": chosen.user.uid, "runAsGroup": chosen.user.gid}
+    user: Object = {} if chosen.user.from_platform else {"runAsUser": chosen.user.uid, "runAsGroup": chosen.user.gid}
+    # Beside mounts there is no fsGroup: it would change the owner of every file on their claims.
+    if user and shape.storage_claim and not shape.mounts:
+        user |= {"fsGroup": chosen.user.gid, "fsGroupChangePolicy": "OnRootMismatch"}
     volumes, mounts = _storage(shape)
     common = {
         "imagePullPolicy": chosen.pod.image_pull_policy,
@@ -102,14 +105,13 @@ def _spec(shape: ResolvedShape, installation: Installation) -> Object:
         "hostname": "sandbox",
         "dnsPolicy": "None",
         "dnsConfig": {"nameservers": ["127.0.0.1"], "options": [{"name": "attempts", "value": "1"}]},
-        # No fsGroup: it would change the owner of every file on a mounted claim.
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}, **user},
         "volumes": volumes,
         "containers": [
             {
-                "name": names.CONTAINER,
+                "name": CONTAINER,
                 "image": shape.image,
-                "command": [names.RUNNER, "serve", *_runner_arguments(shape, installation)],
+                "command": [RUNNER, "serve", *_runner_arguments(shape, installation)],
                 "volumeMounts": mounts,
                 **common,
             }
@@ -117,12 +119,12 @@ def _spec(shape: ResolvedShape, installation: Installation) -> Object:
     }
     if not shape.runner_included:
         volumes.append({"name": "runner", "emptyDir": {"sizeLimit": "32Mi"}})
-        mounts.append({"name": "runner", "mountPath": names.RUNNER_FOLDER, "readOnly": True})
+        mounts.append({"name": "runner", "mountPath": RUNNER_FOLDER, "readOnly": True})
         spec["initContainers"] = [
             {
                 "name": "sandboxrun-install",
                 "image": installation.runner_image,
-                "command": [names.RUNNER, "install", "/copy/runner"],
+                "command": [RUNNER, "install", "/copy/runner"],
                 "volumeMounts": [{"name": "runner", "mountPath": "/copy"}],
                 **common,
             }
@@ -136,6 +138,9 @@ def _storage(shape: ResolvedShape) -> tuple[list[Object], list[Object]]:
     mounts: list[Object] = [
         {"name": "scratch", "mountPath": path, "subPath": folder} for folder, path in names.SCRATCH_FOLDERS.items()
     ]
+    if shape.storage_claim:
+        volumes.append({"name": "storage", "persistentVolumeClaim": {"claimName": shape.storage_claim}})
+        mounts = [mount | {"name": "storage"} if mount["mountPath"] != "/tmp" else mount for mount in mounts]
     # One volume for each claim: a Pod that lists a claim twice never starts.
     for index, claim in enumerate(dict.fromkeys(mount.claim_name for mount in shape.mounts)):
         uses = [mount for mount in shape.mounts if mount.claim_name == claim]
@@ -167,14 +172,14 @@ def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[
     chosen = shape.sandbox_class.spec
     # Above scratch, so that filling it gives ENOSPC. This alone bounds /dev/termination-log.
     file_bytes = byte_count(shape.allowance.scratch) + MIB
-    if not all(mount.read_only for mount in shape.mounts):
+    if shape.storage_claim or not all(mount.read_only for mount in shape.mounts):
         file_bytes = max(file_bytes, byte_count(chosen.resources.mounted_file_size))
     arguments = [
         f"--processes={shape.allowance.processes}",
         f"--file-bytes={file_bytes}",
         f"--log-bytes={chosen.output.log_bytes}",
         f"--home={names.HOME}",
-        f"--scratch={names.WORKSPACE}",
+        f"--scratch={'/tmp' if shape.storage_claim else WORKSPACE}",
     ]
     if shape.network != NetworkMode.NONE:
         arguments.append("--ip-sockets")

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import Reason
 from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
 
@@ -107,7 +107,7 @@ def describe_wait(pod: Object, warning: str) -> Waiting:
     return Waiting(Reason.STARTING, f"Waiting for the Pod to start and prove its isolation. {plain(warning)}".strip())
 
 
-def explain_refusal(message: str) -> Waiting | Failure:
+def explain_refusal(message: str, part: str = "Pod") -> Waiting | Failure:
     """Why the API server would not create a Pod. A full quota passes; anything else will not."""
     if "exceeded quota" in message or "status unknown for quota" in message:
         # The rest gives amounts, which change with every Pod, and each change would be a write.
@@ -115,8 +115,8 @@ def explain_refusal(message: str) -> Waiting | Failure:
         return Waiting(Reason.QUOTA_EXCEEDED, f"Waiting for room in the ResourceQuota {quota}.")
     if "serviceaccount" in message and "not found" in message:
         return Waiting(Reason.STARTING, "Waiting for the namespace's default service account.")
+    fields = "spec.resources or spec.mounts" if part == "Pod" else "spec.storage"
     return Failure(
         Reason.REJECTED,
-        f"The cluster refused the sandbox's Pod: {plain(message, 1500)}. Adjust spec.resources or spec.mounts to fit,"
-        " or ask an admin.",
+        f"The cluster refused the sandbox's {part}: {plain(message, 1500)}. Adjust {fields} to fit, or ask an admin.",
     )

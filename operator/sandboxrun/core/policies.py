@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.shape import NetworkMode
 from sandboxrun.core import names
 from sandboxrun.core.pod_builder import network_labels

@@ -1,4 +1,4 @@
-"""Resolves a pool against its class, and matches runs with pools."""
+"""Resolves a pool against its class, and matches runs and sessions with pools."""
 
 import hashlib
 import json
@@ -6,11 +6,11 @@ import posixpath
 import re
 from dataclasses import dataclass
 
+from sandboxrun.api.constants import WORKSPACE
 from sandboxrun.api.pool import PoolSpec
 from sandboxrun.api.runner import PrepareRequest
+from sandboxrun.api.sandbox_class import Language
 from sandboxrun.core.classes import SandboxClass
-from sandboxrun.core.lifecycle import Admitted
-from sandboxrun.core.names import WORKSPACE
 from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS, Installation, PodTemplate, build_template
 from sandboxrun.core.references import Referenced
 from sandboxrun.core.shapes import ResolvedShape, resolve_shape
@@ -30,11 +30,27 @@ class PoolPlan:
     backstop_seconds: int
 
 
+@dataclass(frozen=True, repr=False)
+class Demand:
+    """What a run or a session needs of a Pod."""
+
+    shape: ResolvedShape
+    template: PodTemplate
+    seconds: int
+    command: list[str]
+    # None where it is not known yet, and so may want any preload.
+    code: bytes | None
+
+
+def is_plain_python(language: Language) -> bool:
+    program, *flags = language.command
+    return bool(PLAIN_PYTHON.fullmatch(" ".join([posixpath.basename(program), *flags])))
+
+
 def plan_pool(spec: PoolSpec, chosen: SandboxClass, referenced: Referenced, installation: Installation) -> PoolPlan:
     shape = resolve_shape(spec, spec.language, chosen)
     referenced.check_mounts(shape.mounts)
-    program, *flags = shape.language.command
-    is_python = PLAIN_PYTHON.fullmatch(" ".join([posixpath.basename(program), *flags]))
+    is_python = is_plain_python(shape.language)
     if spec.preload and not is_python:
         raise RefusedError(
             "spec.preload needs a language whose command is plain python. Change spec.language, or remove it."
@@ -45,34 +61,35 @@ def plan_pool(spec: PoolSpec, chosen: SandboxClass, referenced: Referenced, inst
         env=shape.environment,
         working_dir=WORKSPACE,
     )
-    backstop = spec.max_age_seconds + chosen.spec.timeouts.max_seconds + BACKSTOP_MARGIN_SECONDS
+    longest_use = max(chosen.spec.timeouts.max_seconds, chosen.spec.sessions.default_lifetime_seconds)
+    backstop = spec.max_age_seconds + longest_use + BACKSTOP_MARGIN_SECONDS
     digest = hashlib.sha256(json.dumps([request.interpreter, request.preload, backstop]).encode()).hexdigest()[:20]
     return PoolPlan(shape, build_template(shape, installation), request, digest, backstop)
 
 
-def preference(pool: PoolPlan, run: Admitted) -> tuple[bool, int, int]:
-    """Among pools of a run's shape, the greatest is the one whose head start the run is likeliest to use."""
-    request, interpreter = run.plan.request, pool.request.interpreter
-    usable = request.command[: len(interpreter)] == interpreter
-    code = request.files[0].content if request.files else b""
-    wanted = sum(module.partition(".")[0].encode() in code for module in pool.request.preload)
+def preference(pool: PoolPlan, demand: Demand) -> tuple[bool, int, int]:
+    """Among pools of the right shape, the greatest is the one whose head start is likeliest to be used."""
+    interpreter, code = pool.request.interpreter, demand.code
+    usable = demand.command[: len(interpreter)] == interpreter
+    wanted = sum(code is None or module.partition(".")[0].encode() in code for module in pool.request.preload)
     return usable and bool(interpreter), wanted if usable else 0, -len(pool.request.preload)
 
 
-def misfit(pool: PoolPlan, run: Admitted) -> str:
-    """Why a pool did not serve a run."""
-    ours, theirs = run.plan.shape, pool.shape
+def misfit(pool: PoolPlan, demand: Demand) -> str:
+    """Why a pool did not serve."""
+    ours, theirs = demand.shape, pool.shape
     differences = {
         "className": ours.sandbox_class.name != theirs.sandbox_class.name,
         "image": ours.image != theirs.image,
         "resources": ours.allowance.amounts != theirs.allowance.amounts,
         "mounts": ours.mounts != theirs.mounts,
+        "storage": ours.storage_claim is not None,
         "network": ours.network != theirs.network,
     }
     if fields := [f"spec.{field}" for field, differs in differences.items() if differs]:
         return f"differs in {' and '.join(fields)}"
     return (
         "had no Pod ready"
-        if pool.template.hash == run.template.hash
+        if pool.template.hash == demand.template.hash
         else "is being rebuilt after a change of its class"
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run_status import Reason
 from sandboxrun.core import pod_status

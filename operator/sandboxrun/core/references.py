@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.run import KeyReference, RunSpec
 from sandboxrun.api.shape import Mount
 from sandboxrun.core.names import OPERATOR_ACCOUNT, SECRETS_ROLE, USE_LABEL

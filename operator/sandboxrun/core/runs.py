@@ -1,17 +1,18 @@
 """A SandboxRun as the operator remembers it."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
+from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run import EDITABLE_FIELDS, RunSpec
 from sandboxrun.api.run_status import RunStatus
+from sandboxrun.core.holders import Holder
 from sandboxrun.core.verdicts import parse_spec
 
 # All that matters of an ended run. Thousands may be kept, and their output must not fill our memory.
 ENDED_METADATA = ("namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp")
-ENDED_SPEC = (*EDITABLE_FIELDS, "className")
+ENDED_SPEC = (*EDITABLE_FIELDS, "className", "sessionName")
 ENDED_STATUS = (
     "observedGeneration",
     "phase",
@@ -31,43 +32,20 @@ def slim(stored: Object) -> Object:
 
 
 @dataclass(frozen=True, repr=False)
-class Run:
-    stored: Object
-
-    @property
-    def metadata(self) -> Object:
-        metadata: Object = self.stored["metadata"]
-        return metadata
-
-    @property
-    def uid(self) -> str:
-        return str(self.metadata["uid"])
-
-    @property
-    def name(self) -> str:
-        return str(self.metadata["name"])
-
-    @property
-    def namespace(self) -> str:
-        return str(self.metadata["namespace"])
-
-    @property
-    def created_at(self) -> datetime:
-        return datetime.fromisoformat(self.metadata["creationTimestamp"])
+class Run(Holder):
+    kind = RUN
 
     @property
     def cancelled(self) -> bool:
-        # A finalizer of somebody else's can hold a deleted run, whose code must still end.
-        return bool(self.stored["spec"].get("cancel")) or "deletionTimestamp" in self.metadata
+        return bool(self.stored["spec"].get("cancel")) or self.deleting
+
+    @property
+    def session_name(self) -> str:
+        return str(self.stored["spec"].get("sessionName", ""))
 
     @property
     def class_name(self) -> str:
-        return str(self.stored["spec"].get("className", "default"))
-
-    @property
-    def pod_name(self) -> str:
-        """Fixed, so that a second attempt to create the Pod collides with the first."""
-        return f"sandbox-{self.uid}"
+        return (self.status.sandbox and self.status.sandbox.class_name) or super().class_name
 
     @cached_property
     def spec(self) -> RunSpec:

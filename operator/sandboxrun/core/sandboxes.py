@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from sandboxrun.api.base import Object
-from sandboxrun.api.run_status import Reason
+from sandboxrun.api.constants import Object
+from sandboxrun.api.run_status import Reason, SandboxInfo
 from sandboxrun.api.runner import RunnerResult, RunnerState
 from sandboxrun.api.sandbox_class import SkippedProofs
 from sandboxrun.core import pod_status, policies
-from sandboxrun.core.names import CANARY
+from sandboxrun.core.names import CANARY, SHAPE_ANNOTATION
 from sandboxrun.core.pod_builder import PodTemplate
 from sandboxrun.core.tampering import find_tampering
 from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
@@ -58,6 +58,32 @@ class Sandbox:
     def clashes(self) -> str | None:
         mode = policies.stamped_mode(self.pod)
         return policies.describe_clashes(self.policies, self.pod["metadata"]["labels"], mode) if mode else None
+
+
+def is_outmoded(sandbox: Sandbox, template: PodTemplate) -> bool:
+    return sandbox.pod["metadata"].get("annotations", {}).get(SHAPE_ANNOTATION) not in (None, template.hash)
+
+
+def is_unfit(sandbox: Sandbox) -> bool:
+    """True of a warm Pod whose waiting process has died."""
+    state = sandbox.channel.state if sandbox.channel else None
+    return state is not None and state.warmup not in ("", "ready")
+
+
+def find_loss(sandbox: Sandbox | None, recorded: SandboxInfo | None) -> Failure | None:
+    """Why a sandbox that has been given code can no longer serve."""
+    if sandbox is None:
+        return Failure(Reason.SANDBOX_LOST, "The Pod was deleted.")
+    if pod_status.was_killed_for_memory(sandbox.pod):
+        limit = recorded and recorded.resources.memory
+        advice = "Files in scratch count too. Raise spec.resources.memory, or use less."
+        return Failure(Reason.OUT_OF_MEMORY, f"The sandbox went over its memory limit of {limit}. {advice}")
+    if loss := pod_status.describe_loss(sandbox.pod) or sandbox.breach:
+        return Failure(Reason.SANDBOX_LOST, loss)
+    if sandbox.channel is None or sandbox.channel.fault:
+        cause = f"it sent {sandbox.channel.fault}" if sandbox.channel else "its Pod is not running"
+        return Failure(Reason.SANDBOX_LOST, f"The sandbox was given up, because {cause}.")
+    return None
 
 
 def _unverified(message: str) -> Failure:

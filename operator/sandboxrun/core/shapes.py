@@ -5,12 +5,13 @@ import posixpath
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from sandboxrun.api.constants import RUNNER_FOLDER
 from sandboxrun.api.quantity import millicores
 from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, Language, Size
 from sandboxrun.api.shape import Mount, NetworkMode, Shape
 from sandboxrun.core import images
 from sandboxrun.core.classes import SandboxClass
-from sandboxrun.core.names import HOME, RUNNER_FOLDER, SCRATCH_FOLDERS
+from sandboxrun.core.names import HOME, SCRATCH_FOLDERS
 from sandboxrun.core.resources import Allowance
 from sandboxrun.core.verdicts import RefusedError, listed, quoted
 
@@ -30,6 +31,10 @@ BASE_ENVIRONMENT = {
     "GOPATH": f"{HOME}/go",
     "CARGO_HOME": f"{HOME}/.cargo",
     "npm_config_cache": f"{HOME}/.npm",
+    # The volumes' folders belong to root, and git would refuse to work in them.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
     # What Python still buffers at a timeout or memory kill would be lost.
     "PYTHONUNBUFFERED": "1",
 }
@@ -45,6 +50,8 @@ class ResolvedShape:
     allowance: Allowance
     mounts: tuple[Mount, ...]
     network: NetworkMode
+    # A session's own claim.
+    storage_claim: str | None = None
 
     @property
     def environment(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import NEVER_STARTED, Limits, Phase, Reason, RunStatus, SandboxInfo, Timing
 from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.core import endings, fitting, pod_status
@@ -29,7 +29,7 @@ def pending(run: Run, waiting: Waiting, sandbox: SandboxInfo | None, now: dateti
     return _summarise(run, RunStatus(sandbox=sandbox), Phase.PENDING, waiting.reason, waiting.message, now)
 
 
-def running(run: Run, sandbox: SandboxInfo, limits: Limits, first_seen: datetime, now: datetime) -> RunStatus:
+def running(run: Run, sandbox: SandboxInfo | None, limits: Limits, first_seen: datetime, now: datetime) -> RunStatus:
     # The creation time is rounded down to a second. Our own first sight is finer, if it was prompt.
     created = first_seen if first_seen - run.created_at < timedelta(seconds=1.1) else run.created_at
     status = RunStatus(sandbox=sandbox, limits=limits, start_time=now, timing=Timing(startup_ms=_ms(now - created)))
@@ -66,6 +66,7 @@ def ended(
                 "exit_code": result.exit_code,
                 "signal": endings.signal_name(result.signal) if result.signal else None,
                 "peak_memory_bytes": result.peak_memory_bytes,
+                "state_lost": result.state_lost if run.session_name else None,
             }
     fields |= fitting.fit_output(stdout, stderr, result, 0 if minimal else fitting.room_for_output(run.stored))
     status = RunStatus(**fields)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sandboxrun.api.base import Object
+from sandboxrun.api.constants import Object
 from sandboxrun.core.pod_builder import PodTemplate
 from sandboxrun.core.verdicts import listed, plain
 

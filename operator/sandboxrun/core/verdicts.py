@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from sandboxrun.api.base import Model, Object
+from sandboxrun.api.base import Model
+from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import Reason
 
 Spec = TypeVar("Spec", bound=Model)

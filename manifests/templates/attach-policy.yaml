@@ -1,0 +1,28 @@
+# Attaching to a session needs pods/exec, which alone would open every Pod in the namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-attach}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [pods/exec]}
+  matchConditions:
+    - name: is-not-an-attach
+      expression: >-
+        !(object.?container.orValue('') == 'sandboxrun-sandbox'
+          && object.?command.orValue([]) == ['/.sandboxrun/runner', 'attach'])
+  validations:
+    # Whoever can create Pods can run anything in the namespace anyway.
+    - expression: >-
+        authorizer.group('').resource('pods').namespace(request.namespace).check('create').allowed()
+        || !authorizer.group('sandboxrun.dev').resource('sandboxsessions').namespace(request.namespace).check('attach').allowed()
+      reason: Forbidden
+      message: Your role may only attach to a SandboxSession. Use `sandboxrun exec`.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-attach}
+spec:
+  policyName: sandboxrun-attach
+  validationActions: [Deny]

@@ -1,0 +1,17 @@
+"""What the operator and its clients agree on. It imports no models, so that the command line starts quickly."""
+
+from typing import Any
+
+GROUP = "sandboxrun.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+KIB = 1024
+MIB = 1024 * KIB
+
+CONTAINER = "sandboxrun-sandbox"
+RUNNER_FOLDER = "/.sandboxrun"
+RUNNER = f"{RUNNER_FOLDER}/runner"
+WORKSPACE = "/workspace"
+
+Object = dict[str, Any]

@@ -1,0 +1,91 @@
+"""A SandboxSession: one sandbox for many runs and for attached clients."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from sandboxrun.api.base import (
+    DAY_SECONDS,
+    Conditions,
+    Model,
+    ObjectName,
+    ShortName,
+    Status,
+    Text,
+    Time,
+    frozen_rules,
+    rule,
+    validations,
+)
+from sandboxrun.api.constants import Object
+from sandboxrun.api.quantity import Bytes
+from sandboxrun.api.run_status import SandboxInfo
+from sandboxrun.api.shape import Shape
+
+SessionSeconds = Annotated[int, Field(ge=5, le=30 * DAY_SECONDS)]
+
+
+class Storage(Model):
+    size: Bytes
+    """The size of the claim."""
+    storage_class_name: ObjectName | None = None
+    """Its StorageClass. Default: the cluster's."""
+
+
+class SessionLife(Model):
+    language: ShortName | None = None
+    """The language whose image is used, and the default of the session's runs. Default: the class's."""
+    idle_timeout_seconds: SessionSeconds | None = None
+    """The session ends after this long with no run and no attached work. Default: from the class."""
+    lifetime_seconds: SessionSeconds | None = None
+    """It ends this long after it became Ready, or was last resumed. Default: from the class."""
+    storage: Storage | None = None
+    """Keep `/workspace` and `HOME` on a claim, which is deleted with the session."""
+    suspend: bool | None = None
+    """True removes the Pod and keeps the files. False brings a new Pod. It needs `storage`."""
+
+
+def _add_spec_rules(schema: Object) -> None:
+    schema |= validations(
+        rule("!self.?suspend.orValue(false) || has(self.storage)", "needs spec.storage, to keep the files", "suspend"),
+        *frozen_rules(schema, ["suspend"], "session"),
+    )
+
+
+class SessionSpec(Shape, SessionLife):
+    """The sandbox, and how long to keep it. Only `suspend` can change."""
+
+    model_config = ConfigDict(json_schema_extra=_add_spec_rules)
+
+
+class SessionPhase(StrEnum):
+    PENDING = "Pending"
+    READY = "Ready"
+    SUSPENDED = "Suspended"
+    ENDED = "Ended"
+
+
+class SessionStatus(Status):
+    """Whether the session can be used, and why not."""
+
+    phase: SessionPhase | None = None
+    """Where the session stands. `Ended` is final."""
+    reason: ShortName | None = None
+    """What it waits for, or why it ended."""
+    message: Text | None = None
+    """For a person: what happened, and what to change."""
+    start_time: Time | None = None
+    """When it first became Ready."""
+    expiry_time: Time | None = None
+    """While it is Ready: when its lifetime is over."""
+    idle_timeout_seconds: SessionSeconds | None = None
+    """While it is Ready: the idle timeout in force."""
+    completion_time: Time | None = None
+    """When it ended."""
+    claim_name: ObjectName | None = None
+    """The claim of `spec.storage`."""
+    sandbox: SandboxInfo | None = None
+    """The Pod that serves it."""
+    conditions: Conditions | None = None
+    """`Ready`, `Finished`, and kstatus's `Reconciling` and `Stalled`."""

@@ -1,0 +1,1 @@
+"""The `sandboxrun` command, a thin layer over the SDK."""

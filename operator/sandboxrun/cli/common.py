@@ -1,0 +1,181 @@
+"""What all commands share: the flags that pick a cluster, and how they print."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import click
+import yaml
+
+from sandboxrun.api.constants import Object
+from sandboxrun.client.client import Client
+from sandboxrun.client.cluster import Cluster
+from sandboxrun.client.errors import SandboxError, printable
+from sandboxrun.client.results import RunResult, Transfer
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+COULD_NOT_RUN = 125
+EXIT_CODES = {"TimedOut": 124, "OutOfMemory": 137, "Cancelled": 130}
+# Quick waits pass without a flicker.
+PROGRESS_DELAY_SECONDS = 0.5
+TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
+
+
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Decorated], Decorated]:
+    def decorate(command: Decorated) -> Decorated:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        context.meta[str(parameter.name)] = value
+
+
+# On every command and group, since kubectl passes a plug-in its flags only after the plug-in's name.
+cluster_flags = stacked(
+    click.option("-n", "--namespace", expose_value=False, callback=_remember, help="Default: the context's."),
+    click.option("--context", expose_value=False, callback=_remember, help="The kubeconfig's context to use."),
+    click.option(
+        "--kubeconfig", expose_value=False, callback=_remember, metavar="FILE", help="Default: as for kubectl."
+    ),
+)
+output_flag = click.option("-o", "--output", type=click.Choice(["json", "yaml"]), help="Print the whole object.")
+
+
+class SplitAtDashes(click.Command):
+    """Passes what follows `--` as `after`, which click would mix with the other arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["after"] = args[cut + 1 :]
+        return rest
+
+
+class StatusLine:
+    """One line on a terminal that says what we are waiting for."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._text, self._shown, self._since = "", False, 0.0
+
+    def __call__(self, text: str) -> None:
+        if not sys.stderr.isatty():
+            return
+        with self._lock:
+            if text and not self._text:
+                self._since = time.monotonic()
+                timer = threading.Timer(PROGRESS_DELAY_SECONDS, self._draw)
+                timer.daemon = True
+                timer.start()
+            self._text = text
+        self._draw()
+
+    def _draw(self) -> None:
+        with self._lock:
+            due = bool(self._text) and time.monotonic() - self._since >= PROGRESS_DELAY_SECONDS
+            if due or self._shown:
+                width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+                sys.stderr.write("\r\x1b[K" + (printable(self._text, width) if due else ""))
+                sys.stderr.flush()
+            self._shown = due
+
+
+status_line = StatusLine()
+
+
+def open_client(context: click.Context | None = None) -> Client:
+    meta = (context or click.get_current_context()).meta
+    if "client" not in meta:
+        where = {name: meta.get(name) for name in ("context", "kubeconfig")}
+        meta["client"] = Client(meta.get("namespace"), progress=status_line, **where)
+    client: Client = meta["client"]
+    return client
+
+
+def open_cluster(context: click.Context | None = None) -> Cluster:
+    return open_client(context)._cluster
+
+
+def names_of(plural: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+        with suppress(SandboxError):
+            pages = open_cluster(context).pages(plural, {"includeObject": "None"}, TABLE)
+            return [row["cells"][0] for page in pages for row in page["rows"] if row["cells"][0].startswith(begun)]
+        return []
+
+    return complete
+
+
+def warn(message: str) -> None:
+    status_line("")
+    click.echo(f"sandboxrun: {printable(message)}", err=True)
+
+
+def write_to(descriptor: int) -> Callable[[bytes], None]:
+    def write(data: bytes) -> None:
+        status_line("")
+        stream = (sys.stdout if descriptor == 1 else sys.stderr).buffer
+        stream.write(data)
+        stream.flush()
+
+    return write
+
+
+def print_objects(output: str, *objects: Any) -> None:
+    for each in objects:
+        each.get("metadata", {}).pop("managedFields", None)
+    if output == "json":
+        whole = objects[0] if len(objects) == 1 else {"apiVersion": "v1", "kind": "List", "items": objects}
+        click.echo(json.dumps(whole, indent=2))
+    else:
+        click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
+
+
+def print_list(plural: str, output: str | None, selector: str) -> None:
+    cluster, query = open_cluster(), {"labelSelector": selector}
+    if output:
+        items: list[Object] = [item for page in cluster.pages(plural, query) for item in page["items"]]
+        for item in items:
+            item["metadata"].pop("managedFields", None)
+        print_objects(output, {"apiVersion": "v1", "kind": "List", "items": items})
+        return
+    pages = list(cluster.pages(plural, query | {"includeObject": "None"}, TABLE))
+    columns = {index: each["name"] for index, each in enumerate(pages[0]["columnDefinitions"]) if not each["priority"]}
+    rows = [
+        [printable("" if row["cells"][index] is None else str(row["cells"][index])) for index in columns]
+        for page in pages
+        for row in page["rows"]
+    ]
+    if not rows:
+        warn(f"There are no {plural} in the namespace {cluster.namespace}.")
+        return
+    rows.insert(0, [name.upper() for name in columns.values()])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("   ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def announce_skipped(transfer: Transfer | None) -> None:
+    if transfer and transfer.skipped:
+        more = f" and {len(transfer.skipped) - 5} more" if len(transfer.skipped) > 5 else ""
+        warn(f"Skipped links, special files and .git: {', '.join(transfer.skipped[:5])}{more}")
+
+
+def exit_code_of(result: RunResult) -> int:
+    """Says what the code's own output and exit code do not."""
+    headline = f"The code exited with {result.exit_code}."
+    if not result.message.startswith(headline):
+        warn(result.message)
+    elif notes := result.message.removeprefix(headline).partition("The middle of")[0].strip():
+        warn(notes)
+    return EXIT_CODES.get(result.reason, COULD_NOT_RUN if result.exit_code is None else result.exit_code)

@@ -1,0 +1,89 @@
+"""Flags that stand for fields of a spec."""
+
+import os
+import re
+from collections.abc import Iterable
+
+import click
+
+from sandboxrun.api.constants import Object
+from sandboxrun.cli.common import stacked
+
+SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+
+
+def _amount(text: str, units: dict[str, int], examples: str) -> int:
+    if not (match := re.fullmatch(r"(-1|[0-9]+)([A-Za-z]*)", str(text).strip())) or match[2] not in units:
+        raise ValueError(f"{text!r} is not an amount such as {examples}.")
+    return int(match[1]) * units[match[2]]
+
+
+def duration(text: str) -> int:
+    return _amount(text, SECONDS, "90, 90s, 5m or 2h")
+
+
+def size(text: str) -> int:
+    return _amount(text, BYTES, "500Mi or 2Gi")
+
+
+def mount(text: str) -> Object:
+    if not (match := re.fullmatch(r"([^:/]+)(?:/([^:]+))?:(/[^:]*)(?::(ro|rw))?", text)):
+        raise ValueError(f"{text!r} is not CLAIM[/FOLDER]:/PATH[:rw].")
+    parsed: Object = {"claimName": match[1], "path": match[3], "readOnly": match[4] != "rw"}
+    return parsed | ({"subPath": match[2]} if match[2] else {})
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ValueError(f"{text!r} is not NAME=VALUE.")
+    return name, value
+
+
+def variable(text: str) -> tuple[str, str]:
+    if "=" not in text and text not in os.environ:
+        raise ValueError(f"{text!r} is not NAME=VALUE, nor a variable that is set here.")
+    return pair(text) if "=" in text else (text, os.environ[text])
+
+
+def key_reference(text: str) -> tuple[str, Object]:
+    if not (match := re.fullmatch(r"([^=]+)=([^/]+)/(.+)", text)):
+        raise ValueError(f"{text!r} is not NAME=OBJECT/KEY.")
+    return match[1], {"name": match[2], "key": match[3]}
+
+
+shape_flags = stacked(
+    click.option("--class", "class_name", help="The SandboxClass."),
+    click.option("-l", "--language", help="One of the class's languages."),
+    click.option("--image", help="Any image that the class allows."),
+    click.option("--size", help="Resources by name, such as small."),
+    click.option("--cpu", help="Such as 2 or 500m."),
+    click.option("--memory", help="Such as 1Gi."),
+    click.option("--processes", type=int, help="Most processes and threads."),
+    click.option("--scratch", help="Room for files, such as 512Mi. It counts as memory."),
+    click.option(
+        "--mount", "mounts", type=mount, multiple=True, metavar="CLAIM[/FOLDER]:/PATH[:rw]", help="Mount a claim."
+    ),
+    click.option("--network", type=click.Choice(["None", "Loopback"], case_sensitive=False), help="Default: none."),
+    click.option("--label", "labels", type=pair, multiple=True, metavar="NAME=VALUE", help="A label for the object."),
+    click.option("--dry-run", is_flag=True, help="Print the manifest, and do nothing."),
+)
+process_flags = stacked(
+    click.option("-e", "--env", type=variable, multiple=True, metavar="NAME[=VALUE]", help="Set a variable."),
+    click.option("-w", "--workdir", "working_dir", metavar="FOLDER", help="Default: /workspace."),
+    click.option("--timeout", "timeout_seconds", type=duration, help="How long the code may run."),
+)
+download_limit_flag = click.option(
+    "--max-download",
+    "max_download_bytes",
+    type=size,
+    default="1Gi",
+    show_default=True,
+    help="Refuse a larger download.",
+)
+
+
+def as_options(flags: Object, mappings: Iterable[str] = ("labels", "env")) -> Object:
+    options = {name: value for name, value in flags.items() if value not in (None, ()) and value is not False}
+    return options | {name: dict(options[name]) for name in mappings if name in options}

@@ -1,0 +1,91 @@
+"""`sandboxrun logs`."""
+
+import threading
+from contextlib import closing, suppress
+
+import click
+
+from sandboxrun.api.constants import CONTAINER, Object
+from sandboxrun.channel.frames import OFFSET, Kind
+from sandboxrun.cli import common
+from sandboxrun.cli.run import announce_cuts
+from sandboxrun.client.cluster import BROKEN, RUNS, Cluster
+from sandboxrun.client.errors import InvalidRequestError, NotFoundError, PermissionDeniedError
+from sandboxrun.client.options import chunks
+from sandboxrun.client.results import kept_bytes, parse_message
+from sandboxrun.client.runs import await_ending, has_ended
+
+# Without -f, a session's runner has sent all that it holds by then.
+REPLAY_SECONDS = 0.5
+
+
+@click.command()
+@click.argument("name", shell_complete=common.names_of(RUNS))
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+@common.cluster_flags
+def logs(name: str, follow: bool) -> None:
+    """Print a run's output.
+
+    For a run that is still going outside a session, this is its Pod's log, which mixes stdout and stderr.
+    """
+    cluster = common.open_cluster()
+    run = cluster.get(RUNS, name)
+    if follow:
+        run = cluster.wait(RUNS, run, lambda stored: has_ended(stored) or "startTime" in stored["status"])
+    if not has_ended(run) and "startTime" in run["status"]:
+        live = _print_from_session if "sessionName" in run["spec"] else _print_pod_log
+        if live(cluster, run, follow):
+            return
+        run = await_ending(cluster, run, common.status_line) if follow else cluster.get(RUNS, name)
+    status = run["status"]
+    for descriptor, stream in enumerate(("stdout", "stderr"), 1):
+        common.write_to(descriptor)(kept_bytes(status, stream))
+    announce_cuts(status, [stream for stream in ("stdout", "stderr") if status.get(f"{stream}Truncated")])
+    if "startTime" not in status:
+        common.warn(f"The code has not started. {status.get('message', '')}")
+
+
+def _print_pod_log(cluster: Cluster, run: Object, follow: bool) -> bool:
+    """False if nothing was printed."""
+    pod = cluster.path("pods", run["status"]["sandbox"]["podName"], "/api/v1")
+    printed = False
+    try:
+        with cluster.stream(f"{pod}/log?container={CONTAINER}&follow={follow}", None) as log:
+            for piece in chunks(log):
+                common.write_to(1)(piece)
+                printed = True
+    except PermissionDeniedError:
+        common.warn("Without the right to get pods/log, output shows only once the run has ended.")
+    except (NotFoundError, InvalidRequestError):
+        pass  # The Pod has just gone.
+    except BrokenPipeError:
+        raise
+    except BROKEN as error:
+        raise cluster.unreachable(error) from None
+    return printed
+
+
+def _print_from_session(_: Cluster, run: Object, follow: bool) -> bool:
+    from sandboxrun.client.attachment import BrokenOffError
+
+    streams = {Kind.STDOUT.value: 1, Kind.STDERR.value: 2}
+    positions, is_ours = dict.fromkeys(streams, 0), False
+    line = common.open_client()._find(run["spec"]["sessionName"])
+    with closing(line), line.operate({"operation": "watch"}) as operation, suppress(BrokenOffError):
+        timer = threading.Timer(REPLAY_SECONDS, lambda: None if follow and is_ours else operation.hang_up())
+        timer.daemon = True
+        timer.start()
+        for frame in operation:
+            if frame.kind == Kind.STATE:
+                was_ours, is_ours = is_ours, parse_message(frame.payload).get("runUID") == run["metadata"]["uid"]
+                if was_ours and not is_ours:
+                    break
+            elif is_ours and frame.kind == Kind.RESULT:
+                break
+            elif is_ours and frame.kind in streams:
+                offset, data = int.from_bytes(frame.payload[: OFFSET.size]), frame.payload[OFFSET.size :]
+                if offset > positions[frame.kind]:
+                    common.warn(f"{offset - positions[frame.kind]} bytes of output were cut here.")
+                common.write_to(streams[frame.kind])(data)
+                positions[frame.kind] = offset + len(data)
+    return any(positions.values())

@@ -1,0 +1,149 @@
+"""`sandboxrun run`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sandboxrun.api.constants import KIB, Object
+from sandboxrun.cli import common, flags
+from sandboxrun.cli.stdin import piped_stdin
+from sandboxrun.client.client import plan_run
+from sandboxrun.client.cluster import RUNS, SESSIONS
+from sandboxrun.client.errors import NotStartedError, SandboxLostError
+from sandboxrun.client.options import new_name
+from sandboxrun.client.results import RunResult
+
+MAX_CODE_BYTES = 512 * KIB
+LANGUAGES = {".py": "python", ".sh": "shell"}
+
+
+def read_code(name: str) -> str:
+    try:
+        with open(name, "rb") as file:
+            data = file.read(MAX_CODE_BYTES + 1)
+    except OSError as error:
+        raise click.UsageError(f"Cannot read {name}: {error.strerror}. For a command, put -- before it.") from None
+    if len(data) > MAX_CODE_BYTES:
+        raise click.UsageError(
+            f"{name} is over {MAX_CODE_BYTES} bytes. Send it with --upload, and run it as a command."
+        )
+    # UTF-16 without a byte-order mark is valid UTF-8, but for its NULs.
+    text = data.decode(errors="replace")
+    if text.encode() != data or "\0" in text:
+        raise click.UsageError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def _work(code: str | None, words: list[str], after: list[str], options: Object) -> tuple[str | None, Object]:
+    if code is not None:
+        return code, options | {"args": words + after}
+    if words:
+        language = None if "language" in options else LANGUAGES.get(Path(words[0]).suffix.lower())
+        return read_code(words[0]), ({"language": language} if language else {}) | options | {"args": words[1:] + after}
+    if not after:
+        raise click.UsageError("Give a FILE, -c CODE, or -- and a COMMAND.")
+    return None, options | {"command": after}
+
+
+@click.command(cls=common.SplitAtDashes, options_metavar="[OPTIONS]")
+@click.argument(
+    "words", nargs=-1, metavar="FILE [ARGS] | -c CODE [ARGS] | -- COMMAND...", type=click.Path(readable=False)
+)
+@click.option("-c", "--code", help="The code itself.")
+@click.option("-f", "--follow", is_flag=True, help="Print output as it comes, and without a cap.")
+@click.option("--upload", multiple=True, type=click.Path(), help="A file or folder to copy in first.")
+@click.option("--download", multiple=True, metavar="GLOB", help="Files to copy out after, a failure or timeout too.")
+@click.option("--download-to", type=click.Path(file_okay=False), help="Default: the current folder.")
+@flags.download_limit_flag
+@click.option("--outputs", multiple=True, metavar="GLOB", help="Small files to keep in the run's status.")
+@flags.process_flags
+@click.option("--secret", type=flags.key_reference, multiple=True, metavar="NAME=SECRET/KEY", help="Set a variable.")
+@click.option("--config", type=flags.key_reference, multiple=True, metavar="NAME=CONFIGMAP/KEY", help="Set a variable.")
+@click.option("--start-timeout", "start_timeout_seconds", type=flags.duration, help="How long starting may take.")
+@click.option(
+    "--ttl", "ttl_seconds_after_finished", type=flags.duration, help="How long to keep the run. -1: for ever."
+)
+@click.option("--name", help="The run's name. The same run again returns the first one's result.")
+@click.option("-s", "--session", "session_name", shell_complete=common.names_of(SESSIONS), help="Run in this session.")
+@click.option("--standalone", is_flag=True, help="In a session: use a new interpreter.")
+@flags.shape_flags
+@common.output_flag
+@common.cluster_flags
+def run(words: tuple[str, ...], after: list[str], code: str | None, output: str | None, **given: Any) -> int:
+    """Run a file, some code or a command in a sandbox.
+
+    Piped input becomes the code's. Its stdout, stderr and exit code become ours, except that 124 means a timeout, 125
+    that it could not run, and 127 that there is no such command.
+    """
+    follow, dry_run = given.pop("follow"), given.pop("dry_run")
+    sources = {"secretKeyRef": given.pop("secret"), "configMapKeyRef": given.pop("config")}
+    code, options = _work(code, list(words), after, flags.as_options(given))
+    referring = {name: {kind: key} for kind, keys in sources.items() for name, key in keys}
+    options |= {"env": options.get("env", {}) | referring, "stdin": piped_stdin()}
+    options.setdefault("name", new_name("run"))
+    session, manifest, streamed = plan_run(code, options | ({"on_stdout": print} if follow else {}))
+    if dry_run:
+        common.print_objects(output or "yaml", *filter(None, [session, manifest]))
+        return 0
+    if streamed:
+        # With -o, stdout is the object's alone.
+        quiet = output and not follow
+        options |= {"on_stdout": len if quiet else common.write_to(2 if output else 1)}
+        options |= {"on_stderr": len if quiet else common.write_to(2)}
+    try:
+        result = common.open_client().run(code, **options)
+    except (NotStartedError, SandboxLostError) as error:
+        if isinstance(error, SandboxLostError) and error.result and not output:
+            print_output(error.result)
+        if output and error.resource:
+            common.print_objects(output, error.resource)
+        raise
+    if output:
+        common.print_objects(output, result.resource)
+    else:
+        print_output(result)
+    common.announce_skipped(result.downloaded)
+    if options.get("download") and not (result.downloaded and result.downloaded.files):
+        common.warn("No file was downloaded." if result.downloaded else "The sandbox is gone, and its files with it.")
+    return common.exit_code_of(result)
+
+
+def print_output(result: RunResult) -> None:
+    common.write_to(1)(result.stdout_bytes)
+    common.write_to(2)(result.stderr_bytes)
+    status = (result.resource or {}).get("status", {})
+    announce_cuts(status, [name for name in ("stdout", "stderr") if getattr(result, f"{name}_truncated")])
+
+
+def announce_cuts(status: Object, streams: list[str]) -> None:
+    for name in streams:
+        total = f" of {status[f'{name}Bytes']} bytes" if f"{name}Bytes" in status else ""
+        common.warn(f"The {name}{total} was cut in the middle. `sandboxrun run --follow` has no cap.")
+
+
+@click.command("ls")
+@click.option("-l", "--selector", default="", help="Only the runs with these labels.")
+@common.output_flag
+@common.cluster_flags
+def list_runs(selector: str, output: str | None) -> None:
+    """List runs."""
+    common.print_list(RUNS, output, selector)
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, shell_complete=common.names_of(RUNS))
+@common.cluster_flags
+def cancel(names: tuple[str, ...]) -> None:
+    """End runs, and keep their results."""
+    for name in names:
+        common.open_cluster().edit(RUNS, name, {"cancel": True})
+
+
+@click.command("rm")
+@click.argument("names", nargs=-1, required=True, shell_complete=common.names_of(RUNS))
+@common.cluster_flags
+def remove_runs(names: tuple[str, ...]) -> None:
+    """Delete runs, which ends them too."""
+    for name in names:
+        common.open_cluster().delete(RUNS, name)

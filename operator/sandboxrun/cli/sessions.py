@@ -1,0 +1,98 @@
+"""`sandboxrun session`."""
+
+from typing import Any
+
+import click
+
+from sandboxrun.cli import common, flags
+from sandboxrun.client.cluster import SESSIONS
+from sandboxrun.client.options import session_manifest
+
+session_name = click.argument("name", shell_complete=common.names_of(SESSIONS))
+
+
+@click.group()
+@common.cluster_flags
+def session() -> None:
+    """Manage sandboxes that stay."""
+
+
+@session.command()
+@click.argument("name", required=False)
+@click.option("--clone", metavar="REPO", help="Start with a private clone, and add the remote sandbox-NAME to REPO.")
+@click.option("--idle-timeout", "idle_timeout_seconds", type=flags.duration, help="End it after this long unused.")
+@click.option("--lifetime", "lifetime_seconds", type=flags.duration, help="End it after this long.")
+@click.option("--storage", metavar="SIZE", help="Keep its files on a claim, so that it can be suspended.")
+@click.option("--storage-class", "storage_class_name", help="The claim's StorageClass.")
+@flags.shape_flags
+@common.output_flag
+@common.cluster_flags
+def create(name: str | None, clone: str | None, dry_run: bool, output: str | None, **given: Any) -> None:
+    """Create a session, wait until it is ready, and print its name."""
+    from sandboxrun.cli.clone import Source
+
+    options = flags.as_options(given)
+    if clone and not options.keys() & {"image", "language"}:
+        options["language"] = "dev"
+    if dry_run:
+        common.print_objects(output or "yaml", session_manifest(name, options))
+        return
+    with Source.open(clone) as source:
+        made = common.open_client().create_session(name, **options)
+        try:
+            if source:
+                source.clone_into(made)
+        except BaseException:
+            made.delete()
+            raise
+        made.close()
+    if output:
+        common.print_objects(output, common.open_cluster().get(SESSIONS, made.name))
+    else:
+        click.echo(made.name)
+
+
+@session.command("ls")
+@click.option("-l", "--selector", default="", help="Only the sessions with these labels.")
+@common.output_flag
+@common.cluster_flags
+def list_sessions(selector: str, output: str | None) -> None:
+    """List sessions."""
+    common.print_list(SESSIONS, output, selector)
+
+
+@session.command()
+@session_name
+@common.cluster_flags
+def suspend(name: str) -> None:
+    """Remove a session's Pod, and keep its files."""
+    common.open_client().get_session(name).suspend()
+
+
+@session.command()
+@session_name
+@common.cluster_flags
+def resume(name: str) -> None:
+    """Give a suspended session a Pod again."""
+    common.open_client().get_session(name).resume()
+
+
+@session.command("rm")
+@click.argument("names", nargs=-1, required=True, shell_complete=common.names_of(SESSIONS))
+@common.cluster_flags
+def remove_sessions(names: tuple[str, ...]) -> None:
+    """Delete sessions, with their files."""
+    for name in names:
+        common.open_cluster().delete(SESSIONS, name)
+
+
+@session.command()
+@session_name
+@click.option("--duration", type=flags.duration, default="1h", show_default=True, help="At least 10m.")
+@common.output_flag
+@common.cluster_flags
+def token(name: str, duration: int, output: str | None) -> None:
+    """Print a short-lived kubeconfig that reaches this session and nothing else."""
+    from sandboxrun.client.tokens import scoped_kubeconfig
+
+    common.print_objects(output or "yaml", scoped_kubeconfig(common.open_client()._find(name), duration))

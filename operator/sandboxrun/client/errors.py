@@ -1,0 +1,61 @@
+"""A failure of the code is a result. These are the failures to run it."""
+
+from typing import TYPE_CHECKING
+
+from sandboxrun.api.constants import Object
+
+if TYPE_CHECKING:
+    from sandboxrun.client.results import RunResult
+
+
+def printable(text: str, limit: int = 4000) -> str:
+    """Others' text as one bounded line that cannot steer a terminal."""
+    return "".join(char if char.isprintable() else " " for char in text[:limit]).strip()
+
+
+class SandboxError(Exception):
+    """`reason` is one word for programs. The text is one line that says what to do."""
+
+    # The SandboxRun, where one ended in this way.
+    resource: Object | None = None
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason, self.message = reason, printable(message)
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class ClusterError(SandboxError):
+    """There is no cluster, it cannot be reached, or SandboxRun is not installed on it."""
+
+
+class PermissionDeniedError(SandboxError):
+    """The cluster does not know the caller, or does not allow the request."""
+
+
+class NotFoundError(SandboxError):
+    """There is no such run, session, namespace or file."""
+
+
+class InvalidRequestError(SandboxError):
+    """The request cannot work as it is."""
+
+
+class NotStartedError(SandboxError):
+    """The code never started, so it is safe to try again."""
+
+
+class SandboxLostError(SandboxError):
+    """The sandbox or the way to it is gone, and the code may have run. `result` has what was heard of it."""
+
+    result: "RunResult | None" = None
+
+
+class TransferError(SandboxError):
+    """A file could not be moved, or was refused."""
+
+
+def protocol_error(detail: str) -> SandboxLostError:
+    return SandboxLostError("ProtocolError", f"The sandbox sent {detail}. Delete the session.")
