@@ -17,6 +17,10 @@ CRDS = kube.Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")
 TWINS = kube.Resource(f"bench.{GROUP}", VERSION, "floors")
 
 
+def _running(ending: Object) -> Object:
+    return {key: ending[key] for key in ("conditions", "sandbox", "limits", "startTime")} | {"phase": "Running"}
+
+
 class Floor:
     def __init__(self, bench: Bench, watch: Watch) -> None:
         self._bench, self._watch = bench, watch
@@ -37,13 +41,21 @@ class Floor:
         finally:
             await bench.api.delete(CRDS, stored)
 
+    async def write(self, spec: Object, ending: Object) -> None:
+        """The three writes alone, for a rate."""
+        stored = await self._create(unique("floor"), spec)
+        for status in (_running(ending), ending):
+            stored = await self._bench.api.patch(TWINS, stored, {"/status": status}, "/status")
+
+    async def _create(self, name: str, spec: Object) -> Object:
+        manifest = {"apiVersion": f"{TWINS.group}/{VERSION}", "kind": "Floor", "metadata": {"name": name}, "spec": spec}
+        return await self._bench.api.create(TWINS, self._bench.namespace, manifest)
+
     async def timed(self, spec: Object, ending: Object) -> float:
         api, name = self._bench.api, unique("floor")
-        running = {key: ending[key] for key in ("conditions", "sandbox", "limits", "startTime")} | {"phase": "Running"}
-        manifest = {"apiVersion": f"{TWINS.group}/{VERSION}", "kind": "Floor", "metadata": {"name": name}, "spec": spec}
         began = time.perf_counter()
-        stored = await api.create(TWINS, self._bench.namespace, manifest)
-        stored = await api.patch(TWINS, stored, {"/status": running}, "/status")
+        stored = await self._create(name, spec)
+        stored = await api.patch(TWINS, stored, {"/status": _running(ending)}, "/status")
         # The watch may deliver the ending before its writer has the answer, as it may for a run.
         last_write = asyncio.create_task(api.patch(TWINS, stored, {"/status": ending}, "/status"))
         await self._watch.status(name, lambda status: "completionTime" in status)

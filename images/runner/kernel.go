@@ -21,7 +21,7 @@ const (
 	interruptSignal   = syscall.Signal(50)
 	interruptInterval = 100 * time.Millisecond
 	// How long interrupted code has to unwind, before its interpreter is killed.
-	interruptPatience = 1500 * time.Millisecond
+	interruptPatience = 2 * time.Second
 )
 
 // kernel is a Python that runs one piece of code after another in the same globals. See kernel.py.

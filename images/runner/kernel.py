@@ -88,6 +88,8 @@ def run(fields: "list[bytes]", name: str) -> int:
 
 def serve(orders: io.BufferedReader) -> None:
     _signal.signal(INTERRUPT, interrupt)
+    # Ending a run's processes can hang up on their group, which is ours. Ignoring it would pass on to children.
+    _signal.signal(_signal.SIGHUP, lambda *_: None)
     sys.path.insert(0, "")
     pid = os.getpid()
     for count, sizes in enumerate(orders, 1):

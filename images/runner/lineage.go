@@ -43,27 +43,33 @@ func (mark lineage) members(spared int) (pids []int) {
 	return pids
 }
 
-// kill stops the members before it kills any, since each death makes room for another fork.
+// kill returns once no member is left. Against code that refills each death with a fork, it stops all before it kills
+// any. That comes second, as a stopped process makes the kernel hang up on the rest of its group.
 func (mark lineage) kill(spared int) {
+	const plainRounds = 3
 	stopped, deadline := map[int]bool{}, time.Now().Add(deathPatience)
-	for time.Now().Before(deadline) {
+	for round := 0; time.Now().Before(deadline); round++ {
 		living, known := mark.members(spared), len(stopped)
 		if len(living) == 0 {
 			return
 		}
 		for _, pid := range living {
-			stopped[pid] = true
-			_ = syscall.Kill(pid, syscall.SIGSTOP)
+			if round >= plainRounds && !stopped[pid] {
+				stopped[pid] = true
+				_ = syscall.Kill(pid, syscall.SIGSTOP)
+			}
 		}
 		if len(stopped) == known {
-			for _, pid := range living {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
-			time.Sleep(time.Millisecond)
+			signalAll(living, syscall.SIGKILL)
+			time.Sleep(2 * time.Millisecond)
 		}
 	}
-	for pid := range stopped {
-		_ = syscall.Kill(pid, syscall.SIGKILL)
+	signalAll(mark.members(spared), syscall.SIGKILL)
+}
+
+func signalAll(pids []int, signal syscall.Signal) {
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, signal)
 	}
 }
 

@@ -14,9 +14,10 @@ import (
 
 // session serves many jobs in one sandbox. What a job leaves running or lying about stays for the next.
 type session struct {
-	box      *sandbox
-	settings openRequest
-	activity activity
+	box       *sandbox
+	settings  openRequest
+	activity  activity
+	launchers *launchers
 	// Held by the job whose turn it is. It guards the kernels and the sandbox's standby.
 	turn    chan struct{}
 	kernels map[string]*kernel
@@ -34,6 +35,7 @@ type follower struct {
 
 func newSession(box *sandbox, settings openRequest) *session {
 	opened := &session{box: box, settings: settings, turn: make(chan struct{}, 1)}
+	opened.launchers = &launchers{box: box, spare: make(chan *child, 1)}
 	opened.kernels, opened.followers = map[string]*kernel{}, map[string]*follower{}
 	opened.activity.report = func(active bool) { box.update(func(s *state) { s.Attached = active }) }
 	return opened
@@ -178,7 +180,8 @@ func (s *session) takeStandbyFor(work *job) *standby {
 // runProcess ends the job's processes at a timeout or cancel only.
 func (s *session) runProcess(work *job, code *standby) result {
 	if code == nil {
-		spawned, err := spawnChild(s.box.tree, s.box.config, nil)
+		defer s.launchers.refill()
+		spawned, err := s.launchers.take()
 		if err != nil {
 			return unstarted(err)
 		}

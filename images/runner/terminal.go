@@ -70,9 +70,7 @@ func (s *session) runOnTerminal(work *job, size windowSize, resizes <-chan windo
 			case size := <-resizes:
 				_ = control(ours, syscall.TIOCSWINSZ, unsafe.Pointer(&size))
 				// gVisor changes the size without a word.
-				for _, pid := range mark.members(0) {
-					_ = syscall.Kill(pid, syscall.SIGWINCH)
-				}
+				signalAll(mark.members(0), syscall.SIGWINCH)
 			case <-code.exit.done:
 				return
 			}

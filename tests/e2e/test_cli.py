@@ -52,7 +52,7 @@ def test_run_gives_the_codes_own_bytes_and_exit_code(shared, tmp_path):
         ((*IN_BOX, "--", "no-such"), 127, "not found"),
         ((*IN_BOX, "-c", "print('x' * 99999)"), 0, "stdout of 100000 bytes was cut"),
         (("--size", "vast", "-c", "1"), 125, "micro"),
-        (("--follow", "--timeout", "9d", "-c", "1"), 125, "over the limit"),
+        (("--follow", "--timeout", "2d", "-c", "1"), 125, "over the limit"),
         (("--no-such-flag",), 125, "--help"),
         (("absent.py",), 125, "absent.py"),
         (("--upload", "absent", "-c", "1"), 125, "absent"),
@@ -163,6 +163,7 @@ def test_exec_and_cp(shared, tmp_path):
     done = shared.cli("exec", "-i", "-e", "A=b", "box", "--", "sh", "-c", script, stdin=ALL_BYTES)
     assert done == (9, ALL_BYTES * 2, b"b\n")
     code, _, stderr = shared.cli("cp", "box:/tmp/tree", tmp_path / "back")
+    assert code == 0, stderr
     assert (code, os.listdir(tmp_path / "back"), (tmp_path / "back/file").read_bytes()) == (0, ["file"], ALL_BYTES)
     assert b"link" in stderr
 
@@ -195,7 +196,7 @@ def test_the_terminal_through_a_real_pty(shared):
 
 
 def test_port_forward(shared):
-    serve = "head -c 5000000 /dev/zero > /tmp/page; python -m http.server -d /tmp 8000 & "
+    serve = "head -c 5000000 /dev/zero > /tmp/page; python -m http.server -d /tmp 8000 2>/dev/null & "
     shared.cli_output("exec", "box", "--", "sh", "-c", serve + "until curl -sI localhost:8000; do sleep 0.2; done")
     with started(shared.command("port-forward", "box", ":8000")) as process:
         address = process.stdout.readline().decode().split()[2]

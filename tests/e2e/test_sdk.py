@@ -122,9 +122,12 @@ def test_attached_work_is_as_confined_as_a_run(box):
     probe = "import socket; socket.socket()"
     assert "PermissionError" in box.exec(["python", "-c", probe]).stderr
     assert "PermissionError" in box.run(probe).stderr
-    bomb = box.exec("while sleep 99 & do :; done; wait", timeout_seconds=2)
+    bomb = box.exec(
+        ["python", "-c", "import threading as t\nwhile True: t.Thread(target=t.Event().wait).start()"],
+        timeout_seconds=4,
+    )
+    assert "can't start new thread" in bomb.stderr
     assert "limit of processes" in bomb.message
-    box.exec("kill $(grep -l '(sleep)' /proc/[0-9]*/stat | cut -d/ -f3)")
 
 
 def test_a_caller_that_leaves_takes_its_processes_along(box):

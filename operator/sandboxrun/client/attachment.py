@@ -47,7 +47,7 @@ class Attachment:
         ]
         path = f"{server.prefix}{cluster.path('pods', pod_name, '/api/v1')}/exec?{urlencode(query)}"
         try:
-            self._socket = connect(
+            opening = connect(
                 f"{'wss' if server.secure else 'ws'}://{server.authority}{path}",
                 sock=server.dial(),
                 ssl=tls if server.secure else None,
@@ -61,6 +61,7 @@ class Attachment:
                 ping_timeout=None,
                 close_timeout=0.2,
             )
+            self._socket = opening.__enter__()
         except InvalidStatus as error:
             if error.response.status_code in (401, 403):
                 raise cluster.refusal(error.response.status_code, bytes(error.response.body)) from None

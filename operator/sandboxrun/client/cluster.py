@@ -54,7 +54,7 @@ class Cluster:
         self.target, self.namespace = target, checked_name(namespace or target.namespace)
         self.server, self.credentials = Server(target.cluster), Credentials(target)
         self._idle: list[http.client.HTTPConnection] = []
-        self._has_answered = False
+        self._was_reached = False
 
     def path(self, plural: str, name: str | None = None, root: str = f"/apis/{API_VERSION}") -> str:
         return f"{root}/namespaces/{self.namespace}/{plural}" + ("" if name is None else f"/{checked_name(name)}")
@@ -182,12 +182,11 @@ class Cluster:
     def _exchange(
         self, method: str, path: str, body: Object | None, accept: str, patience: float
     ) -> tuple[http.client.HTTPConnection, socket.socket, http.client.HTTPResponse]:
-        """Returns at the headers of a success. A cluster that has never answered gets no second try."""
+        """Returns at the headers of a success. A cluster that was never reached gets no second try."""
         deadline, pause, renewed = time.monotonic() + patience, 0.0, False
         while True:
             try:
                 connection, sock, response = self._send(method, path, body, accept)
-                self._has_answered = True
                 if response.status < HTTPStatus.MULTIPLE_CHOICES:
                     return connection, sock, response
                 with closing(connection):
@@ -198,7 +197,8 @@ class Cluster:
                     raise failure
             except BROKEN as error:
                 failure = self.unreachable(error)
-                if not self._has_answered or isinstance(error, ssl.SSLCertVerificationError):
+                refused_by_tls = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError)
+                if refused_by_tls or not self._was_reached:
                     raise failure from None
                 # The others are probably as stale.
                 self.close()
@@ -219,6 +219,7 @@ class Cluster:
             connection = self._idle.pop()
         except IndexError:
             connection = self.server.connect(tls)
+            self._was_reached = True
         try:
             sock = connection.sock
             sock.settimeout(REQUEST_TIMEOUT_SECONDS)

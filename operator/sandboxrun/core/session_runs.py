@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.api.runner import RunnerResult
 from sandboxrun.api.session import SessionPhase
-from sandboxrun.core import lifecycle
+from sandboxrun.core import lifecycle, pod_status
 from sandboxrun.core.lifecycle import Finish, Redial, ReportWait, SendCancel, Wait
 from sandboxrun.core.runs import Run
 from sandboxrun.core.sandboxes import Sandbox, find_loss
@@ -73,6 +73,8 @@ def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, n
     channel = sandbox and sandbox.channel
     if channel and channel.result:
         return Finish(channel.result)
+    if run.cancelled and (session is None or sandbox is None or pod_status.is_deleting(sandbox.pod)):
+        return Finish(Failure(Reason.CANCELLED, "Cancelled while the code ran."))
     if session is None or session.status.phase != SessionPhase.READY:
         memory = session is not None and session.status.reason == Reason.OUT_OF_MEMORY
         return Finish(Failure(Reason.OUT_OF_MEMORY if memory else Reason.SANDBOX_LOST, _fate(run, session)))
