@@ -15,8 +15,14 @@ import (
 
 // A client may have this much input under way. Frames of control then never wait behind input.
 const (
-	inputWindow    = 2 << 20
+	inputWindow    = 4 << 20
 	leastFrameCost = 4 << 10
+)
+
+// Each message costs every relay on its way more than a quick statement takes, so small output waits for company.
+const (
+	smallOutput = 4 << 10
+	outputDelay = 5 * time.Millisecond
 )
 
 var errAborted = errors.New("the client gave up")
@@ -34,7 +40,7 @@ type operation struct {
 
 	mutex  sync.Mutex
 	client io.Writer // nil once the operation is done
-	buffer []byte
+	unsent []byte
 }
 
 func serveAttachment(box *sandbox, connection *net.UnixConn) {
@@ -136,23 +142,42 @@ func (op *operation) perform(s *session, request []byte) {
 	op.mutex.Lock()
 	defer op.mutex.Unlock()
 	op.abort()
-	_, _ = op.client.Write(appendMessage(nil, kindDone, answer))
+	op.unsent = appendMessage(op.unsent, kindDone, answer)
+	_ = op.flush()
 	op.client = nil
 }
 
-func (op *operation) write(frames []byte) error {
-	if op.client == nil {
+func (op *operation) flush() error {
+	frames := op.unsent
+	if op.unsent = op.unsent[:0]; op.client == nil {
 		return errAborted
+	}
+	if len(frames) == 0 {
+		return nil
 	}
 	_, err := op.client.Write(frames)
 	return err
 }
 
+func (op *operation) write(frames []byte) error {
+	op.mutex.Lock()
+	defer op.mutex.Unlock()
+	op.unsent = append(op.unsent, frames...)
+	return op.flush()
+}
+
 func (op *operation) send(kind frameKind, payload []byte) error {
 	op.mutex.Lock()
 	defer op.mutex.Unlock()
-	op.buffer = appendFrame(op.buffer[:0], kind, payload)
-	return op.write(op.buffer)
+	first := len(op.unsent) == 0
+	op.unsent = appendFrame(op.unsent, kind, payload)
+	if op.Operation != "run" || len(op.unsent) > smallOutput {
+		return op.flush()
+	}
+	if first {
+		time.AfterFunc(outputDelay, func() { _ = op.write(nil) })
+	}
+	return nil
 }
 
 // next returns the client's next frame of input, and lets it send more.

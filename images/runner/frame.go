@@ -72,6 +72,30 @@ func appendOutput(buffer []byte, kind frameKind, piece chunk) []byte {
 	return appendFrame(buffer, kind, append(payload, piece.data...))
 }
 
+// Under gVisor, fresh memory for each chunk of an upload costs as much as writing the chunk.
+var spareBuffers = make(chan []byte, 16)
+
+func spareBuffer(size int64) []byte {
+	if size > chunkSize {
+		select {
+		case buffer := <-spareBuffers:
+			return buffer
+		default:
+		}
+	}
+	return make([]byte, 0, size)
+}
+
+// recycle is for the last user of the payload.
+func (f frame) recycle() {
+	if cap(f.payload) == chunkSize+bytes.MinRead {
+		select {
+		case spareBuffers <- f.payload[:0]:
+		default:
+		}
+	}
+}
+
 // readFrame allocates little more than the bytes that arrive, whatever length the header claims.
 func readFrame(reader io.Reader) (frame, error) {
 	var header [headerSize]byte
@@ -85,7 +109,7 @@ func readFrame(reader io.Reader) (frame, error) {
 	if length > maxPayload {
 		return frame{}, fmt.Errorf("frame of %d bytes is over the limit of %d", length, maxPayload)
 	}
-	payload := bytes.NewBuffer(make([]byte, 0, min(length, chunkSize)+bytes.MinRead))
+	payload := bytes.NewBuffer(spareBuffer(min(length, chunkSize) + bytes.MinRead))
 	if _, err := payload.ReadFrom(io.LimitReader(reader, length)); err != nil {
 		return frame{}, err
 	}

@@ -107,11 +107,7 @@ func (op *operation) follow(s *session) (*result, error) {
 
 // watch tells the client all that the operator is told. Unlike a follower, a slow one holds up no run.
 func (op *operation) watch(box *sandbox) error {
-	report(box, op.aborted, func(frames []byte) error {
-		op.mutex.Lock()
-		defer op.mutex.Unlock()
-		return op.write(frames)
-	})
+	report(box, op.aborted, op.write)
 	return errAborted
 }
 

@@ -87,8 +87,10 @@ func (s *session) run(work *job) result {
 	case <-work.deadline():
 		return unstarted(errors.New("another run kept the session busy for as long as this one's timeout"))
 	}
-	if err := writeInputs(work.WorkingDir, work.Files); err != nil {
-		return unstarted(err)
+	if len(work.Files) > 0 || work.WorkingDir != s.settings.WorkingDir {
+		if err := writeInputs(work.WorkingDir, work.Files); err != nil {
+			return unstarted(err)
+		}
 	}
 	before := takeSnapshot(work.WorkingDir, work.Outputs)
 	var ending result

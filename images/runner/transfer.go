@@ -147,6 +147,7 @@ func (op *operation) receiveEntry(path string, announced entry) (frame, error) {
 	received, err := op.next()
 	for err == nil && received.kind == kindInput {
 		if _, err = file.Write(received.payload); err == nil {
+			received.recycle()
 			received, err = op.next()
 		}
 	}

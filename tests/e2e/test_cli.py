@@ -87,7 +87,8 @@ def test_data_of_any_size_goes_in_and_out(space, tmp_path):
     (tmp_path / "data/in").write_bytes(data)
     (tmp_path / "main.py").write_text("word = 'imported'")
     code = (
-        "import main, os, shutil, sys; os.mkdir('out'); os.rename('data/in', 'out/copy'); print(main.word, file=sys.stderr)\n"
+        "import main, os, shutil, sys; os.mkdir('out'); os.rename('data/in', 'out/copy')\n"
+        "print(main.word, file=sys.stderr)\n"
         "shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer); sys.exit(4)"
     )
     flags = ["--upload", "data/in", "--upload", "main.py", "--download", "out/*"]

@@ -2,27 +2,28 @@
 
 import json
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from http import HTTPStatus
 from urllib.parse import urlencode
-
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.protocol import State
-from websockets.sync.client import connect
-from websockets.typing import Subprotocol
 
 from sandboxrun.api.constants import CONTAINER, KIB, MIB, RUNNER, Object
 from sandboxrun.channel.frames import Decoder, Frame, Kind, ProtocolError
 from sandboxrun.client.cluster import BROKEN, Cluster
+from sandboxrun.client.credentials import Headers
 from sandboxrun.client.errors import protocol_error
 from sandboxrun.client.options import require_text
 from sandboxrun.client.results import checked, parse_message
+from sandboxrun.client.websocket import WebSocket
 
 STDIN, STDOUT = b"\x00", b"\x01"
 HELLO_PATIENCE_SECONDS = 30
+# A load balancer may drop a quieter connection without a word, and a request sent there is in doubt.
+TRUSTED_IDLE_SECONDS = 50
 # As in images/runner/attachment.go.
-INPUT_WINDOW, LEAST_FRAME_COST = 2 * MIB, 4 * KIB
+INPUT_WINDOW, LEAST_FRAME_COST = 4 * MIB, 4 * KIB
 MAX_REQUEST_BYTES = 16 * MIB
 
 
@@ -46,60 +47,58 @@ class Attachment:
             ("command", "attach"),
         ]
         path = f"{server.prefix}{cluster.path('pods', pod_name, '/api/v1')}/exec?{urlencode(query)}"
+        url = f"{'wss' if server.secure else 'ws'}://{server.authority}{path}"
         try:
-            opening = connect(
-                f"{'wss' if server.secure else 'ws'}://{server.authority}{path}",
-                sock=server.dial(),
-                ssl=tls if server.secure else None,
-                server_hostname=server.tls_name if server.secure else None,
-                additional_headers=headers,
-                user_agent_header=None,
-                subprotocols=[Subprotocol("v4.channel.k8s.io")],
-                compression=None,
-                open_timeout=HELLO_PATIENCE_SECONDS,
-                # An answer waits behind output that the caller is slow to take.
-                ping_timeout=None,
-                close_timeout=0.2,
-            )
-            self._socket = opening.__enter__()
-        except InvalidStatus as error:
-            if error.response.status_code in (401, 403):
-                raise cluster.refusal(error.response.status_code, bytes(error.response.body)) from None
-            raise BrokenOffError(f"pods/exec answered {error.response.status_code}") from None
-        except (WebSocketException, *BROKEN) as error:
+            self._socket = WebSocket(server.dial(tls), url, "v4.channel.k8s.io")
+        except BROKEN as error:
             raise cluster.unreachable(error) from None
         self._decoder, self._received = Decoder(), deque[Frame]()
+        self._last_used = time.monotonic()
         try:
-            hello = self.receive(HELLO_PATIENCE_SECONDS)
-            if hello.kind != Kind.HELLO or checked(parse_message(hello.payload), "sessionUID", "") != session_uid:
-                raise BrokenOffError("the Pod is not this session's")
+            self._greet(cluster, headers, session_uid)
         except BaseException:
             self.close()
             raise
 
-    @property
-    def is_open(self) -> bool:
-        return self._socket.state is State.OPEN
+    def _greet(self, cluster: Cluster, headers: Headers, session_uid: str) -> None:
+        try:
+            response = self._socket.handshake(headers, HELLO_PATIENCE_SECONDS)
+        except OSError as error:
+            raise BrokenOffError(f"pods/exec failed: {error}") from None
+        if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise cluster.refusal(response.status_code, bytes(response.body))
+        if response.status_code != HTTPStatus.SWITCHING_PROTOCOLS:
+            raise BrokenOffError(f"pods/exec answered {response.status_code}")
+        hello = self.receive(HELLO_PATIENCE_SECONDS)
+        if hello.kind != Kind.HELLO or checked(parse_message(hello.payload), "sessionUID", "") != session_uid:
+            raise BrokenOffError("the Pod is not this session's")
+
+    def is_usable(self) -> bool:
+        return time.monotonic() - self._last_used < TRUSTED_IDLE_SECONDS and self._socket.is_open()
 
     def send(self, frame: Frame) -> None:
         """The receiving side notices a broken connection."""
-        with suppress(ConnectionClosed):
+        with suppress(OSError):
             self._socket.send(STDIN + frame.encode())
 
     def receive(self, timeout: float | None = None) -> Frame:
         try:
             while not self._received:
-                message = self._socket.recv(timeout, decode=False)
+                message = self._socket.receive(timeout)
                 if message[:1] == STDOUT:
                     self._received.extend(self._decoder.feed(message[1:]))
-        except (ConnectionClosed, TimeoutError):
+        except OSError:
             raise BrokenOffError("the connection broke off") from None
         except ProtocolError as error:
             raise protocol_error(str(error)) from None
+        self._last_used = time.monotonic()
         return self._received.popleft()
 
+    def hang_up(self) -> None:
+        """Safe from any thread. The runner then ends the operation, and its processes."""
+        self._socket.hang_up()
+
     def close(self) -> None:
-        """The runner then ends the operation, and its processes."""
         self._socket.close()
 
 
@@ -134,7 +133,7 @@ class Operation:
     def hang_up(self) -> None:
         """Safe from any thread. The reader gets a BrokenOffError, whatever state the runner is in."""
         if self.answer is None:
-            self._attachment.close()
+            self._attachment.hang_up()
 
     def control(self, frame: Frame) -> None:
         """Safe from any thread. Nothing reaches the attachment's next operation."""

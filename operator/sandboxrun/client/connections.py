@@ -27,8 +27,7 @@ class Server:
         self.tls_name: str = cluster.get("tls-server-name") or self.host
         self._proxy: str = cluster.get("proxy-url") or self._proxy_from_environment()
 
-    def dial(self) -> socket.socket:
-        """Without TLS as yet."""
+    def dial(self, tls: ssl.SSLContext) -> socket.socket:
         if not self._proxy:
             plain = http.client.HTTPConnection(self.host, self.port, CONNECT_TIMEOUT_SECONDS)
         else:
@@ -41,13 +40,13 @@ class Server:
         plain.connect()
         connected: socket.socket = plain.sock
         connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        return connected
+        return tls.wrap_socket(connected, server_hostname=self.tls_name) if self.secure else connected
 
     def connect(self, tls: ssl.SSLContext) -> http.client.HTTPConnection:
         connection = http.client.HTTPConnection(self.host, self.port)
         # It would reconnect by itself, and without TLS.
         connection.auto_open = False
-        connection.sock = tls.wrap_socket(self.dial(), server_hostname=self.tls_name) if self.secure else self.dial()
+        connection.sock = self.dial(tls)
         return connection
 
     def _proxy_from_environment(self) -> str:

@@ -83,13 +83,14 @@ class Line:
             raise InvalidRequestError("Invalid", "The code, stdin and files are over 12 MiB. Use upload or write.")
         attachment, operation = self._take(), None
         try:
-            with scope().waiting(attachment.close):
+            with scope().waiting(attachment.hang_up):
                 operation = Operation(attachment, frame)
                 yield operation
         except BrokenOffError as error:
             raise self._explain(SandboxLostError, error) from None
         finally:
             if operation:
+                operation.hang_up()
                 operation.finish()
             if operation and operation.answer is not None and len(self._idle) < MAX_IDLE_ATTACHMENTS:
                 self._idle.append(attachment)
@@ -104,7 +105,7 @@ class Line:
         from sandboxrun.client.attachment import Attachment, BrokenOffError
 
         with suppress(IndexError):
-            while not (attachment := self._idle.pop()).is_open:
+            while not (attachment := self._idle.pop()).is_usable():
                 attachment.close()
             return attachment
         for is_last_try in (False, True):

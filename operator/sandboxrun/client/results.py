@@ -3,6 +3,7 @@
 import base64
 import binascii
 import json
+import re
 import signal
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -172,6 +173,6 @@ def from_runner(ending: Object) -> RunResult:
 
 
 def plain_path(path: str) -> str:
-    if "\0" in path or len(path) > 4096 or {"", ".", ".."} & set(path.split("/")):
-        raise protocol_error("a path that leaves its folder")
+    if re.search("[\0\ud800-\udfff]", path) or len(path) > 4096 or {"", ".", ".."} & set(path.split("/")):
+        raise protocol_error("a path that is malformed or leaves its folder")
     return path

@@ -1,0 +1,125 @@
+"""What comes out of a sandbox is hostile."""
+
+import json
+import os
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sandboxrun import SandboxError
+from sandboxrun.channel.frames import Frame, Kind
+from sandboxrun.client import results
+from sandboxrun.client.downloads import Download, matches
+
+
+def entry(path, kind="file", **fields):
+    return Frame(Kind.ENTRY, json.dumps({"path": path, "type": kind, **fields}).encode())
+
+
+def data(content=b"hostile"):
+    return Frame(Kind.OUT, content)
+
+
+def download(root, *frames, globs=()):
+    with closing(Download(root, globs, 20, root_is_users=True)) as taker:
+        taker.take([entry("", "folder"), *frames])
+        return taker.complete()
+
+
+def files_in(folder):
+    return sorted(str(Path(base, name).relative_to(folder)) for base, _, names in os.walk(folder) for name in names)
+
+
+@pytest.mark.parametrize(
+    ("frames", "globs", "words"),
+    [
+        ([entry("../escaped"), data()], (), "leaves its folder"),
+        ([entry("/tmp/escaped"), data()], (), "leaves its folder"),
+        ([entry("link/escaped"), data()], (), "is a link"),
+        ([entry("large", bytes=1), data(), data(), data()], (), "limit of 20"),
+        ([entry("large", bytes=21)], (), "limit of 20"),
+        ([entry(".bashrc"), data()], ["*.png"], "not asked for"),
+        ([entry(""), data()], ["*"], "not asked for"),
+        ([entry("a/" * 101 + "b")], (), "deep"),
+        ([entry(7)], (), "malformed"),
+    ],
+)
+def test_what_is_refused_leaves_nothing(tmp_path, frames, globs, words):
+    (tmp_path / "into").mkdir()
+    (tmp_path / "into/link").symlink_to(tmp_path)
+    with pytest.raises(SandboxError, match=words):
+        download(tmp_path / "into", *frames, globs=globs)
+    assert files_in(tmp_path) == []
+
+
+def test_links_and_gits_own_files_are_skipped_and_a_local_link_is_replaced(tmp_path):
+    (tmp_path / "precious").write_text("mine")
+    (tmp_path / "into").mkdir()
+    (tmp_path / "into/a").symlink_to(tmp_path / "precious")
+    frames = [entry("a"), data(), entry("b", "link", target="/"), entry("c/.GIT/hooks/x"), data()]
+    assert download(tmp_path / "into", *frames).skipped == ["b", "c/.GIT"]
+    assert (files_in(tmp_path), (tmp_path / "precious").read_text()) == (["into/a", "precious"], "mine")
+
+
+def test_an_interrupted_download_keeps_the_old_file(tmp_path):
+    def frames():
+        yield from (entry("a"), data())
+        raise KeyboardInterrupt
+
+    (tmp_path / "a").write_text("old")
+    with pytest.raises(KeyboardInterrupt), closing(Download(tmp_path, (), 20, root_is_users=True)) as taker:
+        taker.take(frames())
+    assert (files_in(tmp_path), (tmp_path / "a").read_text()) == (["a"], "old")
+
+
+PATHS = st.lists(st.sampled_from(["a", "b", "..", ".", "", "link", "\0", "\ud800"]), max_size=4).map("/".join)
+
+
+@given(st.lists(st.one_of(st.builds(entry, PATHS, st.sampled_from(["file", "folder", "link"])), st.just(data(b"x")))))
+def test_no_sequence_of_frames_writes_outside(frames):
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name, "into")
+        root.mkdir()
+        (root / "link").symlink_to(name)
+        with suppress(SandboxError, OSError):
+            download(root, *frames)
+        assert os.listdir(name) == ["into"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    {
+        "*.png": "a.png",
+        "./*.png": "a.png",
+        "**/*.png": "a.png out/c.png out/deep/d.png",
+        "out/**/d.png": "out/deep/d.png",
+        "out/": "out/c.png out/deep/d.png",
+        "out/**": "out/c.png out/deep/d.png",
+        "*/*.png": "out/c.png",
+        "[^a].*": "b.txt",
+        "x[1].csv": "x[1].csv",
+        "**/**/**/c.png": "out/c.png",
+    }.items(),
+)
+def test_globs_match_as_the_runners_do(pattern, expected):
+    names = ["a.png", "b.txt", "out/c.png", "out/deep/d.png", "x[1].csv"]
+    assert [name for name in names if matches(name, pattern)] == expected.split()
+
+
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text("a/.\x1bé="),
+    lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["path", "content"]), inner),
+)
+
+
+@given(st.dictionaries(st.sampled_from(["exitCode", "signal", "error", "outputs", "runMs", "stateLost"]), ANYTHING))
+def test_a_forged_result_is_a_result_or_a_typed_error(fields):
+    try:
+        message = results.from_runner({"outcome": "notFound", "exitCode": 1} | fields).message
+    except SandboxError as error:
+        message = error.message
+    assert message.isprintable()
