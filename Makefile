@@ -50,6 +50,7 @@ LOCK := .venv/bin/uv pip compile --quiet --universal --generate-hashes --no-head
 lock: $(INSTALLED) ## Pin the Python dependencies again
 	$(LOCK) --python-version 3.11 --all-extras --group dev pyproject.toml -o requirements/dev.txt
 	$(LOCK) --python-version 3.13 --extra operator -c requirements/dev.txt pyproject.toml -o requirements/operator.txt
+	$(LOCK) --python-version 3.13 --extra mcp -c requirements/dev.txt pyproject.toml -o requirements/cli.txt
 	$(LOCK) --python-version 3.13 images/python/requirements.in -o images/python/requirements.txt
 
 $(INSTALLED): requirements/dev.txt pyproject.toml

@@ -12,6 +12,6 @@ k8s_custom_deploy(
     'sandboxrun',
     apply_cmd='make -s up >&2 && %s get manifest sandboxrun | kubectl get --filename - --output yaml' % helm,
     delete_cmd='%s uninstall --ignore-not-found sandboxrun' % helm,
-    deps=['operator', 'images', 'manifests', 'requirements/operator.txt'],
+    deps=['operator', 'images', 'manifests', 'requirements'],
 )
 local_resource('generated files', cmd='make -s generate', deps=['operator/sandboxrun/api'])

@@ -2,13 +2,19 @@ import argparse
 import asyncio
 import sys
 
-from bench import chart, cold, peer, sessions, warm
+from bench import chart, cold, integrations, peer, sessions, warm
 from bench.client import Bench
 from bench.report import Report
 from cluster.choice import choose
 from dev.paths import ROOT
 
-PARTS = {"peer": peer.measure, "cold": cold.measure, "warm": warm.measure, "sessions": sessions.measure}
+PARTS = {
+    "peer": peer.measure,
+    "cold": cold.measure,
+    "warm": warm.measure,
+    "sessions": sessions.measure,
+    "integrations": integrations.measure,
+}
 RESULTS, CHART = "dist/bench.json", "dist/bench.svg"
 
 

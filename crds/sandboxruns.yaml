@@ -66,6 +66,9 @@ spec:
             - fieldPath: .standalone
               message: needs sessionName
               rule: '!has(self.standalone) || has(self.sessionName)'
+            - fieldPath: .display
+              message: needs code that is not standalone
+              rule: '!self.?display.orValue(false) || has(self.code) && !self.?standalone.orValue(false)'
             - fieldPath: .className
               message: 'comes from the session: remove it, or sessionName'
               rule: '!has(self.sessionName) || !has(self.className)'
@@ -125,6 +128,13 @@ spec:
             - fieldPath: .standalone
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.standalone) ? has(oldSelf.standalone) && self.standalone == oldSelf.standalone : !has(oldSelf.standalone)'
+            - fieldPath: .display
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.display) ? has(oldSelf.display) && self.display == oldSelf.display : !has(oldSelf.display)'
+            - fieldPath: .cancelWithPod
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.cancelWithPod) ? has(oldSelf.cancelWithPod) && self.cancelWithPod == oldSelf.cancelWithPod :
+                !has(oldSelf.cancelWithPod)'
             - fieldPath: .className
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
@@ -340,6 +350,14 @@ spec:
                 description: 'In a session: run `code` as it would run without one, from a file in the working folder and
                   in a new process.'
                 type: boolean
+              display:
+                description: Run Python `code` as a notebook cell, and return `status.value` and `status.figures`.
+                type: boolean
+              cancelWithPod:
+                description: Cancel the run, within seconds, once this Pod of its namespace has ended or is gone.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
                 maxLength: 253
@@ -538,6 +556,42 @@ spec:
               outputsTruncated:
                 description: True if more files may match than are listed.
                 type: boolean
+              value:
+                description: 'With `display`: the `repr` of the code''s last expression, unless that is None. A cut is marked
+                  in it.'
+                maxLength: 1048576
+                type: string
+              figures:
+                description: 'With `display`: the first 20 figures that `plt.show()` showed, as PNG. They share the cap of
+                  `outputs`.'
+                maxItems: 20
+                type: array
+                items:
+                  required:
+                  - path
+                  - bytes
+                  type: object
+                  properties:
+                    path:
+                      description: Its path under the working folder.
+                      maxLength: 4096
+                      type: string
+                    bytes:
+                      description: Its size.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    content:
+                      description: Its text, if it is UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    contentBase64:
+                      description: Its bytes in base64, if it is not UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    omitted:
+                      description: True if it did not fit, or is not a regular file.
+                      type: boolean
               startTime:
                 description: 'When the code was started. Absent on an ended run: it never was, so a retry is safe.'
                 format: date-time

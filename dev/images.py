@@ -51,7 +51,8 @@ RUNNER = Image("runner", "images/runner", platforms="linux/amd64,linux/arm64")
 PYTHON = Image("python", "images/python", parents=(("RUNNER_IMAGE", RUNNER),))
 DEV = Image("dev", "images/dev", parents=(("RUNNER_IMAGE", RUNNER),))
 OPERATOR = Image("operator", "images/operator", ".", ("requirements/operator.txt", "operator/sandboxrun/**/*.py"))
-PRODUCT = (RUNNER, PYTHON, DEV, OPERATOR)
+CLI = Image("cli", "images/cli", ".", ("requirements/cli.txt", "operator/sandboxrun/**/*.py"))
+PRODUCT = (RUNNER, PYTHON, DEV, OPERATOR, CLI)
 
 
 def build(image: Image, builder: Builder) -> None:

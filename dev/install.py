@@ -1,6 +1,7 @@
 """Installs the product from its Helm chart, as users do."""
 
 import json
+import re
 import sys
 from typing import Any
 
@@ -21,6 +22,16 @@ def image_values(registry: str) -> dict[str, Any]:
     return {"images": {"registry": registry} | {image.name: {"tag": image.tag} for image in images.PRODUCT}}
 
 
+def development_values(registry: str) -> dict[str, Any]:
+    return image_values(registry) | {"tekton": {"enabled": True}}
+
+
+def pipeline_parts(system: str, registry: str) -> str:
+    """The manifests for Argo or Tekton, with the image that is in a registry."""
+    text = "---\n".join(path.read_text() for path in sorted((CHART / system).glob("*.yaml")))
+    return re.sub(rf"{images.LOCAL_REGISTRY}/cli:\S+", images.CLI.reference(registry), text)
+
+
 def render(values: dict[str, Any]) -> str:
     """Everything that Helm would install, for `kubectl apply`."""
     return run("helm", "template", *HELM_TARGET, stdin=json.dumps(values | {"createNamespace": True}))
@@ -30,7 +41,7 @@ def install(provider: Provider) -> None:
     images.deliver(provider, *images.PRODUCT)
     if provider.local:
         run("kubectl", "apply", "--filename", ROOT / "runtimeclasses/gvisor.yaml")
-    values = image_values(images.registry_of(provider))
+    values = development_values(images.registry_of(provider))
     if not _is_current(json.dumps(values)):
         with step("Installing the chart"):
             _forget_interrupted_release()
@@ -85,4 +96,6 @@ def publish(registry: str) -> None:
         (ROOT / "dist").mkdir(exist_ok=True)
         (ROOT / "dist/values.yaml").write_text(yaml.safe_dump(image_values(registry)))
         (ROOT / "dist/install.yaml").write_text(render(image_values(registry)))
+        for system in ("argo", "tekton"):
+            (ROOT / f"dist/{system}.yaml").write_text(pipeline_parts(system, registry))
         print("Install with Helm and dist/values.yaml, or with kubectl and dist/install.yaml.", file=sys.stderr)

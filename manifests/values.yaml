@@ -6,6 +6,7 @@ images:
   runner: {tag: ""}
   python: {tag: ""}
   dev: {tag: ""}
+  cli: {tag: ""}
   pullPolicy: IfNotPresent
   # For the chart's own Pods. Sandboxes use their class's spec.pod.imagePullSecrets.
   pullSecrets: []
@@ -27,6 +28,23 @@ operator:
   logLevel: info
   resources:
     requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+# Serve Tekton's CustomRuns of the kind SandboxRun. Whoever can create CustomRuns can then create runs.
+tekton:
+  enabled: false
+
+# The MCP server over HTTP, at sandboxrun-mcp.RELEASE-NAMESPACE:8000/mcp. See docs/mcp.md.
+mcp:
+  enabled: false
+  # Where its sandboxes run. It must exist, and callers need the right to create runs there.
+  namespace: ""
+  # Flags of `sandboxrun mcp`, such as --memory=1Gi.
+  args: []
+  # A kubernetes.io/tls Secret beside the server. Without it, callers' tokens cross the network unencrypted.
+  tlsSecretName: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
 
 # The Pods that each sandbox proves its NetworkPolicy against. No run starts while none is ready.

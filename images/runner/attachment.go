@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -38,8 +39,11 @@ type operation struct {
 	unread []byte
 	owed   int
 
+	client *os.File
+	hangUp func() error
+	over   atomic.Bool
+
 	mutex  sync.Mutex
-	client io.Writer // nil once the operation is done
 	unsent []byte
 }
 
@@ -51,12 +55,15 @@ func serveAttachment(box *sandbox, connection *net.UnixConn) {
 	defer from.Close()
 	defer to.Close()
 	box.mutex.Lock()
-	opened, greeting := box.session, box.state
+	opened, greeting := box.session, hello{}
 	box.mutex.Unlock()
-	if _, err := to.Write(appendMessage(nil, kindHello, hello{greeting.SessionUID})); err != nil || opened == nil {
+	if opened != nil {
+		greeting = hello{opened.settings.SessionUID, opened.settings.Limits.TimeoutSeconds}
+	}
+	if _, err := to.Write(appendMessage(nil, kindHello, greeting)); err != nil || opened == nil {
 		return
 	}
-	current := newOperation(nil)
+	current := newOperation(nil, nil)
 	defer func() { current.abort() }()
 	for reader := bufio.NewReaderSize(from, pumpBufferSize); ; {
 		received, err := readFrame(reader)
@@ -68,7 +75,7 @@ func serveAttachment(box *sandbox, connection *net.UnixConn) {
 			continue
 		}
 		current.abort()
-		current = newOperation(to)
+		current = newOperation(to, from.Close)
 		go current.perform(opened, received.payload)
 	}
 }
@@ -95,8 +102,8 @@ func receiveStreams(connection *net.UnixConn) (from, to *os.File, err error) {
 	return files[0], files[1], nil
 }
 
-func newOperation(client io.Writer) *operation {
-	op := &operation{client: client, aborted: make(chan struct{}), resizes: make(chan windowSize, 1)}
+func newOperation(client *os.File, hangUp func() error) *operation {
+	op := &operation{client: client, hangUp: hangUp, aborted: make(chan struct{}), resizes: make(chan windowSize, 1)}
 	op.inputs = make(chan frame, inputWindow/leastFrameCost+2)
 	if op.abort = sync.OnceFunc(func() { close(op.aborted) }); client == nil {
 		op.abort()
@@ -142,20 +149,32 @@ func (op *operation) perform(s *session, request []byte) {
 	op.mutex.Lock()
 	defer op.mutex.Unlock()
 	op.abort()
+	op.over.Store(true)
 	op.unsent = appendMessage(op.unsent, kindDone, answer)
-	_ = op.flush()
-	op.client = nil
+	_ = op.client.SetWriteDeadline(time.Time{})
+	_, _ = op.client.Write(op.unsent)
+}
+
+func (op *operation) dropAt(deadline time.Time) {
+	if !op.over.Load() {
+		_ = op.client.SetWriteDeadline(deadline)
+	}
 }
 
 func (op *operation) flush() error {
 	frames := op.unsent
-	if op.unsent = op.unsent[:0]; op.client == nil {
+	if op.unsent = op.unsent[:0]; op.over.Load() {
 		return errAborted
 	}
 	if len(frames) == 0 {
 		return nil
 	}
 	_, err := op.client.Write(frames)
+	if err != nil {
+		// Half a frame may have left, so nothing may follow it.
+		op.client.Close()
+		_ = op.hangUp()
+	}
 	return err
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 	"syscall"
 	"time"
@@ -16,6 +17,8 @@ type job struct {
 	cancel         <-chan struct{}
 	// Called once nothing can keep the code from starting.
 	starting func()
+	// Where a client takes the output: drops one that has not done so by some time. A session's turn cannot wait for it.
+	dropClientAt func(time.Time)
 }
 
 // deadline never comes for a job without a timeout.
@@ -32,9 +35,10 @@ func (box *sandbox) supervise(code *child, work *job, kill, settle func()) resul
 	defer code.close()
 	pumps := code.pumps(work.stdout, work.stderr)
 	go func() {
-		// The code is free to exit without reading.
-		_, _ = io.Copy(code.stdin, work.stdin)
-		code.stdin.Close()
+		// The code is free to exit without reading. Input that broke off must not look complete.
+		if _, err := io.Copy(code.stdin, work.stdin); !errors.Is(err, errAborted) {
+			code.stdin.Close()
+		}
 	}()
 	ending := box.awaitExit(code.exit, work, kill)
 	settle()

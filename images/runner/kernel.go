@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	_ "embed"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -40,12 +39,8 @@ func (s *session) runInKernel(chosen language, work *job) result {
 			python.child.close()
 		}
 		var err error
-		var refusal *launchError
-		if python, err = s.startKernel(chosen); errors.As(err, &refusal) {
-			work.starting()
-			return refusal.result()
-		} else if err != nil {
-			return unstarted(err)
+		if python, err = s.startKernel(chosen); err != nil {
+			return failedStart(work, err)
 		}
 		s.kernels[key] = python
 	}
@@ -81,7 +76,10 @@ func newKernel(held *child) *kernel {
 
 // kernelOrder is a line with the length of each field, and then the fields.
 func kernelOrder(work *job) []byte {
-	fields := []string{string(work.Source.Text), string(work.Stdin), work.WorkingDir, strconv.Itoa(len(work.Command))}
+	fields := []string{string(work.Source.Text), "", string(work.Stdin), work.WorkingDir, strconv.Itoa(len(work.Command))}
+	if work.Source.Display {
+		fields[1] = displaySource
+	}
 	fields = slices.Concat(fields, work.Command, environmentList(work.Env))
 	var order []byte
 	for _, field := range fields {
@@ -97,16 +95,13 @@ func (k *kernel) run(box *sandbox, work *job) result {
 	k.pumps[1].redirect(work.stderr)
 
 	var ending result
-	var exitCode uint8
-	var cpuMs, peakBytes int64
+	var reply result
 	var replied bool
 	answered, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(answered)
 		_, _ = k.child.hookOrders.Write(kernelOrder(work))
-		line, _ := k.replies.ReadSlice('\n')
-		count, _ := fmt.Sscanln(string(line), &exitCode, &cpuMs, &peakBytes)
-		replied = count == 3
+		replied = k.readReply(&reply, int64(work.Limits.OutputsBytes))
 	}()
 	go func() {
 		select {
@@ -123,8 +118,8 @@ func (k *kernel) run(box *sandbox, work *job) result {
 	}
 	ending.RunMs = time.Since(began).Milliseconds()
 	if replied {
-		code := int(exitCode)
-		ending.ExitCode, ending.CPUMs, ending.PeakMemoryBytes = &code, max(cpuMs, 0), max(peakBytes, 0)
+		ending.ExitCode, ending.CPUMs, ending.PeakMemoryBytes = reply.ExitCode, reply.CPUMs, reply.PeakMemoryBytes
+		ending.Value, ending.Figures = reply.Value, reply.Figures
 		if ending.Outcome == "" {
 			ending.Outcome = exited
 		}
@@ -140,6 +135,22 @@ func (k *kernel) run(box *sandbox, work *job) result {
 		stream.redirect(io.Discard)
 	}
 	return ending
+}
+
+// readReply reads a line with the exit code, the usage and the size of each thing shown, and then those things.
+func (k *kernel) readReply(into *result, room int64) bool {
+	line, err := k.replies.ReadSlice('\n')
+	var numbers []int64
+	for word := range strings.FieldsSeq(string(line)) {
+		number, _ := strconv.ParseInt(word, 10, 48)
+		numbers = append(numbers, max(number, 0))
+	}
+	if err != nil || len(numbers) < 3 {
+		return false
+	}
+	exitCode := int(numbers[0] % 256)
+	into.ExitCode, into.CPUMs, into.PeakMemoryBytes = &exitCode, numbers[1], numbers[2]
+	return into.readDisplay(k.replies, numbers[3:], room) == nil
 }
 
 // interrupt ends the run's processes, and raises KeyboardInterrupt in its code.

@@ -12,7 +12,10 @@ import sys
 
 INTERRUPT = 50
 INTERRUPTED_EXIT = 130
+OUR_FILE = "<kernel>"
 running = False
+# The globals of display.py, once a run has needed it.
+display: "dict[str, object]" = {}
 
 
 def interrupt(number: int, frame: object) -> None:
@@ -38,11 +41,11 @@ def print_error(error: BaseException) -> None:
     import traceback
 
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if frame.filename != print_error.__code__.co_filename]
+    report.stack[:] = [frame for frame in report.stack if frame.filename != OUR_FILE]
     sys.stderr.writelines(report.format())
 
 
-def execute(source: bytes, name: str) -> int:
+def execute(source: bytes, name: str, display_source: bytes, shown: "list[bytes]") -> int:
     global running
     # For tracebacks and `inspect`, now and in later runs.
     lines = io.StringIO(source.decode("utf-8-sig", "replace"), newline=None).readlines()
@@ -50,7 +53,12 @@ def execute(source: bytes, name: str) -> int:
     try:
         try:
             running = True
-            exec(compile(source, name, "exec", dont_inherit=True), vars(sys.modules["__main__"]))
+            if display_source:
+                if not display:
+                    exec(compile(display_source, OUR_FILE, "exec"), display)
+                display["run_cell"](source, name, vars(sys.modules["__main__"]), shown)  # type: ignore[operator]
+            else:
+                exec(compile(source, name, "exec", dont_inherit=True), vars(sys.modules["__main__"]))
         finally:
             running = False
     except SystemExit as exit_request:
@@ -64,9 +72,9 @@ def execute(source: bytes, name: str) -> int:
     return 0
 
 
-def run(fields: "list[bytes]", name: str) -> int:
+def run(fields: "list[bytes]", name: str, shown: "list[bytes]") -> int:
     """The run's stdin, arguments and variables last as long as it does."""
-    source, stdin, folder, count, *words = fields
+    source, display_source, stdin, folder, count, *words = fields
     sys.argv[:] = [name, *map(os.fsdecode, words[: int(count)])]
     variables = dict(os.fsdecode(word).split("=", 1) for word in words[int(count) :])
     replaced = {variable: os.environ.get(variable) for variable in variables}
@@ -74,7 +82,7 @@ def run(fields: "list[bytes]", name: str) -> int:
     os.environ.update(variables)
     if stdin or getattr(sys.stdin, "closed", True):
         replace_stdin(stdin)
-    exit_code = execute(source, name)
+    exit_code = execute(source, name, display_source, shown)
     for stream in (sys.stdout, sys.stderr):
         if not getattr(stream, "closed", True):
             stream.flush()
@@ -94,8 +102,9 @@ def serve(orders: io.BufferedReader) -> None:
     pid = os.getpid()
     for count, sizes in enumerate(orders, 1):
         fields, before = [orders.read(int(size)) for size in sizes.split()], sum(os.times()[:4])
+        shown: list[bytes] = []
         try:
-            exit_code = run(fields, f"<run-{count}>")
+            exit_code = run(fields, f"<run-{count}>", shown)
         except Exception:
             # The code has broken the streams or the folder that this needs.
             exit_code = 1
@@ -103,4 +112,6 @@ def serve(orders: io.BufferedReader) -> None:
             os._exit(exit_code)
         cpu_ms = round((sum(os.times()[:4]) - before) * 1000)
         peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        os.write(orders.fileno(), f"{exit_code} {cpu_ms} {peak_bytes}\n".encode())
+        reply = " ".join(map(str, [exit_code, cpu_ms, peak_bytes, *map(len, shown)])).encode() + b"\n" + b"".join(shown)
+        while reply:
+            reply = reply[os.write(orders.fileno(), reply) :]

@@ -77,11 +77,14 @@ type runLimits struct {
 	OutputsBytes   int `json:"outputsBytes"`
 }
 
-// source is code for a session, which decides itself how to run it.
+// source is code for a kernel, or for a session, which decides itself how to run it.
 type source struct {
 	Language   string `json:"language"`
 	Text       []byte `json:"text"`
 	Standalone bool   `json:"standalone"`
+	Display    bool   `json:"display"`
+	// Outside a session: the Python command, with its file's name.
+	Interpreter []string `json:"interpreter"`
 }
 
 type startRequest struct {
@@ -132,6 +135,8 @@ type result struct {
 	Outputs          []outputFile `json:"outputs,omitempty"`
 	OutputsTruncated bool         `json:"outputsTruncated,omitempty"`
 	StateLost        bool         `json:"stateLost,omitempty"`
+	Value            string       `json:"value,omitempty"`
+	Figures          []outputFile `json:"figures,omitempty"`
 }
 
 func unstarted(err error) result {

@@ -14,6 +14,8 @@ import (
 // hello has no session in any other Pod, and the runner then hangs up.
 type hello struct {
 	SessionUID string `json:"sessionUID"`
+	// Of a run that names none.
+	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
 }
 
 type attachRequest struct {
@@ -79,6 +81,7 @@ func (op *operation) execute(s *session) (*result, error) {
 		if work.Limits.TimeoutSeconds == 0 {
 			work.Limits.TimeoutSeconds = s.settings.Limits.TimeoutSeconds
 		}
+		work.dropClientAt = op.dropAt
 		work.Limits.OutputsBytes = s.settings.Limits.OutputsBytes
 		ending = s.run(work)
 	case op.Terminal != nil:
@@ -93,7 +96,7 @@ func (op *operation) execute(s *session) (*result, error) {
 func (op *operation) follow(s *session) (*result, error) {
 	// A client that has gone must not keep the output from the operator.
 	quiet := func(kind frameKind) writerFunc { return func(data []byte) { _ = op.send(kind, data) } }
-	client := &follower{op.input(), quiet(kindOut), quiet(kindErr), make(chan result, 1)}
+	client := &follower{op.input(), quiet(kindOut), quiet(kindErr), make(chan result, 1), op.aborted, op.dropAt}
 	s.swapFollower(op.Job.RunName, client)
 	_ = op.send(kindReady, nil)
 	select {

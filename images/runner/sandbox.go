@@ -114,7 +114,7 @@ func (s *state) isReady() bool { return s.Filtered && (s.Warmup == "" || s.Warmu
 func (box *sandbox) admit(request startRequest) (admitted *record, err error) {
 	limits := request.Limits
 	box.update(func(s *state) {
-		runnable := len(request.Command) > 0 || (request.Source != nil && s.SessionUID != "")
+		runnable := len(request.Command) > 0 || (request.Source != nil && (s.SessionUID != "" || len(request.Source.Interpreter) > 0))
 		switch {
 		case request.Instance != s.Instance:
 			err = errors.New("the request is for another instance")

@@ -10,7 +10,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
+
+// How long after a timeout or cancel a client may still be taking output.
+const readerGrace = 3 * time.Second
 
 // session serves many jobs in one sandbox. What a job leaves running or lying about stays for the next.
 type session struct {
@@ -31,6 +35,8 @@ type follower struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	ending         chan result
+	gone           <-chan struct{}
+	dropAt         func(time.Time)
 }
 
 func newSession(box *sandbox, settings openRequest) *session {
@@ -72,6 +78,17 @@ func (s *session) runFollowed(work *job) result {
 	}
 	work.stdout, work.stderr = io.MultiWriter(work.stdout, client.stdout), io.MultiWriter(work.stderr, client.stderr)
 	work.stdin = io.MultiReader(work.stdin, client.stdin)
+	// A client that was killed cannot cancel its run through the API.
+	cancel, operators := make(chan struct{}), work.cancel
+	work.cancel, work.dropClientAt = cancel, client.dropAt
+	go func() {
+		select {
+		case <-operators:
+		case <-client.gone:
+		}
+		close(cancel)
+		client.dropAt(time.Now().Add(readerGrace))
+	}()
 	ending := s.run(work)
 	client.ending <- ending
 	return ending
@@ -92,6 +109,9 @@ func (s *session) run(work *job) result {
 			return unstarted(err)
 		}
 	}
+	if work.dropClientAt != nil {
+		work.dropClientAt(time.Now().Add(time.Duration(work.Limits.TimeoutSeconds)*time.Second + readerGrace))
+	}
 	before := takeSnapshot(work.WorkingDir, work.Outputs)
 	var ending result
 	if work.Source == nil {
@@ -100,7 +120,7 @@ func (s *session) run(work *job) result {
 		ending = s.runSource(work)
 	}
 	if ending.Outcome != notStarted {
-		ending.Outputs, ending.OutputsTruncated = collectOutputs(work.WorkingDir, work.Outputs, work.Limits.OutputsBytes, before)
+		ending.collectOutputs(work, before)
 	}
 	return ending
 }
@@ -117,6 +137,9 @@ func (s *session) runSource(work *job) result {
 	}
 	if chosen.Stateful && !work.Source.Standalone {
 		return s.runInKernel(chosen, work)
+	}
+	if work.Source.Display {
+		return unstarted(errors.New("display needs Python code that is not standalone"))
 	}
 	script, remove, err := saveSource(work, chosen.FileName)
 	if err != nil {

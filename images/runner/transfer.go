@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 )
 
 // entry announces a file, whose content follows until the next entry or the end.
@@ -25,6 +26,7 @@ type entry struct {
 func (op *operation) announce(name string, info fs.FileInfo) error {
 	described := entry{Path: name, Type: "other"}
 	switch mode := info.Mode(); {
+	case !utf8.ValidString(name): // JSON would change it.
 	case mode.IsRegular():
 		described = entry{Path: name, Type: "file", Bytes: info.Size(), Executable: mode&0o100 != 0}
 	case mode.IsDir():
@@ -69,7 +71,7 @@ func (op *operation) sendFiles(root string) error {
 		if err != nil {
 			return err
 		}
-		if info.Mode().IsRegular() {
+		if info.Mode().IsRegular() && utf8.ValidString(name) {
 			return op.sendFile(path, name, syscall.O_NOFOLLOW)
 		}
 		return op.announce(name, info)

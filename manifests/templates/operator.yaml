@@ -25,6 +25,9 @@ spec:
             - {{ print "--namespace=" .Release.Namespace | quote }}
             - {{ print "--runner-image=" (include "sandboxrun.image" (list . "runner")) | quote }}
             - {{ print "--log-level=" .Values.operator.logLevel | quote }}
+            {{- if .Values.tekton.enabled }}
+            - --tekton
+            {{- end }}
           ports: [{name: probes, containerPort: 8080}]
           startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
           readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}

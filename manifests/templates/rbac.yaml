@@ -22,6 +22,11 @@ rules:
     resources: [networkpolicies]
     resourceNames: [sandboxrun-none, sandboxrun-loopback]
     verbs: [patch]
+  {{- if .Values.tekton.enabled }}
+  - {apiGroups: [tekton.dev], resources: [customruns], verbs: [get, list, watch]}
+  - {apiGroups: [tekton.dev], resources: [customruns/status], verbs: [patch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns], verbs: [create, patch]}
+  {{- end }}
 ---
 # Bound nowhere by the chart. A namespace whose runs use Secrets binds it to the operator.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -8,6 +8,7 @@ import pytest
 from cluster.choice import choose
 from cluster.shell import SetupError, run
 from dev import images
+from dev.tekton import custom_run_kind
 from tests.e2e.harness import (
     API_VERSION,
     BARE_IMAGE,
@@ -33,6 +34,9 @@ def pytest_configure(config):
                 "kubectl", "--namespace", SYSTEM, "rollout", "status", "deployment/sandboxrun-operator", "--timeout=60s"
             )
             images.deliver(provider, STOCK_IMAGE, BARE_IMAGE, GO_IMAGE)
+            stack = ExitStack()
+            config.add_cleanup(stack.close)
+            stack.enter_context(custom_run_kind())
     except SetupError as error:
         raise pytest.UsageError(f"These tests need the cluster of `make up`.\n{error}") from None
 

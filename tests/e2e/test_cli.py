@@ -53,6 +53,7 @@ def test_run_gives_the_codes_own_bytes_and_exit_code(shared, tmp_path):
         ((*IN_BOX, "-c", "print('x' * 99999)"), 0, "stdout of 100000 bytes was cut"),
         (("--size", "vast", "-c", "1"), 125, "micro"),
         (("--follow", "--timeout", "2d", "-c", "1"), 125, "over the limit"),
+        (("--follow", "--size", "xl", "--start-timeout", "1", "-c", "1"), 125, "within 1 s"),
         (("--no-such-flag",), 125, "--help"),
         (("absent.py",), 125, "absent.py"),
         (("--upload", "absent", "-c", "1"), 125, "absent"),
@@ -115,6 +116,26 @@ def test_a_signal_cancels_the_run(space, number, flags):
 def test_a_pipe_that_stays_open_does_not_hold_up_the_run(shared):
     with started(shared.command("run", "-c", "print(1)"), stdin=subprocess.PIPE) as process:
         assert (process.wait(60), process.stdout.read()) == (0, b"1\n")
+
+
+def test_stdin_that_is_silent_or_unreadable_and_a_run_that_is_repeated(shared):
+    with started(shared.command("run", *IN_BOX, "-c", "print(1)"), stdin=subprocess.PIPE) as process:
+        assert (process.wait(60), process.stdout.read()) == (0, b"1\n")
+    command = shared.command("run", *IN_BOX, "--name=again", "--follow", "--", "sh", "-c", "echo x >> count; cat count")
+    with open(os.devnull, "wb") as unreadable:
+        results = [subprocess.run(command, stdin=unreadable, capture_output=True, timeout=60) for _ in range(2)]
+    assert [(done.returncode, done.stdout, done.stderr) for done in results] == [(0, b"x\n", b"")] * 2
+
+
+def test_a_follower_that_stalls_or_dies_costs_only_its_run(shared):
+    with started(shared.command("run", *IN_BOX, "--name=stalled", "--follow", "--timeout=3", "--", "yes")):
+        eventually(lambda: shared.get("sandboxrun", "stalled"))
+        assert shared.ending("stalled")["exitCode"] == 137
+    command = shared.command("run", *IN_BOX, "--name=killed", "--", "sh", "-c", "echo begun; cat && touch committed")
+    with started(command, stdin=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"begun\n"
+    assert shared.ending("killed")["reason"] == "Cancelled"
+    assert shared.cli("exec", "box", "--", "test", "-e", "committed")[0] == 1
 
 
 def test_a_dry_run_prints_a_manifest_in_which_text_stays_text(shared):

@@ -14,7 +14,9 @@ from tests.e2e.harness import eventually, kubectl, unique
 
 def test_every_example_and_runtime_class_is_valid(common):
     accepted = common.kubectl(
-        "apply", "--dry-run=server", "--recursive", "-f", ROOT / "examples", "-f", ROOT / "runtimeclasses"
+        "apply",
+        "--dry-run=server",
+        *(f"--filename={ROOT / folder}" for folder in ("examples", "runtimeclasses", "runtimeclasses/classes")),
     )
     assert (
         len(accepted.splitlines()) >= len([*ROOT.glob("examples/*.yaml"), *ROOT.glob("runtimeclasses/**/*.yaml")]) > 8
@@ -39,7 +41,7 @@ def test_the_operator_has_no_more_rights_than_it_needs():
         "get secrets",
         "list configmaps",
         "patch sandboxclasses",
-        "create sandboxruns",
+        "create sandboxsessions",
         "delete networkpolicies",
         "list nodes",
     ):
@@ -69,7 +71,7 @@ def test_install_yaml_works_in_one_apply_and_helm_brings_it_back(provider, regis
 @pytest.mark.disruptive
 def test_an_upgrade_restores_crds_and_adds_and_removes_classes_and_pools(registry, space):
     extra = unique("extra")
-    values = install.image_values(registry)
+    values = install.development_values(registry)
     columns = "/spec/versions/0/additionalPrinterColumns"
     kubectl(
         "patch", "crd/sandboxruns.sandboxrun.dev", "--type=json", "-p", f'[{{"op": "remove", "path": "{columns}"}}]'

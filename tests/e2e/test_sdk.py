@@ -192,10 +192,28 @@ def test_a_session_is_removed_on_any_exit_and_a_memory_kill_is_a_result(space):
     assert space.list("sandboxsessions") == []
 
 
+def test_a_call_ends_although_the_code_has_stopped_the_runner(space, monkeypatch):
+    monkeypatch.setattr("sandboxrun.client.line.RESULT_GRACE_SECONDS", 2)
+    with space.client().session() as session, pytest.raises(sandboxrun.SandboxLostError, match="no answer in time"):
+        session.exec("kill -STOP 1; sleep 99", timeout_seconds=1)
+
+
+def test_a_cell_gives_its_value_and_figures(box, common):
+    code = "import matplotlib.pyplot as plt\nfor n in (1, 2): plt.plot([0, n]); plt.show()\nprint('a')\n{'k': 6 * 7}"
+    for runner in (box, common.client()):
+        result = runner.run(code, display=True)
+        assert (result.value, result.stdout, result.stderr) == ("{'k': 42}", "a\n", "")
+        assert [figure[:4] for figure in set(result.figures)] == [b"\x89PNG"] * 2
+    assert box.run("x = 1", display=True).value is None
+    assert box.run("'x' * 99999", display=True).value.endswith("[cut: 100001 characters in all]")
+    assert box.run("1\n1 / 0", display=True).stderr.count("File ") == 1
+
+
 def test_the_async_client_and_its_cancellation(space):
     async def work(client, begun):
         async def hear(_):
             begun.set()
+            await asyncio.Event().wait()
 
         async with client.session() as session:
             assert (await session.run("print(1)")).stdout == "1\n"

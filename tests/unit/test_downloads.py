@@ -65,6 +65,12 @@ def test_links_and_gits_own_files_are_skipped_and_a_local_link_is_replaced(tmp_p
     assert (files_in(tmp_path), (tmp_path / "precious").read_text()) == (["into/a", "precious"], "mine")
 
 
+def test_a_folder_that_is_itself_gits_is_skipped(tmp_path):
+    with closing(Download(tmp_path / ".git", (), 20, root_is_users=False)) as taker:
+        taker.take([entry("", "folder"), entry("config"), data()])
+        assert (taker.complete().skipped, os.listdir(tmp_path)) == ([".git"], [])
+
+
 def test_an_interrupted_download_keeps_the_old_file(tmp_path):
     def frames():
         yield from (entry("a"), data())

@@ -128,6 +128,15 @@ def test_the_next_step_of_a_run_in_a_session(run, status, sandbox, first, second
     assert (getattr(cause, "reason", None) or getattr(cause, "outcome", type(action))) == expected
 
 
+def test_a_failed_resume_keeps_the_session_and_tells_those_who_wait():
+    failure = Failure(Reason.IMAGE_PULL_FAILED, "No image.")
+    status = session_lifecycle.failed_start(session(RESUMING, storage=STORAGE), failure, T0).status
+    assert (status.phase, [each.type for each in status.conditions if each.status == "True"]) == (
+        "Pending",
+        ["Stalled"],
+    )
+
+
 def test_storage_is_bounded_and_never_changes_the_owner_of_a_mounted_claim():
     with pytest.raises(RefusedError):
         plan(session(storage={"size": "11Gi"}))

@@ -55,11 +55,11 @@ def keyed_by(key: str) -> Object:
     return {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]}
 
 
-def _format_time(time: datetime) -> str:
+def format_time(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-Time = Annotated[datetime, PlainSerializer(_format_time, when_used="json"), Field(json_schema_extra={"maxLength": 40})]
+Time = Annotated[datetime, PlainSerializer(format_time, when_used="json"), Field(json_schema_extra={"maxLength": 40})]
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Text = Annotated[str, Field(max_length=4 * KIB)]
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+RELEASE = "0.1.0"
 GROUP = "sandboxrun.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"

@@ -117,6 +117,11 @@ def _add_spec_rules(schema: Object) -> None:
         _size_rule(),
         rule("!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)", "cannot be taken back", "cancel"),
         rule("!has(self.standalone) || has(self.sessionName)", "needs sessionName", "standalone"),
+        rule(
+            "!self.?display.orValue(false) || has(self.code) && !self.?standalone.orValue(false)",
+            "needs code that is not standalone",
+            "display",
+        ),
         *shapeless,
         *frozen_rules(schema, EDITABLE_FIELDS, "run"),
     )
@@ -153,6 +158,10 @@ class RunWork(Model):
     """Run in this SandboxSession, after its earlier runs. The session then decides all the fields of the sandbox."""
     standalone: bool | None = None
     """In a session: run `code` as it would run without one, from a file in the working folder and in a new process."""
+    display: bool | None = None
+    """Run Python `code` as a notebook cell, and return `status.value` and `status.figures`."""
+    cancel_with_pod: ObjectName | None = None
+    """Cancel the run, within seconds, once this Pod of its namespace has ended or is gone."""
 
 
 class RunSpec(Shape, RunWork):

@@ -10,6 +10,7 @@ from sandboxrun.api.constants import MIB
 from sandboxrun.api.shape import Resources
 
 MAX_OUTPUT_FILES = 100
+MAX_FIGURES = 20
 
 Kept = Annotated[str, Field(max_length=MIB)]
 Identifier = Annotated[str, Field(max_length=64)]
@@ -153,6 +154,10 @@ class RunStatus(Status):
     """The files that match `spec.outputs`."""
     outputs_truncated: bool | None = None
     """True if more files may match than are listed."""
+    value: Kept | None = None
+    """With `display`: the `repr` of the code's last expression, unless that is None. A cut is marked in it."""
+    figures: Annotated[list[OutputFile], Field(max_length=MAX_FIGURES)] | None = None
+    """With `display`: the first 20 figures that `plt.show()` showed, as PNG. They share the cap of `outputs`."""
     start_time: Time | None = None
     """When the code was started. Absent on an ended run: it never was, so a retry is safe."""
     completion_time: Time | None = None

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
 
 from sandboxrun.api.base import Count, Model, Text
-from sandboxrun.api.run_status import MAX_OUTPUT_FILES, Identifier, Limits
+from sandboxrun.api.constants import KIB
+from sandboxrun.api.run_status import MAX_FIGURES, MAX_OUTPUT_FILES, Identifier, Limits
 
 
 def _decode(value: object) -> object:
@@ -29,11 +30,14 @@ class FileToWrite(Model):
 
 
 class Source(Model):
-    """Code for a session, whose runner decides how to run it."""
+    """Code for a kernel, or for a session, whose runner decides how to run it."""
 
     language: str
     text: Binary
     standalone: bool = False
+    display: bool = False
+    # Outside a session: the Python command, with its file's name.
+    interpreter: list[str] | None = None
 
 
 class StartRequest(Model):
@@ -119,6 +123,8 @@ class RunnerResult(Model):
     outputs: Annotated[list[CollectedFile], Field(max_length=MAX_OUTPUT_FILES)] = Field(default_factory=list)
     outputs_truncated: bool = False
     state_lost: bool = False
+    value: Annotated[str, Field(max_length=64 * KIB)] = ""
+    figures: Annotated[list[CollectedFile], Field(max_length=MAX_FIGURES)] = Field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,10 @@ class Transcript:
             raise ProtocolError("the result of another run")
         if (result.outcome == "notStarted") == self.started or (result.exit_code is None) == self.started:
             raise ProtocolError("a result that contradicts its earlier word")
-        if sum(len(file.content) for file in result.outputs) > self._outputs_bytes:
+        files = result.outputs + result.figures
+        if sum(len(file.content) for file in files) > self._outputs_bytes:
             raise ProtocolError("more output files than the cap allows")
-        if any(len(file.content) != (0 if file.omitted else file.size) for file in result.outputs):
+        if any(len(file.content) != (0 if file.omitted else file.size) for file in files):
             raise ProtocolError("an output file of the wrong size")
         self.result = result
 

@@ -67,8 +67,8 @@ shape_flags = stacked(
     ),
     click.option("--network", type=click.Choice(["None", "Loopback"], case_sensitive=False), help="Default: none."),
     click.option("--label", "labels", type=pair, multiple=True, metavar="NAME=VALUE", help="A label for the object."),
-    click.option("--dry-run", is_flag=True, help="Print the manifest, and do nothing."),
 )
+dry_run_flag = click.option("--dry-run", is_flag=True, help="Print the manifest, and do nothing.")
 process_flags = stacked(
     click.option("-e", "--env", type=variable, multiple=True, metavar="NAME[=VALUE]", help="Set a variable."),
     click.option("-w", "--workdir", "working_dir", metavar="FOLDER", help="Default: /workspace."),

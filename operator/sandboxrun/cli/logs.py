@@ -1,12 +1,13 @@
 """`sandboxrun logs`."""
 
 import threading
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing
 
 import click
 
 from sandboxrun.api.constants import CONTAINER, Object
-from sandboxrun.channel.frames import OFFSET, Kind
+from sandboxrun.channel.frames import OFFSET, Frame, Kind
 from sandboxrun.cli import common
 from sandboxrun.cli.run import announce_cuts
 from sandboxrun.client.cluster import BROKEN, RUNS, Cluster
@@ -71,11 +72,25 @@ def _print_from_session(_: Cluster, run: Object, follow: bool) -> bool:
     streams = {Kind.STDOUT.value: 1, Kind.STDERR.value: 2}
     positions, is_ours = dict.fromkeys(streams, 0), False
     line = common.open_client()._find(run["spec"]["sessionName"])
-    with closing(line), line.operate({"operation": "watch"}) as operation, suppress(BrokenOffError):
-        timer = threading.Timer(REPLAY_SECONDS, lambda: None if follow and is_ours else operation.hang_up())
+    replayed = threading.Event()
+
+    def stop_replay() -> None:
+        if not (follow and is_ours):
+            replayed.set()
+            operation.hang_up()
+
+    def frames() -> Iterator[Frame]:
+        try:
+            yield from operation
+        except BrokenOffError:
+            if not replayed.is_set():
+                raise
+
+    with closing(line), line.operate({"operation": "watch"}) as operation:
+        timer = threading.Timer(REPLAY_SECONDS, stop_replay)
         timer.daemon = True
         timer.start()
-        for frame in operation:
+        for frame in frames():
             if frame.kind == Kind.STATE:
                 was_ours, is_ours = is_ours, parse_message(frame.payload).get("runUID") == run["metadata"]["uid"]
                 if was_ours and not is_ours:

@@ -6,11 +6,12 @@ import sys
 
 import click
 
-from sandboxrun.cli import common, inside, logs, run, sessions
+from sandboxrun.api.constants import RELEASE
+from sandboxrun.cli import common, inside, logs, mcp, run, sessions, step
 from sandboxrun.client.errors import SandboxError
 
 NAME = "sandboxrun"
-RUNS_CODE = ("run", "exec")
+RUNS_CODE = ("run", "exec", "step")
 
 
 class Terminated(KeyboardInterrupt):
@@ -19,7 +20,7 @@ class Terminated(KeyboardInterrupt):
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(package_name=NAME)
+@click.version_option(RELEASE, prog_name=NAME)
 @common.cluster_flags
 def cli() -> None:
     """Run untrusted code in sandboxes on Kubernetes."""
@@ -37,7 +38,7 @@ def completion(shell: str) -> None:
 
 for command in (run.run, run.list_runs, logs.logs, run.cancel, run.remove_runs, sessions.session):
     cli.add_command(command)
-for command in (inside.execute, inside.copy, inside.port_forward):
+for command in (inside.execute, inside.copy, inside.port_forward, step.step, mcp.serve_mcp):
     cli.add_command(command)
 
 

@@ -11,7 +11,6 @@ from sandboxrun.cli.stdin import piped_stdin
 from sandboxrun.client.client import plan_run
 from sandboxrun.client.cluster import RUNS, SESSIONS
 from sandboxrun.client.errors import NotStartedError, SandboxLostError
-from sandboxrun.client.options import new_name
 from sandboxrun.client.results import RunResult
 
 MAX_CODE_BYTES = 512 * KIB
@@ -52,6 +51,7 @@ def _work(code: str | None, words: list[str], after: list[str], options: Object)
 )
 @click.option("-c", "--code", help="The code itself.")
 @click.option("-f", "--follow", is_flag=True, help="Print output as it comes, and without a cap.")
+@click.option("--no-stdin", is_flag=True, help="Leave our standard input alone.")
 @click.option("--upload", multiple=True, type=click.Path(), help="A file or folder to copy in first.")
 @click.option("--download", multiple=True, metavar="GLOB", help="Files to copy out after, a failure or timeout too.")
 @click.option("--download-to", type=click.Path(file_okay=False), help="Default: the current folder.")
@@ -68,6 +68,7 @@ def _work(code: str | None, words: list[str], after: list[str], options: Object)
 @click.option("-s", "--session", "session_name", shell_complete=common.names_of(SESSIONS), help="Run in this session.")
 @click.option("--standalone", is_flag=True, help="In a session: use a new interpreter.")
 @flags.shape_flags
+@flags.dry_run_flag
 @common.output_flag
 @common.cluster_flags
 def run(words: tuple[str, ...], after: list[str], code: str | None, output: str | None, **given: Any) -> int:
@@ -76,12 +77,12 @@ def run(words: tuple[str, ...], after: list[str], code: str | None, output: str 
     Piped input becomes the code's. Its stdout, stderr and exit code become ours, except that 124 means a timeout, 125
     that it could not run, and 127 that there is no such command.
     """
-    follow, dry_run = given.pop("follow"), given.pop("dry_run")
+    follow, dry_run, no_stdin = (given.pop(flag) for flag in ("follow", "dry_run", "no_stdin"))
     sources = {"secretKeyRef": given.pop("secret"), "configMapKeyRef": given.pop("config")}
     code, options = _work(code, list(words), after, flags.as_options(given))
+    is_cell = code is not None and "session_name" in options and "standalone" not in options
     referring = {name: {kind: key} for kind, keys in sources.items() for name, key in keys}
-    options |= {"env": options.get("env", {}) | referring, "stdin": piped_stdin()}
-    options.setdefault("name", new_name("run"))
+    options |= {"env": options.get("env", {}) | referring, "stdin": b"" if no_stdin else piped_stdin(whole=is_cell)}
     session, manifest, streamed = plan_run(code, options | ({"on_stdout": print} if follow else {}))
     if dry_run:
         common.print_objects(output or "yaml", *filter(None, [session, manifest]))

@@ -25,6 +25,7 @@ def session() -> None:
 @click.option("--storage", metavar="SIZE", help="Keep its files on a claim, so that it can be suspended.")
 @click.option("--storage-class", "storage_class_name", help="The claim's StorageClass.")
 @flags.shape_flags
+@flags.dry_run_flag
 @common.output_flag
 @common.cluster_flags
 def create(name: str | None, clone: str | None, dry_run: bool, output: str | None, **given: Any) -> None:

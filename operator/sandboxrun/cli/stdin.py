@@ -1,45 +1,69 @@
 """Our standard input, for the code."""
 
+import errno
 import itertools
 import os
 import queue
+import select
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 
+from sandboxrun.cli import common
 from sandboxrun.client.client import MAX_INLINE_STDIN
+from sandboxrun.client.errors import TransferError
 from sandboxrun.client.options import CHUNK_BYTES, Input
 
 # A pipe that a parent process merely left open never ends, so it must not be waited for.
 END_PATIENCE_SECONDS = 0.25
+FIRST_BYTE_PATIENCE_SECONDS = 2
 
 
 def read_stdin() -> Iterator[bytes]:
     """Unbuffered, as Python cannot exit while a thread is in a buffered read."""
-    return iter(lambda: os.read(0, CHUNK_BYTES), b"")
+    while True:
+        try:
+            piece = os.read(0, CHUNK_BYTES)
+        except BlockingIOError:
+            select.select([0], [], [])
+            continue
+        except OSError as error:
+            # As nohup leaves it.
+            if error.errno == errno.EBADF:
+                return
+            raise TransferError("TransferFailed", f"Cannot read standard input: {error.strerror}.") from None
+        if not piece:
+            return
+        yield piece
 
 
-def piped_stdin() -> Input:
-    """All of it if it is small and ends promptly, and otherwise a stream."""
+def piped_stdin(*, whole: bool) -> Input:
+    """All of it if it is small and ends promptly, and otherwise a stream. With `whole`, the end is waited for."""
     if sys.stdin is None or sys.stdin.isatty():
         return b""
-    pieces: queue.Queue[bytes] = queue.Queue(1)
+    pieces: queue.Queue[bytes | TransferError] = queue.Queue(1)
 
     def read() -> None:
         try:
-            for piece in read_stdin():
+            for piece in itertools.chain(read_stdin(), [b""]):
                 pieces.put(piece)
-        finally:
-            pieces.put(b"")
+        except TransferError as error:
+            pieces.put(error)
+
+    def take(timeout: float | None = None) -> bytes:
+        if isinstance(piece := pieces.get(timeout=timeout), TransferError):
+            raise piece
+        return piece
 
     threading.Thread(target=read, daemon=True).start()
     begun = b""
-    while len(begun) <= MAX_INLINE_STDIN:
-        try:
-            piece = pieces.get(timeout=END_PATIENCE_SECONDS)
-        except queue.Empty:
-            break
-        if not piece:
-            return begun
-        begun += piece
-    return itertools.chain([begun], iter(pieces.get, b""))
+    with suppress(queue.Empty):
+        while len(begun) <= MAX_INLINE_STDIN:
+            if not (piece := take((None if begun else FIRST_BYTE_PATIENCE_SECONDS) if whole else END_PATIENCE_SECONDS)):
+                return begun
+            begun += piece
+    if whole and not begun:
+        common.warn("Standard input is open and silent, so the code gets none. --no-stdin saves the wait.")
+        return b""
+    return itertools.chain([begun], iter(take, b""))

@@ -4,11 +4,12 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from sandboxrun.client import interrupts
 from sandboxrun.client.client import Client
 from sandboxrun.client.interrupts import Scope, current_scope
 from sandboxrun.client.line import Progress
@@ -44,7 +45,12 @@ def _on_loop(listener: Listener) -> Listener:
         if inspect.isawaitable(outcome := listener(data)):
             await outcome
 
-    return lambda data: asyncio.run_coroutine_threadsafe(tell(data), loop).result()
+    def hand_over(data: bytes) -> None:
+        told = asyncio.run_coroutine_threadsafe(tell(data), loop)
+        with interrupts.scope().waiting(told.cancel):
+            told.result()
+
+    return hand_over
 
 
 class _Wrapper(Generic[Inner]):
@@ -72,6 +78,10 @@ class AsyncSession(_Wrapper[Session]):
     def name(self) -> str:
         return self._inner.name
 
+    @property
+    def status(self) -> Mapping[str, Any]:
+        return self._inner.status
+
     run = _awaitable(Session.run)
     exec = _awaitable(Session.exec)
     write = _awaitable(Session.write)
@@ -98,6 +108,12 @@ class AsyncClient(_Wrapper[Client]):
         progress: Progress | None = None,
     ) -> None:
         self._inner = Client(namespace, context=context, kubeconfig=kubeconfig, progress=progress)
+
+    @classmethod
+    def _around(cls, client: Client) -> Self:
+        wrapper = cls.__new__(cls)
+        wrapper._inner = client
+        return wrapper
 
     @property
     def namespace(self) -> str:

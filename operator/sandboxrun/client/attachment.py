@@ -20,6 +20,7 @@ from sandboxrun.client.websocket import WebSocket
 
 STDIN, STDOUT = b"\x00", b"\x01"
 HELLO_PATIENCE_SECONDS = 30
+LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
 # A load balancer may drop a quieter connection without a word, and a request sent there is in doubt.
 TRUSTED_IDLE_SECONDS = 50
 # As in images/runner/attachment.go.
@@ -70,8 +71,12 @@ class Attachment:
         if response.status_code != HTTPStatus.SWITCHING_PROTOCOLS:
             raise BrokenOffError(f"pods/exec answered {response.status_code}")
         hello = self.receive(HELLO_PATIENCE_SECONDS)
-        if hello.kind != Kind.HELLO or checked(parse_message(hello.payload), "sessionUID", "") != session_uid:
+        if (
+            hello.kind != Kind.HELLO
+            or checked(greeting := parse_message(hello.payload), "sessionUID", "") != session_uid
+        ):
             raise BrokenOffError("the Pod is not this session's")
+        self.default_timeout = min(max(1, checked(greeting, "timeoutSeconds", 0)), LONGEST_TIMEOUT_SECONDS)
 
     def is_usable(self) -> bool:
         return time.monotonic() - self._last_used < TRUSTED_IDLE_SECONDS and self._socket.is_open()
@@ -87,6 +92,8 @@ class Attachment:
                 message = self._socket.receive(timeout)
                 if message[:1] == STDOUT:
                     self._received.extend(self._decoder.feed(message[1:]))
+        except TimeoutError:
+            raise BrokenOffError("its runner gave no answer in time") from None
         except OSError:
             raise BrokenOffError("the connection broke off") from None
         except ProtocolError as error:
@@ -105,7 +112,8 @@ class Attachment:
 class Operation:
     """Iterate over it for the runner's frames. `answer` is set at the end."""
 
-    def __init__(self, attachment: Attachment, request: Frame) -> None:
+    def __init__(self, attachment: Attachment, request: Frame, patience: float | None) -> None:
+        self._patience = patience
         self.answer: Object | None = None
         self._attachment = attachment
         self._room = threading.Condition()
@@ -115,7 +123,7 @@ class Operation:
 
     def __iter__(self) -> Iterator[Frame]:
         while self.answer is None:
-            frame = self._attachment.receive()
+            frame = self._next_frame()
             if frame.kind == Kind.DONE:
                 self.answer = parse_message(frame.payload)
             elif frame.kind == Kind.CREDIT:
@@ -126,6 +134,15 @@ class Operation:
                 yield frame
         if self._input_failure:
             raise self._input_failure
+
+    def _next_frame(self) -> Frame:
+        """Only our own waiting uses up the patience, and not a slow listener's."""
+        if self._patience is None:
+            return self._attachment.receive()
+        began = time.monotonic()
+        frame = self._attachment.receive(max(self._patience, 0.001))
+        self._patience -= time.monotonic() - began
+        return frame
 
     def wait(self) -> None:
         deque(self, maxlen=0)

@@ -47,19 +47,17 @@ def plan_run(code: str | None, options: Object) -> tuple[Object | None, Object, 
     work = options | {"stdin": text or None}
     if text is not None and not any(options.get(name) for name in STREAMING_OPTIONS):
         return None, run_manifest(code, work), False
+    in_kernel = options.get("display") or ("session_name" in options and not options.get("standalone"))
+    if text is None and code is not None and in_kernel:
+        message = "A notebook cell takes no stdin that is large, binary or still open. Run the code standalone."
+        raise InvalidRequestError("Invalid", message)
     if "session_name" in options:
-        if text is None and code is not None and not options.get("standalone"):
-            message = "In a session, stdin that is large, binary or still open needs a command, or standalone code."
-            raise InvalidRequestError("Invalid", message)
         return None, run_manifest(code, work), True
     shape = {name: work.pop(name) for name in ShapeOptions.__annotations__ if name in work}
     life = {"language": options.get("language"), "idle_timeout_seconds": SHORT_SESSION_IDLE_SECONDS}
     session = session_manifest(None, shape | life)
-    work |= {
-        "session_name": session["metadata"]["name"],
-        "standalone": code is not None or None,
-        "labels": shape.get("labels"),
-    }
+    work |= {name: shape.get(name) for name in ("labels", "owner")} | {"session_name": session["metadata"]["name"]}
+    work["standalone"] = (code is not None and not options.get("display")) or None
     return session, run_manifest(code, work), True
 
 
@@ -90,10 +88,13 @@ class Client:
         session, run, streamed = plan_run(code, settings)
         if not streamed:
             return results.from_resource(carry_out(self._cluster, run, self._progress))
-        from sandboxrun.client.streamed_runs import check_transfers, run_streamed
+        from sandboxrun.client.streamed_runs import check_transfers, repeat_earlier, run_streamed
 
         check_transfers(settings)
-        with self._temporary(session) if session else closing(self._find(settings["session_name"])) as line:
+        if "name" in settings and (earlier := repeat_earlier(self._cluster, run, settings, self._progress)):
+            return earlier
+        seconds = settings.get("start_timeout_seconds")
+        with self._temporary(session, seconds) if session else closing(self._find(settings["session_name"])) as line:
             return run_streamed(line, run, settings, self._progress)
 
     @contextmanager
@@ -121,20 +122,20 @@ class Client:
     def _find(self, name: str) -> Line:
         return Line(self._cluster, self._cluster.get(SESSIONS, name), self._progress)
 
-    def _create(self, manifest: Object) -> Line:
+    def _create(self, manifest: Object, seconds: int | None = None) -> Line:
         """Returns a session that is ready, or leaves none behind."""
         manifest["metadata"]["annotations"] = {REQUEST_ANNOTATION: new_name("request")}
         try:
             line = Line(self._cluster, self._cluster.create(self._cluster.path(SESSIONS), manifest), self._progress)
-            line.await_ready()
+            line.await_ready(seconds)
         except BaseException:
             self._remove(manifest)
             raise
         return line
 
     @contextmanager
-    def _temporary(self, manifest: Object) -> Iterator[Line]:
-        line = self._create(manifest)
+    def _temporary(self, manifest: Object, seconds: int | None = None) -> Iterator[Line]:
+        line = self._create(manifest, seconds)
         try:
             yield line
         finally:

@@ -93,12 +93,13 @@ class Cluster:
         self, plural: str, stored: Object, is_done: Callable[[Object], object], seconds: float | None = None
     ) -> Object:
         """The first version of an object for which `is_done` holds, or after `seconds` the latest."""
-        name, uid, began = stored["metadata"]["name"], stored["metadata"]["uid"], time.monotonic()
+        name, uid = stored["metadata"]["name"], stored["metadata"]["uid"]
+        deadline = time.monotonic() + (seconds or float("inf"))
         deleted = NotFoundError("NotFound", f"{stored['kind']} {name} was deleted.")
-        while not is_done(stored) and (seconds is None or time.monotonic() - began < seconds):
+        while not is_done(stored) and time.monotonic() < deadline:
             query = {"watch": "true", "fieldSelector": f"metadata.name={name}"}
             query |= {"resourceVersion": stored["metadata"]["resourceVersion"]}
-            query |= {"timeoutSeconds": str(round(seconds or WATCH_SECONDS))}
+            query |= {"timeoutSeconds": str(max(1, round(min(WATCH_SECONDS, deadline - time.monotonic()))))}
             with self.stream(f"{self.path(plural)}?{urlencode(query)}") as lines, suppress(ValueError, *BROKEN):
                 for event in map(json.loads, lines):
                     if event["type"] not in ("ADDED", "MODIFIED") or event["object"]["metadata"]["uid"] != uid:

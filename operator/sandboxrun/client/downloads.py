@@ -93,8 +93,9 @@ class Download:
         if self._size + checked(entry, "bytes", 0) > self._max_bytes:
             raise too_large(self._max_bytes)
         gits = next((index for index, part in enumerate(parts, 1) if _is_gits(part)), None)
+        gits = 0 if _is_gits(self._root.name) and not self._root_is_users else gits
         unnameable = os.name == "nt" and any(char in name for char in "\\:")
-        if gits or unnameable or kind not in ("file", "folder"):
+        if gits is not None or unnameable or kind not in ("file", "folder"):
             self._skipped["/".join(parts[:gits]) or self._root.name] = None
         elif kind == "folder":
             self._make_folder(parts)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 VERDICT_PATIENCE_SECONDS = 4
 # Each one's threads count against the sandbox's process limit.
 MAX_IDLE_ATTACHMENTS = 2
+RESULT_GRACE_SECONDS = 15
 # Linux's numbers, wherever the client runs.
 ENOENT, EFBIG, ENOSPC = 2, 27, 28
 Progress = Callable[[str], object]
@@ -38,37 +39,39 @@ def phase_of(stored: Object) -> str:
     return str(status["phase"]) if current or status.get("phase") == "Ended" else "Pending"
 
 
+def _is_stalled(stored: Object) -> bool:
+    status = stored.get("status", {})
+    stalled = any((each["type"], each["status"]) == ("Stalled", "True") for each in status.get("conditions", []))
+    return stalled and status["observedGeneration"] == stored["metadata"]["generation"]
+
+
 class Line:
     def __init__(self, cluster: Cluster, stored: Object, progress: Progress) -> None:
         self.cluster, self.stored, self.name = cluster, stored, str(stored["metadata"]["name"])
         self._progress = progress
         self._idle: list[Attachment] = []
 
-    def settle(self) -> str:
+    def settle(self, seconds: int | None = None) -> str:
         """Waits until the session is no longer Pending, and returns its phase."""
 
         def is_settled(stored: Object) -> bool:
-            status = stored.get("status", {})
-            self._progress(status.get("message") or "Waiting for the operator.")
-            stalled = any(
-                (each["type"], each["status"]) == ("Stalled", "True") for each in status.get("conditions", [])
-            )
-            return phase_of(stored) != "Pending" or (
-                stalled and status["observedGeneration"] == stored["metadata"]["generation"]
-            )
+            self._progress(stored.get("status", {}).get("message") or "Waiting for the operator.")
+            return phase_of(stored) != "Pending" or _is_stalled(stored)
 
         try:
-            self.stored = self.cluster.wait(SESSIONS, self.stored, is_settled)
+            self.stored = self.cluster.wait(SESSIONS, self.stored, is_settled, seconds)
         finally:
             self._progress("")
         return phase_of(self.stored)
 
-    def await_ready(self) -> None:
-        if (phase := self.settle()) == "Suspended":
+    def await_ready(self, seconds: int | None = None) -> None:
+        if (phase := self.settle(seconds)) == "Suspended":
             message = f"The session is suspended. Resume it with: sandboxrun session resume {self.name}"
             raise NotStartedError(phase, message)
         if phase != "Ready":
             status = self.stored["status"]
+            if phase == "Pending" and not _is_stalled(self.stored):
+                raise NotStartedError("StartTimedOut", f"Not started within {seconds} s. {status.get('message', '')}")
             ended = f"The session {self.name} has ended: " if status.get("startTime") and phase == "Ended" else ""
             raise NotStartedError(status["reason"], ended + status["message"])
 
@@ -84,7 +87,7 @@ class Line:
         attachment, operation = self._take(), None
         try:
             with scope().waiting(attachment.hang_up):
-                operation = Operation(attachment, frame)
+                operation = Operation(attachment, frame, _patience(request, attachment))
                 yield operation
         except BrokenOffError as error:
             raise self._explain(SandboxLostError, error) from None
@@ -141,6 +144,14 @@ class Line:
             return kind("ConnectionLost", f"The session {self.name} lives, but {error}.")
         status = self.stored["status"]
         return kind(status["reason"], f"The session {self.name} has ended: {status['message']}")
+
+
+def _patience(request: Object, attachment: "Attachment") -> float | None:
+    """The code can stop the runner, and its timeout with it. A run may also wait as long for its turn."""
+    timeout = request.get("job", {}).get("limits", {}).get("timeoutSeconds")
+    if request["operation"] == "run":
+        return 2 * int(timeout or attachment.default_timeout) + RESULT_GRACE_SECONDS
+    return timeout + RESULT_GRACE_SECONDS if timeout else None
 
 
 def raise_for_answer(answer: Object | None) -> Object:

@@ -28,6 +28,8 @@ class ShapeOptions(TypedDict, total=False):
     mounts: Sequence[Mapping[str, Any]]
     network: Literal["None", "Loopback"]
     labels: Mapping[str, str]
+    # An ownerReference, with apiVersion, kind, name and uid.
+    owner: Mapping[str, str]
 
 
 class SessionOptions(ShapeOptions, total=False):
@@ -57,6 +59,7 @@ class WorkOptions(ProcessOptions, total=False):
     files: Mapping[str, str | bytes]
     outputs: Sequence[str]
     standalone: bool
+    display: bool
 
 
 class SessionRunOptions(WorkOptions, total=False):
@@ -120,7 +123,7 @@ def require_text(value: object) -> None:
 
 def run_manifest(code: str | None, options: Object) -> Object:
     """`stdin` must be text by now."""
-    copied = ("language", "stdin", "working_dir", "timeout_seconds", "session_name", "standalone")
+    copied = ("language", "stdin", "working_dir", "timeout_seconds", "session_name", "standalone", "display")
     spec = _fields(options, *copied, "start_timeout_seconds", "ttl_seconds_after_finished")
     spec |= {name: list(options[name]) for name in ("command", "args", "outputs") if options.get(name)}
     spec["env"] = [
@@ -161,7 +164,10 @@ def _manifest(kind: str, name: str, options: Object, spec: Object) -> Object:
     spec["resources"] = {key: str(amount) if isinstance(amount, float) else amount for key, amount in amounts.items()}
     spec["mounts"] = [dict(mount) for mount in options.get("mounts", [])]
     spec["network"] = {"mode": options["network"]} if "network" in options else None
-    metadata = {"name": checked_name(name)} | ({"labels": dict(options["labels"])} if options.get("labels") else {})
+    metadata: Object = {"name": checked_name(name)} | (
+        {"labels": dict(options["labels"])} if options.get("labels") else {}
+    )
+    metadata |= {"ownerReferences": [dict(options["owner"])]} if options.get("owner") else {}
     spec = {key: value for key, value in spec.items() if value not in (None, [], {})}
     require_text(spec)
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}

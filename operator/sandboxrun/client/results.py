@@ -5,7 +5,7 @@ import binascii
 import json
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -62,6 +62,9 @@ class RunResult:
     # None for a file that did not fit, or is not a regular one.
     outputs: Mapping[str, bytes | None] = field(default_factory=dict, repr=False)
     outputs_truncated: bool = False
+    # With `display`. A figure is PNG, or None if it did not fit.
+    value: str | None = None
+    figures: Sequence[bytes | None] = field(default=(), repr=False)
     state_lost: bool = False
     run_ms: int | None = None
     cpu_ms: int | None = None
@@ -109,6 +112,8 @@ def from_resource(run: Object) -> RunResult:
             for file in status.get("outputs", [])
         },
         outputs_truncated=status.get("outputsTruncated", False),
+        value=status.get("value"),
+        figures=[None if file.get("omitted") else kept_bytes(file, "content") for file in status.get("figures", [])],
         state_lost=status.get("stateLost", False),
         run_ms=status["timing"].get("runMs"),
         cpu_ms=status["timing"].get("cpuMs"),
@@ -154,6 +159,7 @@ def from_runner(ending: Object) -> RunResult:
         raise protocol_error("a result without an outcome")
     (reason, template), name = OUTCOMES[outcome], SIGNAL_NAMES.get(number, f"SIG{number}") if number else None
     hints = [hint for flag, hint in HINTS.items() if checked(ending, flag, False)]
+    figures: list[object] = checked(ending, "figures", [])
     files: list[object] = checked(ending, "outputs", [])
     return RunResult(
         reason="Completed" if (outcome, exit_code) == ("exited", 0) else reason,
@@ -165,6 +171,8 @@ def from_runner(ending: Object) -> RunResult:
             for file in files
         },
         outputs_truncated=checked(ending, "outputsTruncated", False),
+        value=checked(ending, "value", "").encode(errors="replace").decode() or None,
+        figures=[None if checked(file, "omitted", False) else decoded(file, "content") for file in figures],
         state_lost=checked(ending, "stateLost", False),
         run_ms=checked(ending, "runMs", 0),
         cpu_ms=checked(ending, "cpuMs", 0),

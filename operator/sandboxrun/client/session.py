@@ -2,10 +2,10 @@
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from sandboxrun.api.constants import MIB, WORKSPACE, Object
 from sandboxrun.channel.frames import Frame, Kind
@@ -66,6 +66,11 @@ class Session:
     def name(self) -> str:
         return self._line.name
 
+    @property
+    def status(self) -> Mapping[str, Any]:
+        """The SandboxSession's, as it was last seen."""
+        return dict(self._line.stored["status"])
+
     def run(self, code: str | None = None, **options: Unpack[SessionRunOptions]) -> RunResult:
         """Run code in its turn. Python's variables carry over from run to run."""
         settings = given(options, SessionRunOptions)
@@ -74,7 +79,7 @@ class Session:
         job = build_job(settings) | {"stdin": in_base64(b"".join(chunks(settings.get("stdin", b""))))}
         if code is not None:
             how = {"language": settings.get("language", ""), "standalone": settings.get("standalone", False)}
-            job["source"] = how | {"text": in_base64(code)}
+            job["source"] = how | {"display": settings.get("display", False)} | {"text": in_base64(code)}
         return self._execute({"operation": "run", "job": job}, settings, None)
 
     def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> RunResult:

@@ -9,17 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from sandboxrun.api.constants import WORKSPACE, Object
-from sandboxrun.channel.frames import Kind
+from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client import results
 from sandboxrun.client.attachment import BrokenOffError
+from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.downloads import DEFAULT_MAX_BYTES
-from sandboxrun.client.errors import SandboxLostError
+from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError
 from sandboxrun.client.interrupts import Scope, current_scope, scope
 from sandboxrun.client.line import Line, Progress, local_error
 from sandboxrun.client.options import LocalPath
 from sandboxrun.client.output import Output
 from sandboxrun.client.results import RunResult
-from sandboxrun.client.runs import carry_out
+from sandboxrun.client.runs import await_ending, carry_out
 from sandboxrun.client.session import Session, checked_globs
 from sandboxrun.client.uploads import input_frames
 
@@ -33,6 +34,23 @@ def check_transfers(options: Object) -> None:
             os.stat(path)
     except OSError as error:
         raise local_error(error) from None
+
+
+def repeat_earlier(cluster: Cluster, manifest: Object, options: Object, progress: Progress) -> RunResult | None:
+    """The result of a run that has this name already, as far as its object holds it."""
+    try:
+        earlier = cluster.get(RUNS, manifest["metadata"]["name"])
+    except NotFoundError:
+        return None
+    ignored = dict.fromkeys(["cancel", *([] if "session_name" in options else ["sessionName", "standalone"])])
+    if earlier["spec"] | ignored != manifest["spec"] | ignored:
+        raise InvalidRequestError("AlreadyExists", f"Another run named {options['name']} already exists.")
+    result = results.from_resource(await_ending(cluster, earlier, progress))
+    output = Output(options)
+    output.take([Frame(Kind.OUT, result.stdout_bytes), Frame(Kind.ERR, result.stderr_bytes)])
+    return replace(
+        output.added_to(result), stdout_truncated=result.stdout_truncated, stderr_truncated=result.stderr_truncated
+    )
 
 
 def place_of(source: LocalPath) -> tuple[str, str]:

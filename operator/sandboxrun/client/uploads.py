@@ -49,6 +49,8 @@ class Upload:
             name, mode = prefix + path.name, path.lstat().st_mode
             if stat.S_ISLNK(mode):
                 yield json_frame(Kind.ENTRY, {"path": name, "type": "link", "target": os.readlink(path)})
+            elif path.name == "lost+found" and not os.access(path, os.R_OK):
+                continue  # At the root of most volumes, and root's alone.
             elif stat.S_ISDIR(mode):
                 yield from self._folder(path, f"{name}/")
             elif stat.S_ISREG(mode):

@@ -64,11 +64,12 @@ class WebSocket:
         self._write(lambda: self._protocol.send_binary(message))
 
     def receive(self, timeout: float | None) -> bytes:
+        deadline = time.monotonic() + (timeout or float("inf"))
         while not self._messages:
             try:
-                self._read(timeout or PING_SECONDS)
+                self._read(min(PING_SECONDS, deadline - time.monotonic()))
             except TimeoutError:
-                if timeout:
+                if time.monotonic() >= deadline:
                     raise
                 self._write(lambda: self._protocol.send_ping(b""))
         return self._messages.popleft()

@@ -11,7 +11,7 @@ from sandboxrun.controllers.wiring import operate
 async def operate_until_stopped(arguments: argparse.Namespace) -> None:
     """Stopping is crashing: all that matters is in the API or in the runners, so nothing needs tidying."""
     try:
-        await operate(arguments.namespace, arguments.runner_image)
+        await operate(arguments.namespace, arguments.runner_image, tekton=arguments.tekton)
     except Exception:
         logging.getLogger("sandboxrun").exception("stopped")
         os._exit(1)
@@ -22,6 +22,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="sandboxrun-operator", description="Runs in a Pod, from the Helm chart.")
     parser.add_argument("--namespace", required=True, help="where the operator and its canary are")
     parser.add_argument("--runner-image", required=True, help="copied into images that lack the runner")
+    parser.add_argument("--tekton", action="store_true", help="serve CustomRuns of the kind SandboxRun")
     parser.add_argument("--log-level", default="info", choices=["debug", "info", "warning", "error"])
     arguments = parser.parse_args()
     configure_logs(arguments.log_level)

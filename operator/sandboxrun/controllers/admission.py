@@ -6,6 +6,7 @@ from contextlib import suppress
 from http import HTTPStatus
 
 from sandboxrun.api.constants import MIB, Object
+from sandboxrun.api.cutting import encoded_size
 from sandboxrun.api.pool import PoolSpec
 from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.api.shape import Mount
@@ -123,7 +124,7 @@ class Admission:
         async with self._readers:
             for reference in references:
                 objects[reference] = found = await self._read(namespace, reference)
-                if (room := room - (0 if isinstance(found, Unread) else fitting.encoded_size(found))) < 0:
+                if (room := room - (0 if isinstance(found, Unread) else encoded_size(found))) < 0:
                     raise RefusedError(
                         f"spec.env and spec.files name objects of over {MAX_REFERENCED_BYTES} bytes in all."
                         " Name fewer, or use spec.mounts."

@@ -10,11 +10,15 @@ from kubernetes.aio.client import ApiClient, Configuration
 
 from sandboxrun.api import kinds
 from sandboxrun.api.base import Model
-from sandboxrun.api.constants import GROUP, VERSION, Object
+from sandboxrun.api.constants import GROUP, MIB, VERSION, Object
 
 REQUEST_TIMEOUT_SECONDS = 15
 # Runs are large, and a page is in memory whole.
 PAGE_SIZE = 20
+# The server ends each watch this soon, so a longer silence means a stalled connection.
+WATCH_SECONDS = 20
+STALL_SECONDS = 25
+MAX_EVENT_BYTES = 16 * MIB
 
 
 @dataclass(frozen=True)
@@ -75,18 +79,38 @@ class Api:
                 return None
             raise
 
-    async def each(self, resource: Resource, namespace: str = "", **selectors: str) -> AsyncIterator[Object]:
+    async def pages(self, resource: Resource, namespace: str = "", **selectors: str) -> AsyncIterator[Object]:
         query = {"limit": str(PAGE_SIZE if resource == RUNS else 10 * PAGE_SIZE), **selectors}
         while True:
-            page = await self._call("GET", resource.path(namespace), query=query)
-            for item in page["items"]:
-                yield item
+            yield (page := await self._call("GET", resource.path(namespace), query=query))
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
 
-    async def create(self, resource: Resource, namespace: str, body: Object) -> Object:
-        return await self._call("POST", resource.path(namespace), body)
+    async def each(self, resource: Resource, namespace: str = "", **selectors: str) -> AsyncIterator[Object]:
+        async for page in self.pages(resource, namespace, **selectors):
+            for item in page["items"]:
+                yield item
+
+    async def watch(self, resource: Resource, version: str) -> AsyncIterator[Object]:
+        """The events after a version, until the server ends the watch."""
+        query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
+        query["timeoutSeconds"] = str(WATCH_SECONDS)
+        request = await self._client.param_serialize(
+            "GET", resource.path(), query_params=list(query.items()), auth_settings=["BearerToken"]
+        )
+        try:
+            async with (await self._client.call_api(*request, _request_timeout=STALL_SECONDS)).response as response:
+                response.raise_for_status()
+                while line := await response.content.readline(max_line_length=MAX_EVENT_BYTES):
+                    if (event := json.loads(line))["type"] == "ERROR":
+                        raise ApiError(f"WATCH {resource.path()}", event["object"].get("code", 0), "")
+                    yield event
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise ApiError(f"WATCH {resource.path()}", getattr(error, "status", 0), type(error).__name__) from None
+
+    async def create(self, resource: Resource, namespace: str, body: Object, *, strict: bool = False) -> Object:
+        return await self._call("POST", resource.path(namespace), body, {"fieldValidation": "Strict"} if strict else {})
 
     async def patch(self, resource: Resource, stored: Object, fields: Object, subresource: str = "") -> Object:
         """Set fields by JSON pointer, unless the object has changed since it was read."""

@@ -17,6 +17,7 @@ from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.run_writer import RunWriter
 from sandboxrun.controllers.session_runs import SessionRuns
 from sandboxrun.controllers.store import namespace_of, uid_of
+from sandboxrun.controllers.tethers import Tethers
 from sandboxrun.core import endings, pod_status, statuses
 from sandboxrun.core import lifecycle as step
 from sandboxrun.core.ownership import belongs_elsewhere, run_uid_of
@@ -34,6 +35,7 @@ class RunController:
         self._writer, self._lull = RunWriter(context.api, view.runs, context.events), context.lull
         self._provisioner = Provisioner(context, self._writer, self.queue.add)
         self.session_runs = SessionRuns(context, self._writer, self.queue.add)
+        self._tethers = Tethers(context.api, view.runs, self.queue.add)
         self._progress: dict[str, Progress] = {}
         view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         view.pods.listeners += [self._on_pod, self._on_pod_gone]
@@ -61,7 +63,7 @@ class RunController:
 
     async def _reconcile(self, uid: str) -> datetime | None:
         while stored := self._view.runs.get(uid):
-            run = Run(stored)
+            run = Run(stored, self._tethers.is_cut(uid))
             advance = self.session_runs.advance if run.session_name and not run.status.finished else self._advance
             try:
                 if wait := await advance(run):

@@ -66,6 +66,12 @@ class Store:
         if old := self._objects.get(uid):
             self._replace(uid, old, None)
 
+    def take(self, event: Object) -> None:
+        if event["type"] == "DELETED":
+            self.remove(uid_of(event["object"]))
+        else:
+            self.put(event["object"])
+
     async def refresh(self, stored: Object) -> None:
         fresh = await self._api.get(self.resource, namespace_of(stored), stored["metadata"]["name"])
         if fresh and uid_of(fresh) == uid_of(stored):
@@ -83,14 +89,15 @@ class Store:
     def has(self, key: str) -> bool:
         return key in self._groups
 
-    async def reload(self, namespace: str = "") -> None:
-        """A watch that had to start over never reports what was deleted in between."""
+    async def reload(self, namespace: str = "") -> str:
+        """A watch that had to start over never reports what was deleted in between. Returns the list's version."""
         missing = {uid_of(stored) for stored in (self.group(namespace) if namespace else self.all())}
         selectors = {"labelSelector": self.label_selector} if self.label_selector else {}
-        async for stored in self._api.each(self.resource, namespace, **selectors):
-            missing.discard(uid_of(self.put(stored)))
+        async for page in self._api.pages(self.resource, namespace, **selectors):
+            missing -= {uid_of(self.put(stored)) for stored in page["items"]}
         for uid in missing:
             self.remove(uid)
+        return str(page["metadata"]["resourceVersion"])
 
     def _replace(self, uid: str, old: Object | None, new: Object | None) -> None:
         if old:

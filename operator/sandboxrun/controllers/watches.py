@@ -9,14 +9,10 @@ import kopf
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.config.incluster_config import SERVICE_TOKEN_FILENAME
 
-from sandboxrun.controllers.kube import PAGE_SIZE
-from sandboxrun.controllers.store import Store, uid_of
+from sandboxrun.controllers.kube import PAGE_SIZE, STALL_SECONDS, WATCH_SECONDS
+from sandboxrun.controllers.store import Store
 from sandboxrun.controllers.tasks import first_of
 from sandboxrun.core.names import OPERATOR_ACCOUNT
-
-# The server ends each watch this soon, so a longer silence means a stalled connection.
-WATCH_SECONDS = 20
-STALL_SECONDS = 25
 
 
 class NoDiffs(kopf.AnnotationsDiffBaseStorage):
@@ -70,7 +66,4 @@ def _feed(store: Store, registry: kopf.OperatorRegistry, settings: kopf.Operator
 
     @kopf.on.event(resource.group, resource.version, resource.plural, id=resource.plural, registry=registry)
     async def feed(event: Any, **_: Any) -> None:
-        if event["type"] == "DELETED":
-            store.remove(uid_of(event["object"]))
-        else:
-            store.put(event["object"])
+        store.take(event)

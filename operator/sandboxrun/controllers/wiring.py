@@ -15,6 +15,7 @@ from sandboxrun.controllers import kube
 from sandboxrun.controllers.admission import Admission
 from sandboxrun.controllers.classes import ClassController
 from sandboxrun.controllers.context import Context
+from sandboxrun.controllers.custom_runs import CustomRunController
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.lull import Lull
 from sandboxrun.controllers.pools import PoolController
@@ -50,7 +51,7 @@ def in_cluster(connections: int) -> Configuration:
     return configuration
 
 
-async def operate(namespace: str, runner_image: str) -> None:
+async def operate(namespace: str, runner_image: str, *, tekton: bool) -> None:
     configuration = in_cluster(API_CONNECTIONS)
     # Each sandbox holds a connection for as long as it lives.
     api, execs = kube.Api(configuration), ExecClient(in_cluster(UNLIMITED))
@@ -58,12 +59,13 @@ async def operate(namespace: str, runner_image: str) -> None:
     events = Events(api, lull)
     admission, sandboxes = Admission(api, view, namespace, runner_image), Sandboxes(api, execs, view, namespace)
     context = Context(api, view, admission, sandboxes, Stock(api, view, sandboxes), events, lull)
-    runs = RunController(context)
+    runs, custom_runs = RunController(context), CustomRunController(api, view)
     controllers = (
         ClassController(api, view, admission),
         SessionController(context, runs.session_runs),
         runs,
         PoolController(context),
+        custom_runs,
     )
 
     ready = asyncio.Event()
@@ -80,6 +82,7 @@ async def operate(namespace: str, runner_image: str) -> None:
         events.post_forever(),
         _reload_forever(view, admission),
         _recheck_policies_forever(view),
+        *([custom_runs.watch_forever()] if tekton else []),
     )
 
 

@@ -2,9 +2,9 @@
 
 import base64
 import codecs
-import json
 
 from sandboxrun.api.constants import KIB, Object
+from sandboxrun.api.cutting import cut_to_fit, encoded_size
 from sandboxrun.api.run_status import OutputFile
 from sandboxrun.api.runner import Captured, CollectedFile, RunnerResult
 from sandboxrun.core.verdicts import RefusedError
@@ -13,12 +13,6 @@ ETCD_REQUEST_BYTES = 1536 * KIB
 # For the rest of the status, its managed fields, and labels that are added later.
 RESERVE_BYTES = 64 * KIB
 LEAST_ROOM_BYTES = 128 * KIB
-
-
-def encoded_size(value: object) -> int:
-    """As Go writes JSON, which spends six bytes on each of these characters."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return len(text.encode()) + 5 * sum(map(text.count, "<>&\b\f")) + 3 * sum(map(text.count, "\u2028\u2029"))
 
 
 def room_for_output(run: Object) -> int:
@@ -34,13 +28,19 @@ def require_room(run: Object) -> None:
 
 
 def fit_output(stdout: Captured, stderr: Captured, result: RunnerResult | None, room: int) -> Object:
-    """The output fields of a status. Streams come first, and files get the room that they leave."""
+    """The output fields of a status. Each gets the room that those before it leave."""
     keep = max(len(stream.head) + len(stream.tail) for stream in (stdout, stderr))
     while True:
         fields = _stream_fields("stdout", stdout, keep) | _stream_fields("stderr", stderr, keep)
         if (size := encoded_size(fields)) <= room or not keep:
             break
         keep = keep * 3 // 4
+    if result and result.value and room:
+        fields["value"] = cut_to_fit(result.value, room - size, measure=encoded_size)
+        size += encoded_size(fields["value"])
+    if result and result.figures:
+        fields["figures"] = _fit_files(result.figures, room - size)
+        size += encoded_size([figure.to_object() for figure in fields["figures"]])
     if result and (result.outputs or result.outputs_truncated):
         files = _fit_files(result.outputs, room - size)
         fields |= {"outputs": files, "outputs_truncated": result.outputs_truncated or len(files) < len(result.outputs)}

@@ -33,8 +33,10 @@ class Admitted:
     @property
     def demand(self) -> Demand:
         request = self.plan.request
-        code = request.files[0].content if request.files else b""
-        return Demand(self.plan.shape, self.template, request.limits.timeout_seconds, request.command, code)
+        command, code = request.command, request.files[0].content if request.files else b""
+        if request.source:
+            command, code = request.source.interpreter or [], request.source.text
+        return Demand(self.plan.shape, self.template, request.limits.timeout_seconds, command, code)
 
 
 @dataclass(frozen=True)

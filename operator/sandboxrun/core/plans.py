@@ -15,7 +15,7 @@ from sandboxrun.core.classes import SandboxClass, retention_seconds
 from sandboxrun.core.names import SCRATCH_FOLDERS
 from sandboxrun.core.references import Referenced
 from sandboxrun.core.runs import Run
-from sandboxrun.core.shapes import ResolvedShape, is_within, normal_path, resolve_shape
+from sandboxrun.core.shapes import ResolvedShape, is_plain_python, is_within, normal_path, resolve_shape
 from sandboxrun.core.verdicts import RefusedError, quoted
 
 # ConfigMaps and Secrets bring more than a spec can hold, and all of it passes through the operator.
@@ -36,8 +36,12 @@ def plan_run(run_uid: str, spec: RunSpec, chosen: SandboxClass, referenced: Refe
     shape = resolve_shape(spec, spec.language, chosen)
     referenced.check_mounts(shape.mounts)
     command, code_files = _command(spec, shape, normal_path(spec.working_dir or WORKSPACE))
-    plan = _plan(run_uid, spec, shape, code_files, referenced)
-    start = {"command": command + plan.request.command, "env": shape.environment | plan.request.env}
+    plan = _plan(run_uid, spec, shape, [] if spec.display else code_files, referenced)
+    start: Object = {"env": shape.environment | plan.request.env}
+    if spec.display:
+        start["source"] = Source(language="", text=code_files[0].content, display=True, interpreter=command)
+    else:
+        start["command"] = command + plan.request.command
     return replace(plan, request=plan.request.model_copy(update=start))
 
 
@@ -46,7 +50,9 @@ def plan_run_in_session(run: Run, session: SessionSpec, chosen: SandboxClass, re
     plan = _plan(run.uid, spec, resolve_shape(session, language, chosen), [], referenced)
     start: Object = {"run_name": run.name, "command": (spec.command or []) + plan.request.command}
     if spec.code is not None:
-        start["source"] = Source(language=language, text=spec.code.encode(), standalone=bool(spec.standalone))
+        start["source"] = Source(
+            language=language, text=spec.code.encode(), standalone=bool(spec.standalone), display=bool(spec.display)
+        )
     return replace(plan, request=plan.request.model_copy(update=start))
 
 
@@ -71,6 +77,8 @@ def _plan(
     check_seconds("startTimeoutSeconds", start_timeout, chosen.spec.timeouts.max_start_seconds, chosen)
     _check_retention(spec.ttl_seconds_after_finished, chosen)
     _check_no_nul(spec)
+    if spec.display and not is_plain_python(shape.language):
+        raise RefusedError("spec.display needs a language whose command is plain python. Remove it.")
     working_dir = normal_path(spec.working_dir or WORKSPACE)
     request = StartRequest(
         run_uid=run_uid,

@@ -2,22 +2,16 @@
 
 import hashlib
 import json
-import posixpath
-import re
 from dataclasses import dataclass
 
 from sandboxrun.api.constants import WORKSPACE
 from sandboxrun.api.pool import PoolSpec
 from sandboxrun.api.runner import PrepareRequest
-from sandboxrun.api.sandbox_class import Language
 from sandboxrun.core.classes import SandboxClass
 from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS, Installation, PodTemplate, build_template
 from sandboxrun.core.references import Referenced
-from sandboxrun.core.shapes import ResolvedShape, resolve_shape
+from sandboxrun.core.shapes import ResolvedShape, is_plain_python, resolve_shape
 from sandboxrun.core.verdicts import RefusedError
-
-# Flags such as -I and -S would keep Python from loading the hook that holds it.
-PLAIN_PYTHON = re.compile(r"python[\d.]*( -[uBOb]+)*")
 
 
 @dataclass(frozen=True)
@@ -40,11 +34,6 @@ class Demand:
     command: list[str]
     # None where it is not known yet, and so may want any preload.
     code: bytes | None
-
-
-def is_plain_python(language: Language) -> bool:
-    program, *flags = language.command
-    return bool(PLAIN_PYTHON.fullmatch(" ".join([posixpath.basename(program), *flags])))
 
 
 def plan_pool(spec: PoolSpec, chosen: SandboxClass, referenced: Referenced, installation: Installation) -> PoolPlan:

@@ -34,10 +34,12 @@ def slim(stored: Object) -> Object:
 @dataclass(frozen=True, repr=False)
 class Run(Holder):
     kind = RUN
+    # True once the Pod that its cancelWithPod names has ended.
+    abandoned: bool = False
 
     @property
     def cancelled(self) -> bool:
-        return bool(self.stored["spec"].get("cancel")) or self.deleting
+        return bool(self.stored["spec"].get("cancel")) or self.deleting or self.abandoned
 
     @property
     def session_name(self) -> str:

@@ -10,10 +10,10 @@ from sandboxrun.core.names import MANAGED_BY, USE_LABEL
 from sandboxrun.core.ownership import owned_by
 from sandboxrun.core.plans import check_seconds, default_limits
 from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS, Installation, build_template
-from sandboxrun.core.pool_plans import Demand, is_plain_python
+from sandboxrun.core.pool_plans import Demand
 from sandboxrun.core.references import Referenced
 from sandboxrun.core.sessions import Session
-from sandboxrun.core.shapes import resolve_shape
+from sandboxrun.core.shapes import is_plain_python, resolve_shape
 from sandboxrun.core.verdicts import RefusedError
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import SESSION
-from sandboxrun.api.run_status import Reason, SandboxInfo
+from sandboxrun.api.run_status import NEVER_STARTED, Reason, SandboxInfo
 from sandboxrun.api.session import SessionPhase, SessionSpec, SessionStatus
 from sandboxrun.core.conditions import condition
 from sandboxrun.core.holders import Holder
@@ -70,7 +70,11 @@ def ended(session: Session, cause: Failure, now: datetime) -> SessionStatus:
 def _status(
     session: Session, phase: SessionPhase, reason: Reason, message: str, now: datetime, fields: Object | None = None
 ) -> SessionStatus:
-    previous, failed = session.status.conditions, phase == SessionPhase.ENDED and reason not in NATURAL_ENDS
+    previous = session.status.conditions
+    # A resume that failed stays Pending.
+    failed = (
+        reason not in NATURAL_ENDS if phase == SessionPhase.ENDED else reason in (*NEVER_STARTED, Reason.SANDBOX_LOST)
+    )
     return SessionStatus(
         observed_generation=session.metadata["generation"],
         phase=phase,
@@ -80,7 +84,7 @@ def _status(
         conditions=[
             condition(previous, "Ready", phase == SessionPhase.READY, reason, now),
             condition(previous, "Finished", phase == SessionPhase.ENDED, reason, now),
-            condition(previous, "Reconciling", phase == SessionPhase.PENDING, reason, now),
+            condition(previous, "Reconciling", phase == SessionPhase.PENDING and not failed, reason, now),
             condition(previous, "Stalled", failed, reason, now, message if failed else ""),
         ],
         **{"start_time": session.status.start_time} | (fields or {}),

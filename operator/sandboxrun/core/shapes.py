@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -21,6 +22,8 @@ THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
     *("RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT"),
 )
+# Flags such as -I and -S would keep Python from loading the hook that holds it.
+PLAIN_PYTHON = re.compile(r"python[\d.]*( -[uBOb]+)*")
 # Stock images expect a user with a name, and point caches into the read-only root.
 BASE_ENVIRONMENT = {
     "HOME": HOME,
@@ -88,6 +91,11 @@ def resolve_shape(shape: Shape, language_name: str | None, chosen: SandboxClass)
         mounts=tuple(_checked_mount(index, mount) for index, mount in enumerate(shape.mounts or [])),
         network=(shape.network and shape.network.mode) or NetworkMode.NONE,
     )
+
+
+def is_plain_python(language: Language) -> bool:
+    program, *flags = language.command
+    return bool(PLAIN_PYTHON.fullmatch(" ".join([posixpath.basename(program), *flags])))
 
 
 def normal_path(path: str) -> str:

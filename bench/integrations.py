@@ -1,0 +1,75 @@
+"""What the MCP server and the CustomRun controller add to a warm run."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+
+from mcp import Client as McpClient
+from mcp import StdioServerParameters
+
+from bench.client import Bench, Watch, unique
+from bench.cold import CODE, STDOUT
+from bench.report import Report, Target
+from bench.sessions import SANDBOXRUN, expect, seconds_until
+from bench.warm import PAUSE_SECONDS, full_pool, warm_run
+from cluster.shell import step
+from dev.tekton import custom_run_kind
+from sandboxrun import AsyncClient
+from sandboxrun.api.constants import API_VERSION
+from sandboxrun.controllers.custom_runs import CUSTOM_RUNS
+
+SAMPLES, STATEMENTS = 15, 200
+SDK_FRESH, MCP_FRESH = "SDK: a warm cell", "MCP: execute_python, warm"
+SDK_SESSION, MCP_SESSION = "SDK: a cell in a session", "MCP: execute_python in a session"
+PLAIN, CUSTOM = "Warm run beside CustomRun", "Warm CustomRun"
+
+
+async def measure(bench: Bench, report: Report) -> None:
+    server = StdioServerParameters(command=SANDBOXRUN, args=["mcp", "-n", bench.namespace], env=dict(os.environ))
+    async with McpClient(server) as mcp, AsyncClient(bench.namespace) as client:
+
+        async def through_mcp(session: str = "") -> None:
+            result = await mcp.call_tool("execute_python", {"code": CODE, "session": session})
+            expect(result.structured_content["stdout"], STDOUT)
+
+        async def through_sdk() -> None:
+            expect((await client.run(CODE, display=True, timeout_seconds=60)).stdout, STDOUT)
+
+        with step("Cells in a session, through the SDK and MCP"):
+            async with client.session() as box:
+                for _ in range(STATEMENTS):
+                    report.add(SDK_SESSION, await seconds_until(box.run(CODE, display=True, timeout_seconds=60)))
+                    report.add(MCP_SESSION, await seconds_until(through_mcp("bench")))
+            await mcp.call_tool("end_session", {"session": "bench"})
+        await bench.settle()
+        with step("Warm runs through the SDK, MCP and CustomRuns"), custom_run_kind():
+            async with full_pool(bench, 2, []) as refill:
+                watch = await bench.watch(CUSTOM_RUNS)
+                await _custom_run(bench, watch)
+                ways: dict[str, Callable[[], Awaitable[object]]] = {
+                    SDK_FRESH: through_sdk,
+                    MCP_FRESH: through_mcp,
+                    PLAIN: lambda: warm_run(bench, CODE, STDOUT),
+                    CUSTOM: lambda: _custom_run(bench, watch),
+                }
+                for _ in range(SAMPLES):
+                    for name, way in ways.items():
+                        await asyncio.sleep(PAUSE_SECONDS)
+                        await refill()
+                        await asyncio.sleep(PAUSE_SECONDS)
+                        report.add(name, await seconds_until(way()))
+    for ours, theirs in ((MCP_FRESH, SDK_FRESH), (MCP_SESSION, SDK_SESSION)):
+        allowed = round(max(5, report.median(theirs) / 10), 1)
+        report.targets.append(
+            Target(f"{ours}: ms added", report.median(ours) - report.median(theirs), "at most", allowed)
+        )
+    report.targets.append(Target("Warm CustomRun / warm run", report.ratio(CUSTOM, PLAIN), "at most", 2))
+
+
+async def _custom_run(bench: Bench, watch: Watch) -> None:
+    name = unique("custom")
+    spec = {"customRef": {"apiVersion": API_VERSION, "kind": "SandboxRun"}, "params": [{"name": "code", "value": CODE}]}
+    manifest = {"apiVersion": "tekton.dev/v1beta1", "kind": "CustomRun", "metadata": {"name": name}, "spec": spec}
+    await bench.api.create(CUSTOM_RUNS, bench.namespace, manifest)
+    status = await watch.status(name, lambda status: "completionTime" in status)
+    expect(status["results"][0]["value"], STDOUT)

@@ -1,0 +1,104 @@
+# See docs/argo.md.
+apiVersion: argoproj.io/v1alpha1
+kind: WorkflowTemplate
+metadata: {name: sandboxrun}
+spec:
+  templates:
+    - name: light
+      serviceAccountName: sandboxrun-argo
+      inputs:
+        parameters:
+          - {name: code}
+          - {name: stdin, value: ""}
+          - {name: language, value: python}
+          - {name: className, value: default}
+          - {name: timeoutSeconds, value: "60"}
+      resource:
+        action: create
+        successCondition: status.phase == Succeeded
+        failureCondition: status.phase == Failed
+        # JSON, so that text stays text. It travels in a variable, where Kubernetes would turn $$ into $, so each $ is
+        # written as an escape. setOwnerReference would undo that, as it writes the manifest anew.
+        manifest: |
+          {
+            "apiVersion": "sandboxrun.dev/v1alpha1",
+            "kind": "SandboxRun",
+            "metadata": {
+              "generateName": "{{workflow.name}}-",
+              "labels": {"workflows.argoproj.io/workflow": "{{workflow.name}}"},
+              "ownerReferences": [
+                {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "name": "{{workflow.name}}", "uid": "{{workflow.uid}}"}
+              ]
+            },
+            "spec": {
+              "code": {{=replace(toJson(inputs.parameters.code), '$', '\\u0024')}},
+              "stdin": {{=replace(toJson(inputs.parameters.stdin), '$', '\\u0024')}},
+              "language": {{=toJson(inputs.parameters.language)}},
+              "className": {{=toJson(inputs.parameters.className)}},
+              "timeoutSeconds": {{=asInt(inputs.parameters.timeoutSeconds)}},
+              "cancelWithPod": "{{pod.name}}"
+            }
+          }
+      outputs:
+        parameters:
+          - {name: stdout, valueFrom: {jsonPath: "{.status.stdout}"}}
+          - {name: stdoutTruncated, valueFrom: {jsonPath: "{.status.stdoutTruncated}"}}
+
+    - name: full
+      serviceAccountName: sandboxrun-argo
+      inputs:
+        parameters:
+          - {name: code}
+          - {name: stdin, value: ""}
+          - {name: language, value: ""}
+          - {name: className, value: ""}
+          - {name: image, value: ""}
+          - {name: size, value: ""}
+          - {name: memory, value: ""}
+          - {name: scratch, value: ""}
+          - {name: network, value: ""}
+          - {name: timeoutSeconds, value: ""}
+          - {name: resultBytes, value: 16Ki}
+          - {name: maxDownload, value: 1Gi}
+          - {name: allowFailure, value: "false"}
+        artifacts:
+          - {name: input, path: /step/input, optional: true}
+      volumes: [{name: step, emptyDir: {}}]
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      container:
+        image: localhost/sandboxrun/cli:0.1.0
+        command: [sandboxrun, step]
+        workingDir: /step
+        volumeMounts: [{name: step, mountPath: /step}]
+        securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+        resources:
+          requests: {cpu: 50m, memory: 64Mi}
+          limits: {memory: 256Mi}
+        env:
+          - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          - {name: SANDBOXRUN_CODE, value: "{{inputs.parameters.code}}"}
+          - {name: SANDBOXRUN_STDIN, value: "{{inputs.parameters.stdin}}"}
+          - {name: SANDBOXRUN_LANGUAGE, value: "{{inputs.parameters.language}}"}
+          - {name: SANDBOXRUN_CLASS_NAME, value: "{{inputs.parameters.className}}"}
+          - {name: SANDBOXRUN_IMAGE, value: "{{inputs.parameters.image}}"}
+          - {name: SANDBOXRUN_SIZE, value: "{{inputs.parameters.size}}"}
+          - {name: SANDBOXRUN_MEMORY, value: "{{inputs.parameters.memory}}"}
+          - {name: SANDBOXRUN_SCRATCH, value: "{{inputs.parameters.scratch}}"}
+          - {name: SANDBOXRUN_NETWORK, value: "{{inputs.parameters.network}}"}
+          - {name: SANDBOXRUN_TIMEOUT_SECONDS, value: "{{inputs.parameters.timeoutSeconds}}"}
+          - {name: SANDBOXRUN_RESULT_BYTES, value: "{{inputs.parameters.resultBytes}}"}
+          - {name: SANDBOXRUN_MAX_DOWNLOAD_BYTES, value: "{{inputs.parameters.maxDownload}}"}
+          - {name: SANDBOXRUN_ALLOW_FAILURE, value: "{{inputs.parameters.allowFailure}}"}
+          - {name: SANDBOXRUN_MAKE_FOLDERS, value: output}
+          - {name: SANDBOXRUN_UPLOAD, value: "input\noutput"}
+          - {name: SANDBOXRUN_DOWNLOAD, value: output}
+          - {name: SANDBOXRUN_STDOUT_FILE, value: /step/stdout}
+          - {name: SANDBOXRUN_EXIT_CODE_FILE, value: /step/exitCode}
+          - {name: SANDBOXRUN_REASON_FILE, value: /step/reason}
+      outputs:
+        parameters:
+          - {name: stdout, valueFrom: {path: /step/stdout, default: ""}}
+          - {name: exitCode, valueFrom: {path: /step/exitCode, default: ""}}
+          - {name: reason, valueFrom: {path: /step/reason, default: SandboxLost}}
+        artifacts:
+          - {name: output, path: /step/output, optional: true}

@@ -1,0 +1,61 @@
+{{- if .Values.mcp.enabled }}
+{{- $sandboxes := required "mcp.namespace must name the namespace for the server's sandboxes" .Values.mcp.namespace }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: sandboxrun-mcp, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: sandboxrun-mcp, namespace: {{ $sandboxes | quote }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandboxrun-user}
+subjects: [{kind: ServiceAccount, name: sandboxrun-mcp, namespace: {{ .Release.Namespace | quote }}}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: sandboxrun-mcp, namespace: {{ .Release.Namespace | quote }}}
+spec:
+  selector: {app.kubernetes.io/name: sandboxrun-mcp}
+  ports: [{name: mcp, port: 8000}]
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sandboxrun-mcp
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {app.kubernetes.io/name: sandboxrun-mcp}
+spec:
+  # Which session is whose is known only in its memory.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-mcp}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: sandboxrun-mcp}
+    spec:
+      serviceAccountName: sandboxrun-mcp
+      {{- include "sandboxrun.podSettings" . | nindent 6 }}
+      {{- with .Values.mcp.tlsSecretName }}
+      volumes: [{name: tls, secret: {secretName: {{ . | quote }}}}]
+      {{- end }}
+      containers:
+        - name: mcp
+          {{- include "sandboxrun.containerSettings" (list . "cli") | nindent 10 }}
+          args:
+            - mcp
+            - --host=0.0.0.0
+            - --port=8000
+            - {{ print "--namespace=" $sandboxes | quote }}
+            {{- range .Values.mcp.args }}
+            - {{ . | toString | replace "$" "$$" | quote }}
+            {{- end }}
+            {{- if .Values.mcp.tlsSecretName }}
+            - --tls
+            - /tls/tls.crt
+            - /tls/tls.key
+          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
+            {{- end }}
+          ports: [{name: mcp, containerPort: 8000}]
+          readinessProbe: {tcpSocket: {port: mcp}, periodSeconds: 2}
+          resources: {{- toYaml .Values.mcp.resources | nindent 12 }}
+{{- end }}

@@ -1,0 +1,3 @@
+from sandboxrun.cli.main import main
+
+main()

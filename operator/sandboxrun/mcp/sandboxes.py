@@ -1,0 +1,88 @@
+"""Gives each call a fresh sandbox, or the session that its client has named."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from sandboxrun.api.constants import Object
+from sandboxrun.client.asynchronous import AsyncClient, AsyncSession
+from sandboxrun.client.errors import InvalidRequestError, NotFoundError, NotStartedError, SandboxError
+from sandboxrun.client.options import new_name
+from sandboxrun.mcp.settings import Settings
+
+Returned = TypeVar("Returned")
+RESTARTED = "The session had ended, so this is a new one. Earlier files and variables are gone."
+
+
+@dataclass
+class Slot:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    session: AsyncSession | None = None
+
+
+class Sandboxes:
+    """A client's name for a session is a key here, and never the object's name. So it can reach no other session."""
+
+    def __init__(self, client: AsyncClient, settings: Settings) -> None:
+        self.client, self._settings = client, settings
+        self._slots: dict[str, dict[str, Slot]] = {}
+
+    async def in_session(
+        self, caller: str, name: str, work: Callable[[AsyncSession], Awaitable[Returned]], notes: list[str]
+    ) -> Returned:
+        """Work that never started is tried again in a new session, if the old one has ended."""
+        slot = await self._slot(caller, name)
+        session = await self._open(slot, None)
+        try:
+            return await work(session)
+        except (NotStartedError, NotFoundError):
+            if await self._lives(session):
+                raise
+        notes.append(RESTARTED)
+        return await work(await self._open(slot, session))
+
+    async def end(self, caller: str, name: str) -> bool:
+        if not (slot := self._slots.get(caller, {}).pop(name, None)):
+            return False
+        async with slot.lock:
+            if slot.session:
+                await slot.session.delete()
+        return True
+
+    async def close(self) -> None:
+        ends = [self.end(caller, name) for caller, slots in self._slots.items() for name in slots]
+        await asyncio.gather(*ends, return_exceptions=True)
+
+    async def _slot(self, caller: str, name: str) -> Slot:
+        slots = self._slots.setdefault(caller, {})
+        if name not in slots and len(slots) >= self._settings.max_sessions:
+            for other, slot in list(slots.items()):
+                if not slot.lock.locked() and not (slot.session and await self._lives(slot.session)):
+                    await self.end(caller, other)
+        if name not in slots and len(slots) >= self._settings.max_sessions:
+            message = (
+                f"At most {self._settings.max_sessions} sessions. Use or end one of: {', '.join(slots) or 'none'}."
+            )
+            raise InvalidRequestError("TooManySessions", message)
+        return slots.setdefault(name, Slot())
+
+    async def _open(self, slot: Slot, ended: AsyncSession | None) -> AsyncSession:
+        async with slot.lock:
+            if slot.session is None or slot.session is ended:
+                if ended:
+                    with suppress(SandboxError):
+                        await ended.delete()
+                life: Object = {
+                    "language": self._settings.language,
+                    "idle_timeout_seconds": self._settings.idle_timeout_seconds,
+                }
+                slot.session = await self.client.create_session(new_name("mcp"), **self._settings.shape, **life)
+            return slot.session
+
+    async def _lives(self, session: AsyncSession) -> bool:
+        try:
+            return (await self.client.get_session(session.name)).status.get("phase") != "Ended"
+        except NotFoundError:
+            return False

@@ -1,0 +1,17 @@
+from dataclasses import dataclass
+
+from sandboxrun.api.constants import Object
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the server's flags fix."""
+
+    shape: Object
+    # The language that stands for Python, and whose image all tools use.
+    language: str | None
+    timeout_seconds: int
+    stdout_chars: int
+    stderr_chars: int
+    max_sessions: int
+    idle_timeout_seconds: int | None

@@ -1,0 +1,89 @@
+"""Runs a tool's code in the right sandbox, within the server's limits."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from mcp.server.auth.middleware.auth_context import get_access_token
+
+from sandboxrun.api.constants import Object
+from sandboxrun.api.cutting import cut_to_fit
+from sandboxrun.client.asynchronous import AsyncSession
+from sandboxrun.client.errors import SandboxError, SandboxLostError
+from sandboxrun.client.excerpt import Excerpt
+from sandboxrun.client.results import RunResult
+from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback
+from sandboxrun.mcp.sandboxes import Sandboxes
+from sandboxrun.mcp.settings import Settings
+
+Returned = TypeVar("Returned")
+
+
+def caller() -> str:
+    """Over stdio there is only one."""
+    token = get_access_token()
+    return token.client_id if token else ""
+
+
+@dataclass
+class Done:
+    outcome: Outcome
+    files: dict[str, bytes | None] = field(default_factory=dict)
+    figures: list[bytes] = field(default_factory=list)
+
+
+class Workbench:
+    def __init__(self, sandboxes: Sandboxes, settings: Settings) -> None:
+        self.sandboxes, self.settings = sandboxes, settings
+
+    async def in_session(
+        self, name: str, work: Callable[[AsyncSession], Awaitable[Returned]], notes: list[str]
+    ) -> Returned:
+        return await self.sandboxes.in_session(caller(), name, work, notes)
+
+    async def run(self, session: str, code: str | None, timeout: int = 0, **options: Any) -> Done:
+        settings, notes = self.settings, list[str]()
+        timeout = min(timeout or settings.timeout_seconds, settings.timeout_seconds)
+        options["timeout_seconds"] = timeout
+        streams, resources = (Excerpt(settings.stdout_chars), Excerpt(settings.stderr_chars)), dict[str, Any]()
+
+        async def run_in(box: AsyncSession) -> RunResult:
+            resources.update(box.status["sandbox"]["resources"])
+            return await box.run(code, on_stdout=streams[0], on_stderr=streams[1], **options)
+
+        try:
+            if session:
+                result = await self.in_session(session, run_in, notes)
+            else:
+                fresh: Object = options | settings.shape | {"language": settings.language, "standalone": None}
+                result = await self.sandboxes.client.run(code, **fresh)
+        except SandboxError as error:
+            heard = error.result if isinstance(error, SandboxLostError) else None
+            result = heard or RunResult(error.reason, error.message)
+        status = (result.resource or {}).get("status", {})
+        for stream, name in zip(streams, ("stdout", "stderr"), strict=True):
+            stream(getattr(result, f"{name}_bytes"))
+            stream.note_total(status.get(f"{name}Bytes", 0))
+        limit = find_limit(
+            result.reason, result.message, timeout, resources or status.get("sandbox", {}).get("resources", {})
+        )
+        lost = (
+            [f"{result.figures.count(None)} of the figures were too large to return."] if None in result.figures else []
+        )
+        stderr = streams[1].text()
+        outcome = Outcome(
+            ok=result.ok,
+            reason=result.reason,
+            message=" ".join(
+                [*notes, advice(limit) if limit else result.message.partition(" The middle of")[0], *lost]
+            ),
+            exit_code=result.exit_code,
+            stdout=streams[0].text(),
+            stderr=stderr,
+            truncated=any(stream.is_cut for stream in streams),
+            value=result.value and cut_to_fit(result.value, settings.stdout_chars),
+            traceback=None if result.ok else find_traceback(stderr, settings.stderr_chars // 2),
+            limit=limit,
+            state_lost=result.state_lost or bool(notes),
+        )
+        return Done(outcome, dict(result.outputs), list(filter(None, result.figures)))

@@ -1,0 +1,159 @@
+"""The MCP server through the official client."""
+
+import asyncio
+import base64
+import json
+import os
+import subprocess
+from contextlib import asynccontextmanager
+
+import httpx2
+import pytest
+import yaml
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from cluster.shell import run
+from dev import install
+from tests.e2e.faults import system
+from tests.e2e.harness import eventually, existing
+
+JSON_TEXT = '{"k": true,  "n": 1.0}'
+
+
+def over_stdio(space, *flags):
+    command, *arguments = space.command("mcp", *flags)
+    return Client(StdioServerParameters(command=command, args=arguments, env=dict(os.environ)))
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.structured_content, result.content
+    assert result.is_error != result.structured_content["ok"]
+    return result.structured_content | {"images": [base64.b64decode(part.data) for part in result.content[1:]]}
+
+
+def test_fresh_calls_share_nothing_and_no_argument_widens_the_limits(space):
+    async def main():
+        async with over_stdio(space, "--timeout=20", "--memory=256Mi") as client:
+            tools = (await client.list_tools()).tools
+            assert not {"memory", "image", "network", "class_name"} & {
+                name for tool in tools for name in tool.input_schema["properties"]
+            }
+            first, second, graph, killed = await asyncio.gather(
+                call(client, "execute_python", code=f"x = 1; print({JSON_TEXT!r}); [x]", timeout_seconds=999),
+                call(client, "execute_python", code="print('y' * 200_000)\nx"),
+                call(client, "render_graphviz", source="digraph { a -> b }"),
+                call(client, "run_shell", command="echo begun; python -c 'bytearray(b\"x\") * 2**30'"),
+            )
+        assert (first["stdout"], first["value"]) == (JSON_TEXT + "\n", "[1]")
+        assert (second["reason"], second["truncated"]) == ("NonZeroExit", True)
+        assert 9_900 < len(second["stdout"]) <= 10_000
+        assert "[cut: 200001 bytes in all]" in second["stdout"]
+        assert second["traceback"].endswith("NameError: name 'x' is not defined\n")
+        assert graph["images"][0].startswith(b"\x89PNG")
+        assert (killed["reason"], killed["limit"], killed["stdout"]) == (
+            "OutOfMemory",
+            {"name": "memory", "value": "256Mi"},
+            "begun\n",
+        )
+        assert {each["spec"]["timeoutSeconds"] for each in space.list("sandboxruns")} == {20}
+
+    asyncio.run(main())
+
+
+def test_a_session_keeps_state_and_goes_with_its_client(space):
+    async def main():
+        async with over_stdio(space, "--max-sessions=1") as client:
+
+            def inside(tool, **arguments):
+                return call(client, tool, session="My work", **arguments)
+
+            assert (await inside("execute_python", code="[1, 2]"))["value"] == "[1, 2]"
+            await inside("write_file", path="data/sales.csv", content="\ufeffregion;amount\r\nnorth;1\r\nnorth;2.5\r\n")
+            table = await inside(
+                "run_sqlite_query", query="SELECT region, sum(amount) AS total FROM sales", csv_files=["data/sales.csv"]
+            )
+            assert (table["columns"], table["rows"]) == (["region", "total"], [["north", 3.5]])
+            wrong = await inside("run_sqlite_query", query="SELECT price FROM sales", csv_files=["data/sales.csv"])
+            assert "no such column: price. The tables: sales(region, amount)" in wrong["message"]
+            await inside("write_file", path="a.json", content=JSON_TEXT)
+            assert (await inside("read_file", path="a.json"))["content"] == JSON_TEXT
+            assert [each["path"] for each in (await inside("list_files"))["entries"]] == ["a.json", "data"]
+            plot = await inside(
+                "execute_python", code="import matplotlib.pyplot as plt; plt.plot([1]); plt.show(); x = 1"
+            )
+            assert [image[:4] for image in plot["images"]] == [b"\x89PNG"]
+            slow = await inside("execute_python", code="print('so far')\nwhile True: pass", timeout_seconds=1)
+            assert (slow["limit"], slow["stdout"], slow["state_lost"]) == (
+                {"name": "timeout_seconds", "value": "1"},
+                "so far\n",
+                False,
+            )
+            assert (await call(client, "run_shell", command="true", session="other"))["reason"] == "TooManySessions"
+            assert (await inside("read_file", path="absent"))["reason"] == "NotFound"
+            assert (await inside("execute_python", code="x"))["value"] == "1"
+            space.kubectl("delete", "sandboxsessions", "--all")
+            space.assert_no_pod_is_left()
+            anew = await inside("execute_python", code="'x' in globals()")
+            assert (anew["value"], anew["state_lost"]) == ("False", True)
+
+    asyncio.run(main())
+    assert space.list("sandboxsessions") == []
+
+
+@pytest.fixture
+def url(space, registry):
+    """The chart's own server, reached through its Service."""
+    values = install.image_values(registry) | {"mcp": {"enabled": True, "namespace": space.name}}
+    rendered = run("helm", "template", *install.HELM_TARGET, "--show-only=templates/mcp.yaml", stdin=json.dumps(values))
+    with existing(*yaml.safe_load_all(rendered)):
+        system.kubectl("rollout", "status", "deployment/sandboxrun-mcp", "--timeout=90s")
+        command = ["kubectl", "--namespace", system.name, "port-forward", "service/sandboxrun-mcp", ":8000"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as forward:
+            try:
+                yield f"http://{forward.stdout.readline().split()[2]}/mcp"
+            finally:
+                forward.terminate()
+
+
+def test_over_http_a_caller_needs_a_token_and_sees_only_its_own_sessions(space, url):
+    space.kubectl("create", "role", "creator", "--verb=create", "--resource=sandboxruns")
+    tokens = {}
+    for name in ("one", "two", "stranger"):
+        space.kubectl("create", "serviceaccount", name)
+        tokens[name] = space.kubectl("create", "token", name).strip()
+    space.kubectl(
+        "create",
+        "rolebinding",
+        "creators",
+        "--role=creator",
+        *(f"--serviceaccount={space.name}:{name}" for name in ("one", "two")),
+    )
+    refused = [{}, {"Authorization": "Bearer made-up"}, {"Authorization": f"Bearer {tokens['stranger']}"}]
+    assert [httpx2.post(url, json={}, headers=headers, trust_env=False).status_code for headers in refused] == [
+        401,
+        401,
+        403,
+    ]
+
+    @asynccontextmanager
+    async def connected(name, mode):
+        headers = {"Authorization": f"Bearer {tokens[name]}", "Host": "sandboxrun-mcp.sandboxrun-system:8000"}
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=90, trust_env=False) as http,
+            Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+        ):
+            yield client
+
+    async def main():
+        async with connected("one", "auto") as one, connected("two", "legacy") as two:
+            await call(one, "execute_python", code="x = 1", session="main")
+            values = [
+                await call(client, "execute_python", code="'x' in globals()", session="main") for client in (one, two)
+            ]
+        assert [each["value"] for each in values] == ["True", "False"]
+
+    asyncio.run(main())
+    system.kubectl("scale", "deployment/sandboxrun-mcp", "--replicas=0")
+    eventually(lambda: not space.list("sandboxsessions"), seconds=30)
