@@ -34,6 +34,7 @@ spec:
             templateRef: {name: sandboxrun, template: light}
             arguments:
               parameters:
+                # Argo evaluates tags that it finds in a parameter. Gather from artifacts if the scripts may be hostile.
                 - {name: stdin, value: "{{steps.analyse.outputs.parameters}}"}
                 - name: code
                   value: |

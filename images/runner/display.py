@@ -35,8 +35,9 @@ class PyplotWatcher:
     def find_spec(self, name: str, path: "list[str] | None", target: object = None) -> object:
         if name != "matplotlib.pyplot":
             return None
-        sys.meta_path.remove(self)  # type: ignore[arg-type]
-        spec = __import__("importlib.util").util.find_spec(name)
+        spec = __import__("importlib.machinery").machinery.PathFinder.find_spec(name, path)
+        if not spec:
+            return None
         load = spec.loader.exec_module
 
         def load_and_capture(module: object) -> None:

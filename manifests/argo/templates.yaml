@@ -17,8 +17,8 @@ spec:
         action: create
         successCondition: status.phase == Succeeded
         failureCondition: status.phase == Failed
-        # JSON, so that text stays text. It travels in a variable, where Kubernetes would turn $$ into $, so each $ is
-        # written as an escape. setOwnerReference would undo that, as it writes the manifest anew.
+        # JSON, so that text stays text. On its way Kubernetes would turn $$ into $, and Argo would fill in braces once
+        # more, so both are written as escapes. setOwnerReference would undo that, as it writes the manifest anew.
         manifest: |
           {
             "apiVersion": "sandboxrun.dev/v1alpha1",
@@ -31,8 +31,8 @@ spec:
               ]
             },
             "spec": {
-              "code": {{=replace(toJson(inputs.parameters.code), '$', '\\u0024')}},
-              "stdin": {{=replace(toJson(inputs.parameters.stdin), '$', '\\u0024')}},
+              "code": {{=replace(replace(toJson(inputs.parameters.code), '$', '\\u0024'), '{', '\\u007b')}},
+              "stdin": {{=replace(replace(toJson(inputs.parameters.stdin), '$', '\\u0024'), '{', '\\u007b')}},
               "language": {{=toJson(inputs.parameters.language)}},
               "className": {{=toJson(inputs.parameters.className)}},
               "timeoutSeconds": {{=asInt(inputs.parameters.timeoutSeconds)}},
@@ -76,8 +76,9 @@ spec:
           limits: {memory: 256Mi}
         env:
           - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          - {name: SANDBOXRUN_CODE, value: "{{inputs.parameters.code}}"}
-          - {name: SANDBOXRUN_STDIN, value: "{{inputs.parameters.stdin}}"}
+          # Encoded, or Argo would fill in their braces once more, and fail on control characters.
+          - {name: SANDBOXRUN_CODE_BASE64, value: "{{=sprig.b64enc(inputs.parameters.code)}}"}
+          - {name: SANDBOXRUN_STDIN_BASE64, value: "{{=sprig.b64enc(inputs.parameters.stdin)}}"}
           - {name: SANDBOXRUN_LANGUAGE, value: "{{inputs.parameters.language}}"}
           - {name: SANDBOXRUN_CLASS_NAME, value: "{{inputs.parameters.className}}"}
           - {name: SANDBOXRUN_IMAGE, value: "{{inputs.parameters.image}}"}

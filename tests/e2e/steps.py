@@ -1,5 +1,6 @@
 """Runs the shipped steps' real containers, in Pods laid out as Argo and Tekton lay them out."""
 
+import base64
 import json
 import re
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ class Step:
     def of_argo(cls, space, registry, prepare="true", **parameters):
         template, defaults = argo_template("full", registry)
         container = substituted(template["container"], r"\{\{inputs\.parameters\.(\w+)\}\}", defaults | parameters)
+        encoded = {name: base64.b64encode(text.encode()).decode() for name, text in (defaults | parameters).items()}
+        container = substituted(container, r"\{\{=sprig\.b64enc\(inputs\.parameters\.(\w+)\)\}\}", encoded)
         files = {each["name"]: each["valueFrom"]["path"] for each in template["outputs"]["parameters"]}
         return cls.start(space, template["serviceAccountName"], container, prepare, files)
 

@@ -97,6 +97,7 @@ def test_a_session_keeps_state_and_goes_with_its_client(space):
             space.assert_no_pod_is_left()
             anew = await inside("execute_python", code="'x' in globals()")
             assert (anew["value"], anew["state_lost"]) == ("False", True)
+            await asyncio.gather(*(inside("run_shell", command="sleep 2") for _ in range(3)), inside("end_session"))
 
     asyncio.run(main())
     assert space.list("sandboxsessions") == []

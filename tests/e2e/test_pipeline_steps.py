@@ -8,7 +8,7 @@ from dev.paths import ROOT
 from tests.e2e.harness import Namespace, eventually
 from tests.e2e.steps import Step, apply_rbac, argo_template, substituted
 
-AWKWARD = 'a: "b" \'c\'\r\n- $$ $(HOME) `id` #\n{"k": true,  "n": 1.0}'
+AWKWARD = 'a: "b" \'c\'\r\n- $$ $(HOME) `id` # {{inputs.parameters.size}}\n{"k": true,  "n": 1.0}'
 ECHO = f"import sys; sys.stdout.write({AWKWARD!r} + open(0, newline='').read())"
 
 
@@ -63,7 +63,7 @@ def light_manifest(registry, pod, **parameters):
 def test_argos_light_step_keeps_text_and_ends_with_its_pod(team, registry, python_image):
     def create(**parameters):
         text = light_manifest(registry, pod, **parameters)
-        assert "$" not in text
+        assert not re.search(r"\$|\{\{", text)
         return team.kubectl(
             f"--as=system:serviceaccount:{team.name}:sandboxrun-argo",
             "create",

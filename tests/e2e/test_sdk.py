@@ -199,7 +199,8 @@ def test_a_call_ends_although_the_code_has_stopped_the_runner(space, monkeypatch
 
 
 def test_a_cell_gives_its_value_and_figures(box, common):
-    code = "import matplotlib.pyplot as plt\nfor n in (1, 2): plt.plot([0, n]); plt.show()\nprint('a')\n{'k': 6 * 7}"
+    code = "import importlib.util as u; u.find_spec('matplotlib.pyplot')\n"
+    code += "import matplotlib.pyplot as plt\nfor n in (1, 2): plt.plot([0, n]); plt.show()\nprint('a')\n{'k': 6 * 7}"
     for runner in (box, common.client()):
         result = runner.run(code, display=True)
         assert (result.value, result.stdout, result.stderr) == ("{'k': 42}", "a\n", "")

@@ -16,14 +16,14 @@ def query(folder, sql, content=b"a\n1", room=1000, database=""):
         [sys.executable, "-I", sqlite_query.__file__], input=request, capture_output=True, text=True, cwd=folder
     )
     assert len(done.stdout) <= room
-    return done.stderr or json.loads(done.stdout)
+    return done.stderr if done.returncode else json.loads(done.stdout) | ({"notes": done.stderr} if done.stderr else {})
 
 
 @pytest.mark.parametrize(
     "content",
     [
         b'region,amount,code\nnorth,1,007\n"a, b",2.5,\n',
-        b"\xef\xbb\xbfregion;amount;code\r\nnorth;1;007\r\n;;\r\na, b;2.5\r\n\r\n",
+        b"\xef\xbb\xbfregion;amount;code;\r\nnorth ;1;007;\r\n;;\r\na, b;2.5\r\n\r\n",
         b"\nregion\tamount \tcode\rnorth\t 1\t007\ra, b\t2.5 \t\t",
     ],
 )
@@ -43,6 +43,14 @@ def test_a_csv_as_people_save_it(tmp_path, content):
 )
 def test_a_csv_that_cannot_be_read_is_named(tmp_path, content, words):
     assert words in query(tmp_path, "SELECT 1", content)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b'a,b\nx,"1,200"\ny,3', "b has '1,200'"), (b"Report,\na,b\n1,2", "a title"), (b"a,b\nx,1\nTotal,1", "a total")],
+)
+def test_what_a_query_might_get_wrong_is_noted(tmp_path, content, words):
+    assert words in query(tmp_path, "SELECT 1", content)["notes"]
 
 
 def test_a_database_keeps_changes_and_an_endless_result_is_cut(tmp_path):

@@ -1,5 +1,6 @@
 """`sandboxrun step`, the container of the Argo and Tekton steps."""
 
+import base64
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.options import Listener
 
-PREFIX = "SANDBOXRUN_"
+PREFIX, BASE64 = "SANDBOXRUN_", "_BASE64"
 TEXTS = ("language", "stdin", "class_name", "image", "size", "cpu", "memory", "scratch", "network")
 DEFAULT_RESULT_BYTES = 1000
 RESULTS = ("stdout", "exit_code", "reason")
@@ -37,7 +38,11 @@ class Step:
         variables: list[Object] = next(
             (each["env"] for each in pod["spec"]["containers"] if own in each.get("env", [])), []
         )
-        texts = dict(os.environ) | {each["name"]: each["value"] for each in variables if "value" in each}
+        # Tekton fills in an earlier step's result only as this step starts.
+        written = {each["name"]: each["value"] for each in variables if "value" in each}
+        texts = dict(os.environ) | {name: text for name, text in written.items() if "$(steps." not in text}
+        encoded = {name: text for name, text in texts.items() if name.startswith(PREFIX) and name.endswith(BASE64)}
+        texts |= {name.removesuffix(BASE64): base64.b64decode(text).decode() for name, text in encoded.items()}
         settings = {name.removeprefix(PREFIX).lower(): text for name, text in texts.items() if name.startswith(PREFIX)}
         # The Workflow or TaskRun, as a pipeline may clear its Pods away long before its results are read.
         itself = {"apiVersion": "v1", "kind": "Pod", **pod["metadata"]}
@@ -85,6 +90,8 @@ def step() -> int:
     except SandboxError as error:
         common.warn(error.message)
         results["reason"], exit_code = error.reason, common.COULD_NOT_RUN
+        if error.result and error.result.exit_code is not None:
+            results["exit_code"] = str(error.result.exit_code)
     except KeyboardInterrupt:
         results["reason"] = "Cancelled"
         raise

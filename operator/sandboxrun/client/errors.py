@@ -16,6 +16,8 @@ def printable(text: str, limit: int = 4000) -> str:
 class SandboxError(Exception):
     """`reason` is one word for programs. The text is one line that says what to do."""
 
+    # What was heard of the code, where it did start.
+    result: "RunResult | None" = None
     # The SandboxRun, where one ended in this way.
     resource: Object | None = None
 
@@ -48,9 +50,7 @@ class NotStartedError(SandboxError):
 
 
 class SandboxLostError(SandboxError):
-    """The sandbox or the way to it is gone, and the code may have run. `result` has what was heard of it."""
-
-    result: "RunResult | None" = None
+    """The sandbox or the way to it is gone, and the code may have run."""
 
 
 class TransferError(SandboxError):

@@ -14,7 +14,7 @@ from sandboxrun.client import results
 from sandboxrun.client.attachment import BrokenOffError
 from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.downloads import DEFAULT_MAX_BYTES
-from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError
+from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxError, SandboxLostError
 from sandboxrun.client.interrupts import Scope, current_scope, scope
 from sandboxrun.client.line import Line, Progress, local_error
 from sandboxrun.client.options import LocalPath
@@ -85,6 +85,9 @@ def run_streamed(line: Line, manifest: Object, options: Object, progress: Progre
         limit, destination = options.get("max_download_bytes", DEFAULT_MAX_BYTES), options.get("download_to", ".")
         try:
             downloaded = session.download_matching(options["download"], destination, under=folder, max_bytes=limit)
+        except SandboxError as error:
+            error.result = result
+            raise
         finally:
             progress("")
         result = replace(result, downloaded=downloaded)

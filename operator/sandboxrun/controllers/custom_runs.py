@@ -93,14 +93,15 @@ class CustomRunController:
     async def _follow(self, custom: CustomRun) -> Object | datetime | None:
         """The next status, or when to look again."""
         run = self._runs.get(custom.run_uid)
+        self._owners[custom.run_uid] = uid_of(custom.stored)
         if not run or namespace_of(run) != namespace_of(custom.stored) or "completionTime" in run.get("status", {}):
             # Our store keeps no output.
             run = await self._api.get(kube.RUNS, namespace_of(custom.stored), custom.run_name)
             ending = run["status"] if run and uid_of(run) == custom.run_uid else DELETED | {"completionTime": ""}
             if not run or "completionTime" in ending:
+                self._owners.pop(custom.run_uid, None)
                 return custom_runs.after_attempt(custom, ending, now())
             run = self._runs.put(run)
-        self._owners[custom.run_uid] = uid_of(custom.stored)
         deadline = custom.deadline()
         if not custom.cancelled and not (deadline and now() >= deadline):
             return deadline

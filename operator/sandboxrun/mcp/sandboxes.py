@@ -20,6 +20,7 @@ RESTARTED = "The session had ended, so this is a new one. Earlier files and vari
 class Slot:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     session: AsyncSession | None = None
+    ended: bool = False
 
 
 class Sandboxes:
@@ -46,6 +47,7 @@ class Sandboxes:
     async def end(self, caller: str, name: str) -> bool:
         if not (slot := self._slots.get(caller, {}).pop(name, None)):
             return False
+        slot.ended = True
         async with slot.lock:
             if slot.session:
                 await slot.session.delete()
@@ -70,6 +72,9 @@ class Sandboxes:
 
     async def _open(self, slot: Slot, ended: AsyncSession | None) -> AsyncSession:
         async with slot.lock:
+            if slot.ended:
+                # A new session in this slot would count against no limit, and nobody would delete it.
+                raise NotStartedError("SessionEnded", "The session was ended during this call.")
             if slot.session is None or slot.session is ended:
                 if ended:
                     with suppress(SandboxError):

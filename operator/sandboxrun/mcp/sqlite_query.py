@@ -1,6 +1,7 @@
-"""Runs inside a sandbox. It reads a request on stdin, and prints a table or exits with a message."""
+"""Runs inside a sandbox. It reads a request on stdin and prints a table. Notes and errors go to stderr."""
 
 import csv
+import itertools
 import json
 import math
 import re
@@ -13,6 +14,7 @@ from typing import Any
 DELIMITERS = ",;\t|"
 # With a leading zero, or too long for 64 bits, digits are an identifier.
 NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})?(\.[0-9]+)?(?<=[0-9])([eE][-+]?[0-9]{1,2})?")
+NUMBER_LIKE = re.compile(r"\W{0,2}\d[\d.,\s]*\W?")
 
 
 def quoted(name: str) -> str:
@@ -31,27 +33,43 @@ def read_rows(path: str) -> Iterator[list[str]]:
             if any(map(str.strip, row[width:])) or (width == 1 and len(row) > 1):
                 problem = f"{len(row)} values under {width} names"
                 sys.exit(f"{path}, line {reader.line_num}: {problem}. The first row must name the columns.")
-            yield (row + [""] * width)[:width]
+            yield [*map(str.strip, row), *[""] * width][:width]
 
 
-def load_csv(database: sqlite3.Connection, path: str) -> None:
-    """A column is numeric only if all its values are, so that no value changes its meaning."""
-    rows = read_rows(path)
-    names = [name.strip() or f"column{index}" for index, name in enumerate(next(rows, []), 1)]
-    if not names:
+def survey(path: str) -> tuple[dict[int, str], set[int], list[str]]:
+    """The names of the columns in use, which of them are numeric, and what a query might get wrong."""
+    rows, notes = read_rows(path), []
+    if not (header := next(rows, [])):
         sys.exit(f"{path} is empty.")
-    numeric = set(range(len(names)))
+    used = {index for index, name in enumerate(header) if name}
+    number_like, odd, row = set(), dict[int, str](), header
     for row in rows:
-        numeric -= {index for index in numeric if row[index].strip() and not NUMBER.fullmatch(row[index].strip())}
+        for index, value in enumerate(row):
+            used |= {index} if value else set()
+            number_like |= {index} if NUMBER_LIKE.fullmatch(value) else set()
+            if value and not NUMBER.fullmatch(value):
+                odd.setdefault(index, value[:40])
+    names = {index: header[index] or f"column{index + 1}" for index in sorted(used)}
+    if not all(header[index] for index in used):
+        notes.append(f"{path}: some columns have no name, so its first row may be a title.")
+    if mixed := [f"{names[index][:40]} has {odd[index]!r}" for index in sorted(number_like & odd.keys())]:
+        notes.append(f"{path}: kept as text, so clean before arithmetic: {', '.join(mixed[:5])}.")
+    if re.fullmatch(r"(?i)(grand )?(total|sum)s?:?", row[0]):
+        notes.append(f"{path}: its last row may be a total.")
+    return names, used - odd.keys(), notes
+
+
+def load_csv(database: sqlite3.Connection, path: str) -> list[str]:
+    """A column is numeric only if all its values are, so that no value changes its meaning."""
+    names, numeric, notes = survey(path)
     table = quoted(re.sub(r"\W", "_", Path(path).stem))
-    columns = (f"{quoted(name)} {'NUMERIC' if index in numeric else 'TEXT'}" for index, name in enumerate(names))
+    columns = (f"{quoted(name)} {'NUMERIC' if index in numeric else 'TEXT'}" for index, name in names.items())
     database.execute(f"CREATE TEMP TABLE {table} ({', '.join(columns)})")
-    rows = read_rows(path)
-    next(rows)
-    values = ([value if value.strip() else None for value in row] for row in rows)
+    values = ([row[index] or None for index in names] for row in itertools.islice(read_rows(path), 1, None))
     database.execute("BEGIN")
     database.executemany(f"INSERT INTO temp.{table} VALUES ({', '.join('?' * len(names))})", values)
     database.execute("COMMIT")
+    return notes
 
 
 def statements(query: str) -> Iterator[str]:
@@ -116,7 +134,8 @@ def main() -> None:
     try:
         database = sqlite3.connect(request["database"] or ":memory:", isolation_level=None)
         for path in request["csv_files"]:
-            load_csv(database, path)
+            for note in load_csv(database, path):
+                print(note, file=sys.stderr)
     except UnicodeDecodeError:
         sys.exit(f"{path} is not UTF-8. Convert it first.")
     except (OSError, csv.Error, sqlite3.Error) as error:

@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field, ValidationError
 
 from sandboxrun.api.constants import MIB
 from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.options import new_name
 from sandboxrun.mcp.outcomes import Outcome, Report, answer, as_image
 from sandboxrun.mcp.workbench import Workbench, caller
 
@@ -57,7 +56,7 @@ def add_code_tools(server: MCPServer[Any], bench: Workbench) -> None:
     async def execute_python(
         code: str, files: Files, session: Session = "", timeout_seconds: Timeout = 0
     ) -> Annotated[CallToolResult, Outcome]:
-        """Run Python as a notebook cell. Returns its output, its last expression's value, and what plt.show() shows."""
+        """Run Python as a notebook cell. Returns its output, its last value, and up to 20 plt.show() figures."""
         done = await bench.run(session, code, timeout_seconds, files=files, display=True)
         return answer(done.outcome, done.figures)
 
@@ -85,7 +84,8 @@ def add_code_tools(server: MCPServer[Any], bench: Workbench) -> None:
         fields = done.outcome.model_dump()
         if done.outcome.ok:
             try:
-                fields |= Table.model_validate_json(done.outcome.stdout).model_dump() | {"stdout": "", "message": ""}
+                fields |= Table.model_validate_json(done.outcome.stdout).model_dump() | {"stdout": "", "stderr": ""}
+                fields["message"] = done.outcome.stderr.strip()
             except ValidationError:
                 fields |= {"ok": False, "reason": "QueryFailed", "message": "The sandbox gave no table."}
         elif done.outcome.reason == "NonZeroExit":
@@ -99,7 +99,7 @@ def add_code_tools(server: MCPServer[Any], bench: Workbench) -> None:
         session: Session = "",
     ) -> Annotated[CallToolResult, Outcome]:
         """Draw a graph from its DOT source. Returns a PNG image."""
-        name = f"{new_name('graph')}.png"
+        name = ".sandboxrun-graph.png"
         command = ["dot", f"-K{layout}", "-Tpng", "-Gsize=16,16", f"-o{name}"]
         done = await bench.run(session, None, command=command, stdin=source, working_dir="/tmp", outputs=[name])
         image = done.files.get(name)

@@ -9,7 +9,7 @@ from mcp.server.auth.middleware.auth_context import get_access_token
 from sandboxrun.api.constants import Object
 from sandboxrun.api.cutting import cut_to_fit
 from sandboxrun.client.asynchronous import AsyncSession
-from sandboxrun.client.errors import SandboxError, SandboxLostError
+from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.results import RunResult
 from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback
@@ -58,8 +58,7 @@ class Workbench:
                 fresh: Object = options | settings.shape | {"language": settings.language, "standalone": None}
                 result = await self.sandboxes.client.run(code, **fresh)
         except SandboxError as error:
-            heard = error.result if isinstance(error, SandboxLostError) else None
-            result = heard or RunResult(error.reason, error.message)
+            result = error.result or RunResult(error.reason, error.message)
         status = (result.resource or {}).get("status", {})
         for stream, name in zip(streams, ("stdout", "stderr"), strict=True):
             stream(getattr(result, f"{name}_bytes"))
@@ -80,7 +79,7 @@ class Workbench:
             exit_code=result.exit_code,
             stdout=streams[0].text(),
             stderr=stderr,
-            truncated=any(stream.is_cut for stream in streams),
+            truncated=any(stream.is_cut for stream in streams) or len(result.value or "") > settings.stdout_chars,
             value=result.value and cut_to_fit(result.value, settings.stdout_chars),
             traceback=None if result.ok else find_traceback(stderr, settings.stderr_chars // 2),
             limit=limit,
