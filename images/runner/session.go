@@ -84,10 +84,10 @@ func (s *session) runFollowed(work *job) result {
 	go func() {
 		select {
 		case <-operators:
+			client.dropAt(time.Now().Add(readerGrace))
 		case <-client.gone:
 		}
 		close(cancel)
-		client.dropAt(time.Now().Add(readerGrace))
 	}()
 	ending := s.run(work)
 	client.ending <- ending

@@ -1,4 +1,4 @@
-{{- if .Values.mcp.enabled }}
+{{- if (.Values.mcp).enabled }}
 {{- $sandboxes := required "mcp.namespace must name the namespace for the server's sandboxes" .Values.mcp.namespace }}
 apiVersion: v1
 kind: ServiceAccount

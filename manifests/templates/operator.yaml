@@ -25,7 +25,7 @@ spec:
             - {{ print "--namespace=" .Release.Namespace | quote }}
             - {{ print "--runner-image=" (include "sandboxrun.image" (list . "runner")) | quote }}
             - {{ print "--log-level=" .Values.operator.logLevel | quote }}
-            {{- if .Values.tekton.enabled }}
+            {{- if (.Values.tekton).enabled }}
             - --tekton
             {{- end }}
           ports: [{name: probes, containerPort: 8080}]

@@ -22,7 +22,7 @@ rules:
     resources: [networkpolicies]
     resourceNames: [sandboxrun-none, sandboxrun-loopback]
     verbs: [patch]
-  {{- if .Values.tekton.enabled }}
+  {{- if (.Values.tekton).enabled }}
   - {apiGroups: [tekton.dev], resources: [customruns], verbs: [get, list, watch]}
   - {apiGroups: [tekton.dev], resources: [customruns/status], verbs: [patch]}
   - {apiGroups: [sandboxrun.dev], resources: [sandboxruns], verbs: [create, patch]}
