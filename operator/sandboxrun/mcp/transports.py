@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -82,4 +83,8 @@ def serve_http(client: Client, settings: Settings, host: str, port: int, tls: tu
         ssl_keyfile=key,
         timeout_graceful_shutdown=2,
     )
-    _serve(sandboxes, uvicorn.Server(config).serve)
+    # Here a bad certificate or a port in use is an OSError. Inside uvicorn it would be a traceback.
+    config.load()
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    _serve(sandboxes, lambda: uvicorn.Server(config).serve([listener]))
