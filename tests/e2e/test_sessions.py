@@ -126,8 +126,8 @@ def test_a_session_takes_a_warm_pod_with_its_preloads(space):
 
 
 def test_a_session_ends_when_idle_or_too_old_and_attached_work_is_not_idleness(space):
-    old, idle = space.session(wait=False, lifetimeSeconds=5), space.session(idleTimeoutSeconds=5)
-    assert space.client().get_session(idle).exec("sleep 7").ok
+    old, idle = space.session(wait=False, lifetimeSeconds=5), space.session(idleTimeoutSeconds=10)
+    assert space.client().get_session(idle).exec("sleep 12").ok
     assert space.get("sandboxsession", idle)["status"]["phase"] == "Ready"
     assert [space.session_in(name, "Ended")["reason"] for name in (idle, old)] == ["IdleTimeout", "LifetimeExceeded"]
     space.assert_no_pod_is_left()
