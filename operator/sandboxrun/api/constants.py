@@ -9,6 +9,17 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 KIB = 1024
 MIB = 1024 * KIB
+BYTE_UNITS = {
+    "": 1,
+    "k": 10**3,
+    "M": 10**6,
+    "G": 10**9,
+    "T": 10**12,
+    "Ki": 2**10,
+    "Mi": 2**20,
+    "Gi": 2**30,
+    "Ti": 2**40,
+}
 
 CONTAINER = "sandboxrun-sandbox"
 RUNNER_FOLDER = "/.sandboxrun"

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from sandboxrun.api.base import rule, validations
+from sandboxrun.api.constants import BYTE_UNITS
 
-_UNITS = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 _NUMBER = r"([0-9]+|[0-9]*[.][0-9]+)"
 _CPU = f"^{_NUMBER}(m?)$"
 _BYTES = f"^{_NUMBER}(k|M|G|T|Ki|Mi|Gi|Ti|)$"
@@ -38,4 +38,4 @@ def millicores(cpu: str) -> int:
 
 def byte_count(size: str) -> int:
     number, unit = _split(_BYTES, size)
-    return math.ceil(number * _UNITS[unit])
+    return math.ceil(number * BYTE_UNITS[unit])

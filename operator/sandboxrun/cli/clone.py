@@ -63,8 +63,8 @@ class Source:
         common.status_line("Copying the repository")
         meta, cluster = click.get_current_context().meta, common.open_cluster()
         url = remote_url(cluster.namespace, session.name, cluster.target.context, meta.get("kubeconfig"))
-        branch = git(self.folder, "symbolic-ref", "--short", "HEAD", check=False) or "sandbox"
-        inside("init", "--quiet", f"--initial-branch={branch}")
+        branch = git(self.folder, "symbolic-ref", "--short", "HEAD", check=False)
+        inside("init", "--quiet", f"--initial-branch={branch or 'sandbox'}")
         settings = {
             name: git(self.folder, "config", name, check=False) or other for name, other in DEFAULT_IDENTITY.items()
         }
@@ -74,7 +74,7 @@ class Source:
             inside("config", "--", name, value)
         if git(self.folder, "rev-parse", "--verify", "HEAD", check=False):
             references = ["refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"]
-            if not git(self.folder, "symbolic-ref", "HEAD", check=False):
+            if not branch:
                 references += ["^refs/heads/sandbox", "HEAD:refs/heads/sandbox"]
             git(
                 self.folder,

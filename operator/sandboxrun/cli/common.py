@@ -13,9 +13,10 @@ import click
 import yaml
 
 from sandboxrun.api.constants import Object
+from sandboxrun.api.wording import printable
 from sandboxrun.client.client import Client
 from sandboxrun.client.cluster import Cluster
-from sandboxrun.client.errors import SandboxError, printable
+from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.results import RunResult, Transfer
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])

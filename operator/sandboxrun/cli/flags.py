@@ -2,15 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
 
 import click
 
-from sandboxrun.api.constants import Object
+from sandboxrun.api.constants import BYTE_UNITS, Object
 from sandboxrun.cli.common import stacked
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 
 
 def _amount(text: str, units: dict[str, int], examples: str) -> int:
@@ -24,7 +22,7 @@ def duration(text: str) -> int:
 
 
 def size(text: str) -> int:
-    return _amount(text, BYTES, "500Mi or 2Gi")
+    return _amount(text, BYTE_UNITS, "500Mi or 2Gi")
 
 
 def mount(text: str) -> Object:
@@ -84,6 +82,6 @@ download_limit_flag = click.option(
 )
 
 
-def as_options(flags: Object, mappings: Iterable[str] = ("labels", "env")) -> Object:
+def as_options(flags: Object) -> Object:
     options = {name: value for name, value in flags.items() if value not in (None, ()) and value is not False}
-    return options | {name: dict(options[name]) for name in mappings if name in options}
+    return options | {name: dict(options[name]) for name in ("labels", "env") if name in options}

@@ -3,14 +3,10 @@
 from typing import TYPE_CHECKING
 
 from sandboxrun.api.constants import Object
+from sandboxrun.api.wording import printable
 
 if TYPE_CHECKING:
     from sandboxrun.client.results import RunResult
-
-
-def printable(text: str, limit: int = 4000) -> str:
-    """Others' text as one bounded line that cannot steer a terminal."""
-    return "".join(char if char.isprintable() else " " for char in text[:limit]).strip()
 
 
 class SandboxError(Exception):

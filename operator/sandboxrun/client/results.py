@@ -4,14 +4,14 @@ import base64
 import binascii
 import json
 import re
-import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sandboxrun.api.constants import Object
-from sandboxrun.client.errors import NotStartedError, SandboxLostError, printable, protocol_error
+from sandboxrun.api.wording import STATE_LOST, printable, signal_name
+from sandboxrun.client.errors import NotStartedError, SandboxLostError, protocol_error
 
 Value = TypeVar("Value")
 OUTCOMES = {
@@ -25,9 +25,8 @@ OUTCOMES = {
 HINTS = {
     "processesFull": "It reached the limit of processes and threads (resources.processes).",
     "scratchFull": "It filled the scratch space (resources.scratch).",
-    "stateLost": "Python has started afresh, so the variables of earlier runs are gone.",
+    "stateLost": STATE_LOST,
 }
-SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ def from_runner(ending: Object) -> RunResult:
     exit_code, number = checked(ending, "exitCode", -1), checked(ending, "signal", 0)
     if outcome not in OUTCOMES or not 0 <= exit_code <= 255:
         raise protocol_error("a result without an outcome")
-    (reason, template), name = OUTCOMES[outcome], SIGNAL_NAMES.get(number, f"SIG{number}") if number else None
+    (reason, template), name = OUTCOMES[outcome], signal_name(number) if number else None
     hints = [hint for flag, hint in HINTS.items() if checked(ending, flag, False)]
     figures: list[object] = checked(ending, "figures", [])
     files: list[object] = checked(ending, "outputs", [])

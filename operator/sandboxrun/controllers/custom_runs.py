@@ -14,6 +14,7 @@ from sandboxrun.controllers.store import Store, namespace_of, uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import custom_runs
 from sandboxrun.core.custom_runs import CustomRun, InvalidError
+from sandboxrun.core.runs import has_ended
 
 log = logging.getLogger(__name__)
 CUSTOM_RUNS = kube.Resource("tekton.dev", "v1beta1", "customruns")
@@ -46,7 +47,7 @@ class CustomRunController:
                 await asyncio.sleep(ABSENT_RETRY_SECONDS)
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
-        if not new or "completionTime" in new.get("status", {}):
+        if not new or has_ended(new):
             self.queue.add(self._owners.pop(uid_of(new or old or {}), ""))
 
     async def _reconcile(self, uid: str) -> datetime | None:
@@ -94,7 +95,7 @@ class CustomRunController:
         """The next status, or when to look again."""
         run = self._runs.get(custom.run_uid)
         self._owners[custom.run_uid] = uid_of(custom.stored)
-        if not run or namespace_of(run) != namespace_of(custom.stored) or "completionTime" in run.get("status", {}):
+        if not run or namespace_of(run) != namespace_of(custom.stored) or has_ended(run):
             # Our store keeps no output.
             run = await self._api.get(kube.RUNS, namespace_of(custom.stored), custom.run_name)
             ending = run["status"] if run and uid_of(run) == custom.run_uid else DELETED | {"completionTime": ""}

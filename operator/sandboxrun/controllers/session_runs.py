@@ -16,7 +16,7 @@ from sandboxrun.controllers.run_writer import RunWriter
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.core import endings, session_runs, statuses
 from sandboxrun.core import lifecycle as step
-from sandboxrun.core.runs import Run
+from sandboxrun.core.runs import Run, has_ended
 from sandboxrun.core.sandboxes import Sandbox
 from sandboxrun.core.sessions import Session
 from sandboxrun.core.verdicts import Failure, RefusedError
@@ -49,7 +49,7 @@ class SessionRuns:
         if not (session_name := stored["spec"].get("sessionName")):
             return
         metadata, status = stored["metadata"], stored.get("status", {})
-        if new and "completionTime" not in status:
+        if new and not has_ended(stored):
             sequence = status.get("sequence") or metadata["resourceVersion"]
             self._tickets.setdefault(uid_of(stored), Ticket(metadata["creationTimestamp"], sequence))
         elif self._tickets.pop(uid_of(stored), None):
@@ -104,7 +104,7 @@ class SessionRuns:
 
     async def _find_session(self, run: Run) -> Session | None:
         stored = self._view.session_named(run.namespace, run.session_name)
-        if not run.status.phase and (not stored or "completionTime" in stored.get("status", {})):
+        if not run.status.phase and (not stored or has_ended(stored)):
             # Watches of two kinds keep no order, and the session may have been made a moment before.
             stored = await self._context.api.get(kube.SESSIONS, run.namespace, run.session_name)
             stored = stored and self._view.sessions.put(stored)

@@ -22,6 +22,7 @@ from sandboxrun.core import pod_status, sessions
 from sandboxrun.core import session_lifecycle as step
 from sandboxrun.core.lifecycle import Acknowledge, Admit, Expire, Wait
 from sandboxrun.core.ownership import owned_by, session_uid_of
+from sandboxrun.core.runs import awaited_session
 from sandboxrun.core.session_plans import SessionPlan, build_claim
 from sandboxrun.core.sessions import Session
 from sandboxrun.core.verdicts import RefusedError, Waiting
@@ -60,7 +61,7 @@ class SessionController:
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
         run = old or new or {}
-        name = "completionTime" not in run.get("status", {}) and run["spec"].get("sessionName")
+        name = awaited_session(run)
         if name and (stored := self._view.session_named(namespace_of(run), name)):
             self._memories.setdefault(uid_of(stored), Memory()).last_active = now()
             if not new:
@@ -110,7 +111,7 @@ class SessionController:
     def _note_activity(self, session: Session, memory: Memory) -> None:
         link = self._sandboxes.link(memory.pod_uid)
         attached = bool(link and link.channel.state and link.channel.state.attached)
-        has_runs = self._view.has_waiting_runs(session.namespace, session.name)
+        has_runs = bool(self._view.waiting_runs(session.namespace, session.name))
         active = attached or has_runs or session.status.phase != SessionPhase.READY
         if active or memory.was_active:
             memory.last_active = now()

@@ -86,9 +86,6 @@ class Store:
         if not error.is_stale or self.get(uid_of(stored)) is stored:
             raise error
 
-    def has(self, key: str) -> bool:
-        return key in self._groups
-
     async def reload(self, namespace: str = "") -> str:
         """A watch that had to start over never reports what was deleted in between. Returns the list's version."""
         missing = {uid_of(stored) for stored in (self.group(namespace) if namespace else self.all())}

@@ -13,7 +13,7 @@ def _pod_groups(pod: Object) -> set[str]:
 
 
 def _run_groups(run: Object) -> list[str]:
-    waits_in = "completionTime" not in run.get("status", {}) and run["spec"].get("sessionName")
+    waits_in = runs.awaited_session(run)
     return [namespace_of(run), *([f"{namespace_of(run)}/{waits_in}"] if waits_in else [])]
 
 
@@ -58,9 +58,6 @@ class View:
     def waiting_runs(self, namespace: str, session_name: str) -> list[Object]:
         """The unfinished runs of a session."""
         return self.runs.group(f"{namespace}/{session_name}")
-
-    def has_waiting_runs(self, namespace: str, session_name: str) -> bool:
-        return self.runs.has(f"{namespace}/{session_name}")
 
     def class_named(self, name: str) -> Object | None:
         return next((stored for stored in self.classes.all() if stored["metadata"]["name"] == name), None)

@@ -5,17 +5,13 @@ from collections.abc import Iterator
 
 from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
 from sandboxrun.api.runner import Captured, RunnerResult
+from sandboxrun.api.wording import STATE_LOST, signal_name
 from sandboxrun.core.runs import Run
 from sandboxrun.core.verdicts import Failure, plain, quoted
 
 # The runner samples, and can miss a limit that was met only for a moment. The code's own words fill in.
 OUT_OF_PROCESSES = (b"cannot fork", b"can't fork", b"fork: ", b"can't start new thread", b"os.fork()\nblockingioerror")
 OUT_OF_SPACE = b"no space left on device"
-SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
-
-
-def signal_name(number: int) -> str:
-    return SIGNAL_NAMES.get(number, f"SIG{number}")
 
 
 def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> tuple[Reason, str]:
@@ -26,7 +22,7 @@ def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> tuple[
     if reason in (Reason.NON_ZERO_EXIT, Reason.COMMAND_NOT_FOUND):
         hints += list(_line_end_hints(run))[:1]
     if cause.state_lost:
-        hints.append("Python has started afresh, so the variables of earlier runs are gone.")
+        hints.append(STATE_LOST)
     return reason, " ".join([message, *hints])
 
 

@@ -24,8 +24,17 @@ ENDED_STATUS = (
 )
 
 
+def has_ended(stored: Object) -> bool:
+    return "completionTime" in stored.get("status", {})
+
+
+def awaited_session(stored: Object) -> str:
+    """The name of the session in whose line a run stands, if it stands in one."""
+    return "" if has_ended(stored) else str(stored["spec"].get("sessionName", ""))
+
+
 def slim(stored: Object) -> Object:
-    if "completionTime" not in stored.get("status", {}):
+    if not has_ended(stored):
         return stored
     parts = {"metadata": ENDED_METADATA, "spec": ENDED_SPEC, "status": ENDED_STATUS}
     return {part: {key: stored[part][key] for key in keys if key in stored[part]} for part, keys in parts.items()}

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import NEVER_STARTED, Limits, Phase, Reason, RunStatus, SandboxInfo, Timing
 from sandboxrun.api.runner import Captured, RunnerResult
+from sandboxrun.api.wording import signal_name
 from sandboxrun.core import endings, fitting, pod_status
 from sandboxrun.core.conditions import condition
 from sandboxrun.core.ownership import is_warm
@@ -64,7 +65,7 @@ def ended(
         if result:
             fields |= {
                 "exit_code": result.exit_code,
-                "signal": endings.signal_name(result.signal) if result.signal else None,
+                "signal": signal_name(result.signal) if result.signal else None,
                 "peak_memory_bytes": result.peak_memory_bytes,
                 "state_lost": result.state_lost if run.session_name else None,
             }

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from sandboxrun.api.base import Model
 from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import Reason
+from sandboxrun.api.wording import printable
 
 Spec = TypeVar("Spec", bound=Model)
 
@@ -38,9 +39,8 @@ class RefusedError(Exception):
 
 
 def plain(text: str, limit: int = 600) -> str:
-    """Others' text as one bounded line that cannot steer a terminal."""
-    line = "".join(char if char.isprintable() else " " for char in text[:limit]).strip()
-    return line + ("..." if len(text) > limit else "")
+    """As `printable`, with a mark where it was cut."""
+    return printable(text, limit) + ("..." if len(text) > limit else "")
 
 
 def quoted(text: str) -> str:
