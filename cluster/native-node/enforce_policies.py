@@ -24,18 +24,28 @@ changed = threading.Event()
 
 
 def watch(kind: str) -> None:
+    """While the API server is away, the last rules stand."""
     while True:
-        known[kind] = {}
-        command = ["kubectl", "get", "--raw", f"{PATHS[kind]}?watch=1&timeoutSeconds=86400"]
-        for line in subprocess.Popen(command, stdout=subprocess.PIPE).stdout or ():
-            event = json.loads(line)
+        listed = subprocess.run(["kubectl", "get", "--raw", PATHS[kind]], stdout=subprocess.PIPE)
+        if listed.returncode == 0:
+            listing = json.loads(listed.stdout)
+            known[kind] = {item["metadata"]["uid"]: item for item in listing["items"]}
+            changed.set()
+            follow(kind, listing["metadata"]["resourceVersion"])
+        time.sleep(0.5)
+
+
+def follow(kind: str, version: str) -> None:
+    command = ["kubectl", "get", "--raw", f"{PATHS[kind]}?watch=1&timeoutSeconds=86400&resourceVersion={version}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as watching:
+        # A killed API server can leave half a line.
+        for event in (json.loads(line) for line in watching.stdout or () if line.endswith(b"\n")):
             uid = event["object"]["metadata"].get("uid")
             if event["type"] == "DELETED":
                 known[kind].pop(uid, None)
             elif uid:
                 known[kind][uid] = event["object"]
             changed.set()
-        time.sleep(0.5)
 
 
 def selects(selector: Object, thing: Object) -> bool:
