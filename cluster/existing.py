@@ -27,3 +27,6 @@ class Existing:
 
     def enforce_policies(self, enforced: bool) -> None:
         raise SetupError("NetworkPolicy can be switched off only on a kind or native cluster.")
+
+    def enter(self, *command: str | Path) -> str:
+        raise SetupError("Only the node of a kind or native cluster can be entered.")

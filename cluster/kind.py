@@ -36,7 +36,7 @@ class Kind:
         self.kubeconfig.unlink(missing_ok=True)
 
     def images(self) -> set[str]:
-        return set(run("docker", "exec", NODE, "ctr", "--namespace", "k8s.io", "images", "list", "--quiet").split())
+        return set(self.enter("ctr", "--namespace", "k8s.io", "images", "list", "--quiet").split())
 
     def load(self, archive: Path) -> None:
         self._kind("load", "image-archive", archive)
@@ -51,6 +51,9 @@ class Kind:
             run(*kubectl, "rollout", "status", "daemonset/kindnet", "--timeout=2m")
         else:
             holds_within(120, lambda: not run(*kubectl, "get", "pods", "--selector=app=kindnet", "--output=name"))
+
+    def enter(self, *command: str | Path) -> str:
+        return run("docker", "exec", NODE, *command)
 
     def _answers(self) -> bool:
         return succeeds("kubectl", "--kubeconfig", self.kubeconfig, "get", "--raw", "/readyz", timeout=5)

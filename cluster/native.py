@@ -110,7 +110,6 @@ class Native:
             raise SetupError(f"The node's policies did not follow the switch. See {STATE}/log/policies.")
 
     def enter(self, *command: str | Path) -> str:
-        """Run a command in the node's namespaces."""
         init = run("pgrep", "--parent", str(_pid("node"))).strip()
         return run("nsenter", "--target", init, "--net", "--mount", "--pid", "--uts", "--cgroup", *command)
 

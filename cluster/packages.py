@@ -42,6 +42,7 @@ class CondaTools:
 
 CLIENTS = CondaTools("clients", (f"kubernetes-client={KUBERNETES_VERSION}", "kubernetes-helm=3.19.0"))
 GO = CondaTools("go", ("go-nocgo=1.26.3",))
+NODE = CondaTools("nodejs", ("nodejs=26",))
 KIND = CondaTools("kind", ("kubernetes-kind>=0.32",))
 DEVELOPMENT = CondaTools("development", ("shellcheck=0.11.0", "actionlint=1.7.12", "tilt=0.36.3"))
 
@@ -102,3 +103,12 @@ def unpack_debian(packages: Sequence[str]) -> Path:
 def add_to_path(*tools: CondaTools) -> None:
     folders = [str(tool.install() / "bin") for tool in tools]
     os.environ["PATH"] = os.pathsep.join([*folders, os.environ["PATH"]])
+
+
+def promtool() -> str:
+    """conda-forge's Prometheus lacks it."""
+    if found := shutil.which("promtool"):
+        return found
+    if not Path("/usr/share/keyrings/debian-archive-keyring.gpg").exists():
+        raise SetupError("promtool is needed to check the alerts. Install Prometheus, which brings it.")
+    return str(unpack_debian(["promtool"]) / "usr/bin/promtool")

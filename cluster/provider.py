@@ -22,3 +22,6 @@ class Provider(Protocol):
 
     def enforce_policies(self, enforced: bool) -> None:
         """Switch NetworkPolicy off and on, to test what happens on a cluster that ignores it."""
+
+    def enter(self, *command: str | Path) -> str:
+        """Run a command as root on the node, to break it for a test."""
