@@ -26,6 +26,7 @@ type prepareRequest struct {
 	Interpreter []string          `json:"interpreter"`
 	Preload     []string          `json:"preload"`
 	Env         map[string]string `json:"env"`
+	Trust       *trust            `json:"trust"`
 	WorkingDir  string            `json:"workingDir"`
 }
 
@@ -41,6 +42,7 @@ type openRequest struct {
 	Instance        string              `json:"instance"`
 	SessionUID      string              `json:"sessionUID"`
 	Env             map[string]string   `json:"env"`
+	Trust           *trust              `json:"trust"`
 	WorkingDir      string              `json:"workingDir"`
 	Languages       map[string]language `json:"languages"`
 	DefaultLanguage string              `json:"defaultLanguage"`
@@ -95,6 +97,7 @@ type startRequest struct {
 	RunUID     string            `json:"runUID"`
 	Command    []string          `json:"command"`
 	Env        map[string]string `json:"env"`
+	Trust      *trust            `json:"trust"`
 	Stdin      []byte            `json:"stdin"`
 	Files      []inputFile       `json:"files"`
 	WorkingDir string            `json:"workingDir"`

@@ -4,6 +4,9 @@ import "errors"
 
 // runOnce carries out the one job of a sandbox that is no session, and returns once nothing of the code is left.
 func (box *sandbox) runOnce(work *job) result {
+	if err := work.Trust.install(systemBundles); err != nil {
+		return unstarted(err)
+	}
 	if work.Source != nil {
 		return box.runCell(work)
 	}

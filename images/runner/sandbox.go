@@ -89,6 +89,10 @@ func (box *sandbox) handle(received frame) error {
 		}
 		box.update(func(s *state) {
 			if request.Instance == s.Instance && request.SessionUID != "" && s.isReady() && s.isUnused() {
+				if err := request.Trust.install(systemBundles); err != nil {
+					s.Fault = errorText(err)
+					return
+				}
 				s.SessionUID, box.session = request.SessionUID, newSession(box, request)
 			}
 		})

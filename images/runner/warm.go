@@ -41,6 +41,9 @@ func (box *sandbox) prepare(request prepareRequest) {
 }
 
 func (box *sandbox) startStandby(request prepareRequest) (*standby, error) {
+	if err := request.Trust.install(systemBundles); err != nil {
+		return nil, err
+	}
 	if len(request.Interpreter) == 0 {
 		waiting, err := spawnChild(box.tree, box.config, nil)
 		return &standby{child: waiting}, err
