@@ -2,11 +2,12 @@
 PYTHON ?= python3
 DEV := .venv/bin/python -m dev
 INSTALLED := .venv/installed
+PROXY_PACKAGES := .venv/proxy
 
 # See docs/contributing.md.
 export CLUSTER CLUSTER_KUBECONFIG REGISTRY PLATFORMS
 
-.PHONY: help demo up down env images test lint unit e2e bench generate lock
+.PHONY: help demo up down env images test lint unit e2e bench soak generate lock
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -29,7 +30,7 @@ images: $(INSTALLED) ## Build the images, and push them if REGISTRY is set
 
 test: lint unit e2e ## Run every check
 
-lint: $(INSTALLED) ## Run linters, type checks and the drift check
+lint: $(INSTALLED) $(PROXY_PACKAGES)/installed ## Run linters, type checks and the drift check
 	@$(DEV) exec dev/lint
 
 unit: $(INSTALLED) ## Run the tests that need no cluster
@@ -43,14 +44,18 @@ e2e: up ## Run the end-to-end tests
 bench: up ## Measure speed and memory against their targets
 	@$(DEV) exec python -m bench $(ONLY)
 
+soak: up ## Break the cluster in turn under 1,000 runs, and check every ending
+	@$(DEV) exec python -m soak $(ARGS)
+
 generate: $(INSTALLED) ## Rewrite the CRDs, install.yaml and the field references
 	@$(DEV) generate
 
 LOCK := .venv/bin/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate
 lock: $(INSTALLED) ## Pin the Python dependencies again
-	$(LOCK) --python-version 3.11 --all-extras --group dev pyproject.toml -o requirements/dev.txt
+	$(LOCK) --python-version 3.11 --extra operator --extra mcp --group dev pyproject.toml -o requirements/dev.txt
 	$(LOCK) --python-version 3.13 --extra operator -c requirements/dev.txt pyproject.toml -o requirements/operator.txt
 	$(LOCK) --python-version 3.13 --extra mcp -c requirements/dev.txt pyproject.toml -o requirements/cli.txt
+	$(subst --universal,--python-platform linux,$(LOCK)) --python-version 3.13 --extra proxy pyproject.toml -o requirements/proxy.txt
 	$(LOCK) --python-version 3.13 images/python/requirements.in -o images/python/requirements.txt
 
 $(INSTALLED): requirements/dev.txt pyproject.toml
@@ -61,4 +66,11 @@ $(INSTALLED): requirements/dev.txt pyproject.toml
 	@$(PYTHON) -m venv .venv >&2
 	@.venv/bin/pip install -qq --disable-pip-version-check --require-hashes -r requirements/dev.txt >&2
 	@.venv/bin/pip install -qq --disable-pip-version-check --no-deps --no-build-isolation --editable . >&2
+	@touch $@
+
+# Only for their types. They need a newer Python than the rest, and other versions of some packages.
+$(PROXY_PACKAGES)/installed: requirements/proxy.txt $(INSTALLED)
+	@rm -rf $(PROXY_PACKAGES)
+	@.venv/bin/uv pip install --quiet --python .venv/bin/python --python-version 3.13 --python-platform x86_64-manylinux_2_34 --require-hashes --target $(PROXY_PACKAGES) -r requirements/proxy.txt
+	@rm -r $(PROXY_PACKAGES)/pydantic* # mypy's plug-in must load the one for its own Python.
 	@touch $@

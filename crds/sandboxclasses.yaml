@@ -107,6 +107,26 @@ spec:
                   maxLength: 512
                   minLength: 1
                   type: string
+              namespaces:
+                description: 'Who may use the class. The first entry that matches counts. Default: every namespace, without
+                  a limit.'
+                maxItems: 512
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: A namespace, or a pattern in which `*` is any text.
+                      maxLength: 63
+                      pattern: ^[-*a-z0-9]+$
+                      type: string
+                    maxPods:
+                      description: 'Most Pods of this class in each such namespace, warm ones included. Default: no limit.'
+                      maximum: 100000
+                      minimum: 1
+                      type: integer
               resources:
                 default:
                   default:
@@ -462,6 +482,112 @@ spec:
                       description: Its value.
                       maxLength: 32767
                       type: string
+              network:
+                default:
+                  allowedHosts:
+                  - '*:*'
+                  presets:
+                    balanced:
+                    - github.com
+                    - api.github.com
+                    - codeload.github.com
+                    - raw.githubusercontent.com
+                    - objects.githubusercontent.com
+                    - release-assets.githubusercontent.com
+                    - gitlab.com
+                    - bitbucket.org
+                    - api.bitbucket.org
+                    - codeberg.org
+                    - api.anthropic.com
+                    - api.openai.com
+                    - api.mistral.ai
+                    - generativelanguage.googleapis.com
+                  maxConnections: 128
+                description: Bounds on network mode Proxy.
+                type: object
+                properties:
+                  allowedHosts:
+                    default:
+                    - '*:*'
+                    description: The ceiling of all allow-lists, presets and credentials. Here `*` is any public host, and
+                      `:*` any port.
+                    maxItems: 256
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                  allowedCIDRs:
+                    description: 'Private, loopback, link-local and cluster ranges that an allowed host may resolve to. Default:
+                      none.'
+                    maxItems: 64
+                    type: array
+                    items:
+                      maxLength: 50
+                      type: string
+                  presets:
+                    additionalProperties:
+                      maxItems: 256
+                      type: array
+                      items:
+                        maxLength: 261
+                        type: string
+                    default:
+                      balanced:
+                      - github.com
+                      - api.github.com
+                      - codeload.github.com
+                      - raw.githubusercontent.com
+                      - objects.githubusercontent.com
+                      - release-assets.githubusercontent.com
+                      - gitlab.com
+                      - bitbucket.org
+                      - api.bitbucket.org
+                      - codeberg.org
+                      - api.anthropic.com
+                      - api.openai.com
+                      - api.mistral.ai
+                      - generativelanguage.googleapis.com
+                    description: What `network.presets` may name. `balanced` stays unless it is redefined.
+                    maxProperties: 32
+                    type: object
+                  maxConnections:
+                    default: 128
+                    description: Most open connections of one sandbox, at each replica of the proxy.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                  trustedCAs:
+                    description: Certificates in PEM that the proxy and the sandboxes trust beside the public ones.
+                    maxLength: 65536
+                    type: string
+                  upstreamProxy:
+                    description: A company's proxy, through which all connections then go.
+                    required:
+                    - url
+                    type: object
+                    properties:
+                      url:
+                        description: Such as `http://proxy.example:3128`. It must accept CONNECT to each allowed port.
+                        maxLength: 300
+                        pattern: ^https?://[-.A-Za-z0-9]+:[0-9]{1,5}/?$
+                        type: string
+                      secretName:
+                        description: A Secret in SandboxRun's own namespace, with a `username` and a `password`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      resolvesNames:
+                        default: false
+                        description: Give it names in place of checked addresses. Keeping those names off private addresses
+                          is then its duty.
+                        type: boolean
+                      bypass:
+                        description: Hosts to reach directly, written as in `allowedHosts`.
+                        maxItems: 256
+                        type: array
+                        items:
+                          maxLength: 261
+                          type: string
               user:
                 default:
                   uid: 1000
@@ -571,6 +697,14 @@ spec:
                     description: Labels for every Pod. The operator's own take precedence.
                     maxProperties: 64
                     type: object
+                  inheritLabels:
+                    description: Keys of the labels that a Pod takes from its run, session or pool, say for chargeback. `labels`
+                      outranks them.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 317
+                      type: string
                   annotations:
                     additionalProperties:
                       maxLength: 4096

@@ -42,7 +42,7 @@ spec:
         - spec
         properties:
           spec:
-            description: The sandbox, and how long to keep it. Only `suspend` can change.
+            description: The sandbox, and how long to keep it. Only `suspend` and `network.allow` can change.
             type: object
             x-kubernetes-validations:
             - fieldPath: .suspend
@@ -78,8 +78,15 @@ spec:
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
             - fieldPath: .network
-              message: 'cannot change once the session exists: create a new session'
-              rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+              message: can change only in allow, and only in mode Proxy
+              rule: 'has(self.network) ? has(oldSelf.network) && (self.network == oldSelf.network || (has(self.network.mode)
+                ? has(oldSelf.network.mode) && self.network.mode == oldSelf.network.mode : !has(oldSelf.network.mode)) &&
+                (has(self.network.presets) ? has(oldSelf.network.presets) && self.network.presets == oldSelf.network.presets
+                : !has(oldSelf.network.presets)) && (has(self.network.credentials) ? has(oldSelf.network.credentials) && self.network.credentials
+                == oldSelf.network.credentials : !has(oldSelf.network.credentials)) && (self.network.?mode.orValue('''') ==
+                ''Proxy'' || has(self.network.allow) || has(self.network.presets) || has(self.network.credentials)) && (oldSelf.network.?mode.orValue('''')
+                == ''Proxy'' || has(oldSelf.network.allow) || has(oldSelf.network.presets) || has(oldSelf.network.credentials)))
+                : !has(oldSelf.network)'
             properties:
               language:
                 description: 'The language whose image is used, and the default of the session''s runs. Default: the class''s.'
@@ -206,13 +213,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: Whether the session can be used, and why not.
             type: object
@@ -265,6 +328,25 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              deniedHosts:
+                description: The first 20 hosts that the proxy refused.
+                maxItems: 20
+                type: array
+                items:
+                  required:
+                  - host
+                  - count
+                  type: object
+                  properties:
+                    host:
+                      description: The host, with its port.
+                      maxLength: 261
+                      type: string
+                    count:
+                      description: How often it was refused.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
               sandbox:
                 description: The Pod that serves it.
                 required:

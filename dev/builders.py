@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Protocol
 
 from cluster import kind, native
-from cluster.packages import DEBIAN_RELEASE, GO, debian_mirror, install_debian
+from cluster.packages import DEBIAN_RELEASE, GO, NODE, debian_mirror, install_debian
 from cluster.shell import HOME, SetupError, run, step, succeeds
 
 
 class Builder(Protocol):
-    def bases(self) -> Mapping[str, str]:
-        """Build arguments that replace the Dockerfiles' public base images."""
+    def bases(self, dockerfile: str) -> Mapping[str, str]:
+        """Build arguments that replace the public base images in a Dockerfile's text."""
 
     def has(self, reference: str) -> bool: ...
 
@@ -45,7 +45,7 @@ def _index_options() -> list[str]:
 
 
 class Docker:
-    def bases(self) -> Mapping[str, str]:
+    def bases(self, dockerfile: str) -> Mapping[str, str]:
         return {}
 
     def has(self, reference: str) -> bool:
@@ -71,14 +71,18 @@ class Buildah:
 
     BASE = f"localhost/sandboxrun/debian:{DEBIAN_RELEASE}"
     GO_BASE = f"localhost/sandboxrun/golang:{GO.prefix.name}"
+    NODE_BASE = f"localhost/sandboxrun/node:{NODE.prefix.name}"
 
     def __init__(self) -> None:
         install_debian(["buildah", "mmdebstrap"])
         self._command = ["buildah", "--root", str(HOME / "images"), "--runroot", str(HOME / "images-run")]
 
-    def bases(self) -> Mapping[str, str]:
+    def bases(self, dockerfile: str) -> Mapping[str, str]:
         self._make_bases()
-        return {"BASE": self.BASE, "GO_BASE": self.GO_BASE}
+        if "ARG NODE_BASE=" in dockerfile:
+            self._make_node_base()
+        known = {"BASE": self.BASE, "GO_BASE": self.GO_BASE, "NODE_BASE": self.NODE_BASE}
+        return {name: base for name, base in known.items() if f"ARG {name}=" in dockerfile}
 
     def has(self, reference: str) -> bool:
         return succeeds(*self._command, "inspect", "--type", "image", reference)
@@ -121,3 +125,14 @@ class Buildah:
             go_env = f"PATH=/usr/local/go/bin:{path} GOPATH=/go GOTOOLCHAIN=local"
             (folder / "Dockerfile").write_text(f"FROM {self.BASE}\nCOPY go /usr/local/go\nENV {go_env}\n")
             self._bud("--tag", self.GO_BASE, folder)
+
+    def _make_node_base(self) -> None:
+        """Debian's is too old to read the proxy's variables."""
+        if self.has(self.NODE_BASE):
+            return
+        with step("Making a base image with Node"), tempfile.NamedTemporaryFile("w", dir=HOME) as dockerfile:
+            copies = "COPY bin/node /opt/node/bin/node\nCOPY lib/*.so* /opt/node/lib/"
+            # Its OpenSSL would look for a configuration in the folder that it was installed to.
+            env = "PATH=/opt/node/bin:/usr/bin:/bin OPENSSL_CONF=/dev/null"
+            print(f"FROM {self.BASE}\n{copies}\nENV {env}", file=dockerfile, flush=True)
+            self._bud("--tag", self.NODE_BASE, "--file", dockerfile.name, NODE.install())

@@ -6,8 +6,9 @@ from pathlib import Path
 import yaml
 
 from cluster.shell import SetupError
-from dev import install, reference
+from dev import compatibility, install, reference
 from dev.crds import build_crd
+from dev.dashboard import build_dashboard
 from dev.paths import CHART, ROOT
 from sandboxrun.api.kinds import KINDS
 
@@ -20,6 +21,7 @@ class PlainDumper(yaml.SafeDumper):
 
 
 def _files() -> Iterator[tuple[Path, str]]:
+    yield compatibility.RELEASED, compatibility.record()
     crds = {kind: yaml.dump(build_crd(kind), Dumper=PlainDumper, sort_keys=False, width=120) for kind in KINDS}
     for kind, crd in crds.items():
         yield ROOT / "crds" / f"{kind.plural}.yaml", NOTICE + crd
@@ -27,6 +29,7 @@ def _files() -> Iterator[tuple[Path, str]]:
         yield manual, manual.read_text().partition(reference.MARKER)[0] + reference.field_reference(kind)
     # Among the templates, because Helm never upgrades what is in a chart's crds/ folder.
     yield CHART / "templates/crds.yaml", NOTICE + "---\n".join(crds.values())
+    yield CHART / "monitoring/dashboard.json", build_dashboard()
     yield CHART / "install.yaml", NOTICE + install.render({})
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,20 +38,27 @@ class Image:
     def reference(self, registry: str = LOCAL_REGISTRY) -> str:
         return f"{registry}/{self.name}:{self.tag}"
 
-    def build_arguments(self, bases: Mapping[str, str], registry: str = LOCAL_REGISTRY) -> list[str]:
+    def build_arguments(self, builder: Builder, registry: str = LOCAL_REGISTRY) -> list[str]:
         dockerfile = ROOT / self.folder / "Dockerfile"
-        values = {name: base for name, base in bases.items() if f"ARG {name}=" in dockerfile.read_text()}
+        values = dict(builder.bases(dockerfile.read_text()))
         values |= {name: parent.reference(registry) for name, parent in self.parents}
         options = [f"--build-arg={name}={value}" for name, value in values.items()]
         return [*options, "--file", str(dockerfile), str(ROOT / (self.context or self.folder))]
 
 
+def _of_the_package(name: str, *parts: str) -> Image:
+    """Its tag follows only the parts that it runs, so that a change elsewhere restarts nothing."""
+    sources = (f"operator/sandboxrun/{part}/*.py" for part in (".", "api", *parts))
+    return Image(name, f"images/{name}", ".", (f"requirements/{name}.txt", *sources))
+
+
 RUNNER = Image("runner", "images/runner", platforms="linux/amd64,linux/arm64")
 PYTHON = Image("python", "images/python", parents=(("RUNNER_IMAGE", RUNNER),))
 DEV = Image("dev", "images/dev", parents=(("RUNNER_IMAGE", RUNNER),))
-OPERATOR = Image("operator", "images/operator", ".", ("requirements/operator.txt", "operator/sandboxrun/**/*.py"))
-CLI = Image("cli", "images/cli", ".", ("requirements/cli.txt", "operator/sandboxrun/**/*.py"))
-PRODUCT = (RUNNER, PYTHON, DEV, OPERATOR, CLI)
+OPERATOR = _of_the_package("operator", "channel", "controllers", "core", "serving")
+PROXY = _of_the_package("proxy", "proxy", "serving")
+CLI = _of_the_package("cli", "channel", "cli", "client", "doctor", "mcp")
+PRODUCT = (RUNNER, PYTHON, DEV, OPERATOR, PROXY, CLI)
 
 
 def build(image: Image, builder: Builder) -> None:
@@ -60,7 +66,7 @@ def build(image: Image, builder: Builder) -> None:
         return
     for _, parent in image.parents:
         build(parent, builder)
-    arguments = image.build_arguments(builder.bases())
+    arguments = image.build_arguments(builder)
     with step(f"Building {image.reference()}"):
         builder.build(image.reference(), arguments)
 
@@ -76,7 +82,7 @@ def push(image: Image, builder: Builder, registry: str) -> None:
         build(image, builder)
     with step(f"Pushing {target}"):
         if platforms:
-            builder.push_platforms(target, image.build_arguments(builder.bases(), registry), platforms)
+            builder.push_platforms(target, image.build_arguments(builder, registry), platforms)
         else:
             builder.push(image.reference(), target)
 

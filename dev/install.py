@@ -63,12 +63,12 @@ def _is_current(values: str) -> bool:
         return False
     status = json.loads(run("helm", "status", *release, "--output=json"))
     installed = [status["manifest"], *(hook["manifest"] for hook in status.get("hooks", []))]
-    wanted = run("helm", "template", *HELM_TARGET, stdin=values)
+    wanted = run("helm", "template", *HELM_TARGET, "--dry-run=server", stdin=values)
     available = ["kubectl", "--namespace", NAMESPACE, "wait", "--for=jsonpath={.status.readyReplicas}", "--timeout=0"]
     return (
         status["info"]["status"] == "deployed"
         and _objects(*installed) == _objects(wanted)
-        and succeeds(*available, "deployment/sandboxrun-operator", "deployment/sandboxrun-canary")
+        and succeeds(*available, *(f"deployment/sandboxrun-{part}" for part in ("operator", "canary", "proxy")))
     )
 
 

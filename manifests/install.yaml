@@ -21,7 +21,63 @@ spec:
   ingress:
     - ports: [{protocol: TCP, port: 7001}, {protocol: TCP, port: 7002}]
 ---
-# Source: sandboxrun/templates/rbac.yaml
+# Source: sandboxrun/templates/proxy.yaml
+# These open what the proxy needs in a namespace that denies by default. A list of sandboxes would lag behind new ones.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: sandboxrun-proxy-pods, namespace: "sandboxrun-system"}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{protocol: TCP, port: 3128}, {protocol: TCP, port: 8080}]
+  egress: [{}]
+---
+# Source: sandboxrun/templates/proxy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: sandboxrun-operator, namespace: "sandboxrun-system"}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/component: sandboxrun-operator}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{protocol: TCP, port: 8080}]
+    - from: [{podSelector: {matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}}}]
+      ports: [{protocol: TCP, port: 8443}]
+---
+# Source: sandboxrun/templates/canary.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: sandboxrun-canary, namespace: "sandboxrun-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-canary}
+---
+# Source: sandboxrun/templates/operator.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: sandboxrun-operator, namespace: "sandboxrun-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-operator}
+---
+# Source: sandboxrun/templates/proxy.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: sandboxrun-proxy, namespace: "sandboxrun-system"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
+---
+# Source: sandboxrun/templates/rbac-operator.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: sandboxrun-operator, namespace: "sandboxrun-system"}
@@ -527,13 +583,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: The run's progress. The ending and all its results arrive in one write.
             type: object
@@ -715,8 +827,27 @@ spec:
                 description: 'In a session: Python''s variables were lost, during this run or since the Python run before
                   it.'
                 type: boolean
+              deniedHosts:
+                description: The first 20 hosts that the proxy refused.
+                maxItems: 20
+                type: array
+                items:
+                  required:
+                  - host
+                  - count
+                  type: object
+                  properties:
+                    host:
+                      description: The host, with its port.
+                      maxLength: 261
+                      type: string
+                    count:
+                      description: How often it was refused.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
               sequence:
-                description: 'While it waits in a session: its order among the runs that were created in the same second.'
+                description: 'While it waits: its order among the runs that were created in the same second.'
                 maxLength: 20
                 pattern: ^[0-9]+$
                 type: string
@@ -973,6 +1104,26 @@ spec:
                   maxLength: 512
                   minLength: 1
                   type: string
+              namespaces:
+                description: 'Who may use the class. The first entry that matches counts. Default: every namespace, without
+                  a limit.'
+                maxItems: 512
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: A namespace, or a pattern in which `*` is any text.
+                      maxLength: 63
+                      pattern: ^[-*a-z0-9]+$
+                      type: string
+                    maxPods:
+                      description: 'Most Pods of this class in each such namespace, warm ones included. Default: no limit.'
+                      maximum: 100000
+                      minimum: 1
+                      type: integer
               resources:
                 default:
                   default:
@@ -1328,6 +1479,112 @@ spec:
                       description: Its value.
                       maxLength: 32767
                       type: string
+              network:
+                default:
+                  allowedHosts:
+                  - '*:*'
+                  presets:
+                    balanced:
+                    - github.com
+                    - api.github.com
+                    - codeload.github.com
+                    - raw.githubusercontent.com
+                    - objects.githubusercontent.com
+                    - release-assets.githubusercontent.com
+                    - gitlab.com
+                    - bitbucket.org
+                    - api.bitbucket.org
+                    - codeberg.org
+                    - api.anthropic.com
+                    - api.openai.com
+                    - api.mistral.ai
+                    - generativelanguage.googleapis.com
+                  maxConnections: 128
+                description: Bounds on network mode Proxy.
+                type: object
+                properties:
+                  allowedHosts:
+                    default:
+                    - '*:*'
+                    description: The ceiling of all allow-lists, presets and credentials. Here `*` is any public host, and
+                      `:*` any port.
+                    maxItems: 256
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                  allowedCIDRs:
+                    description: 'Private, loopback, link-local and cluster ranges that an allowed host may resolve to. Default:
+                      none.'
+                    maxItems: 64
+                    type: array
+                    items:
+                      maxLength: 50
+                      type: string
+                  presets:
+                    additionalProperties:
+                      maxItems: 256
+                      type: array
+                      items:
+                        maxLength: 261
+                        type: string
+                    default:
+                      balanced:
+                      - github.com
+                      - api.github.com
+                      - codeload.github.com
+                      - raw.githubusercontent.com
+                      - objects.githubusercontent.com
+                      - release-assets.githubusercontent.com
+                      - gitlab.com
+                      - bitbucket.org
+                      - api.bitbucket.org
+                      - codeberg.org
+                      - api.anthropic.com
+                      - api.openai.com
+                      - api.mistral.ai
+                      - generativelanguage.googleapis.com
+                    description: What `network.presets` may name. `balanced` stays unless it is redefined.
+                    maxProperties: 32
+                    type: object
+                  maxConnections:
+                    default: 128
+                    description: Most open connections of one sandbox, at each replica of the proxy.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                  trustedCAs:
+                    description: Certificates in PEM that the proxy and the sandboxes trust beside the public ones.
+                    maxLength: 65536
+                    type: string
+                  upstreamProxy:
+                    description: A company's proxy, through which all connections then go.
+                    required:
+                    - url
+                    type: object
+                    properties:
+                      url:
+                        description: Such as `http://proxy.example:3128`. It must accept CONNECT to each allowed port.
+                        maxLength: 300
+                        pattern: ^https?://[-.A-Za-z0-9]+:[0-9]{1,5}/?$
+                        type: string
+                      secretName:
+                        description: A Secret in SandboxRun's own namespace, with a `username` and a `password`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      resolvesNames:
+                        default: false
+                        description: Give it names in place of checked addresses. Keeping those names off private addresses
+                          is then its duty.
+                        type: boolean
+                      bypass:
+                        description: Hosts to reach directly, written as in `allowedHosts`.
+                        maxItems: 256
+                        type: array
+                        items:
+                          maxLength: 261
+                          type: string
               user:
                 default:
                   uid: 1000
@@ -1437,6 +1694,14 @@ spec:
                     description: Labels for every Pod. The operator's own take precedence.
                     maxProperties: 64
                     type: object
+                  inheritLabels:
+                    description: Keys of the labels that a Pod takes from its run, session or pool, say for chargeback. `labels`
+                      outranks them.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 317
+                      type: string
                   annotations:
                     additionalProperties:
                       maxLength: 4096
@@ -1682,13 +1947,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: How full the pool is.
             type: object
@@ -1804,7 +2125,7 @@ spec:
         - spec
         properties:
           spec:
-            description: The sandbox, and how long to keep it. Only `suspend` can change.
+            description: The sandbox, and how long to keep it. Only `suspend` and `network.allow` can change.
             type: object
             x-kubernetes-validations:
             - fieldPath: .suspend
@@ -1840,8 +2161,15 @@ spec:
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
             - fieldPath: .network
-              message: 'cannot change once the session exists: create a new session'
-              rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+              message: can change only in allow, and only in mode Proxy
+              rule: 'has(self.network) ? has(oldSelf.network) && (self.network == oldSelf.network || (has(self.network.mode)
+                ? has(oldSelf.network.mode) && self.network.mode == oldSelf.network.mode : !has(oldSelf.network.mode)) &&
+                (has(self.network.presets) ? has(oldSelf.network.presets) && self.network.presets == oldSelf.network.presets
+                : !has(oldSelf.network.presets)) && (has(self.network.credentials) ? has(oldSelf.network.credentials) && self.network.credentials
+                == oldSelf.network.credentials : !has(oldSelf.network.credentials)) && (self.network.?mode.orValue('''') ==
+                ''Proxy'' || has(self.network.allow) || has(self.network.presets) || has(self.network.credentials)) && (oldSelf.network.?mode.orValue('''')
+                == ''Proxy'' || has(oldSelf.network.allow) || has(oldSelf.network.presets) || has(oldSelf.network.credentials)))
+                : !has(oldSelf.network)'
             properties:
               language:
                 description: 'The language whose image is used, and the default of the session''s runs. Default: the class''s.'
@@ -1968,13 +2296,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: Whether the session can be used, and why not.
             type: object
@@ -2027,6 +2411,25 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              deniedHosts:
+                description: The first 20 hosts that the proxy refused.
+                maxItems: 20
+                type: array
+                items:
+                  required:
+                  - host
+                  - count
+                  type: object
+                  properties:
+                    host:
+                      description: The host, with its port.
+                      maxLength: 261
+                      type: string
+                    count:
+                      description: How often it was refused.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
               sandbox:
                 description: The Pod that serves it.
                 required:
@@ -2142,31 +2545,35 @@ spec:
             default:
               observedGeneration: -1
 ---
-# Source: sandboxrun/templates/rbac.yaml
+# Source: sandboxrun/templates/rbac-operator.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: sandboxrun-operator}
 rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses], verbs: [get, list, watch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [sandboxrun.dev], resources: [sandboxruns, sandboxsessions], verbs: [get, list, watch, delete]}
-  - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses, sandboxpools], verbs: [get, list, watch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [get, list, watch]}
   - apiGroups: [sandboxrun.dev]
-    resources: [sandboxruns/status, sandboxclasses/status, sandboxpools/status, sandboxsessions/status]
+    resources: [sandboxruns/status, sandboxpools/status, sandboxsessions/status]
     verbs: [patch]
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   # Over WebSocket, exec needs get, and from Kubernetes 1.35 create too.
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
-  - {apiGroups: [""], resources: [configmaps, persistentvolumeclaims, nodes], verbs: [get]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create]}
-  - {apiGroups: [""], resources: [services], resourceNames: [sandboxrun-canary], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create]}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
-  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch, create]}
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
-    resourceNames: [sandboxrun-none, sandboxrun-loopback]
-    verbs: [patch]
+    resourceNames: [sandboxrun-none, sandboxrun-loopback, sandboxrun-proxy]
+    verbs: [get, patch, delete]
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [sandboxrun-busy], verbs: [delete]}
 ---
-# Source: sandboxrun/templates/rbac.yaml
+# Source: sandboxrun/templates/rbac-operator.yaml
 # Bound nowhere by the chart. A namespace whose runs use Secrets binds it to the operator.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2174,11 +2581,15 @@ metadata: {name: sandboxrun-secrets}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
 ---
-# Source: sandboxrun/templates/rbac.yaml
+# Source: sandboxrun/templates/rbac-tenants.yaml
 # For a RoleBinding in a tenant's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: sandboxrun-user}
+metadata:
+  name: sandboxrun-user
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [sandboxrun.dev]
     resources: [sandboxruns, sandboxsessions]
@@ -2188,6 +2599,32 @@ rules:
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [get, list, watch]}
 ---
+# Source: sandboxrun/templates/rbac-tenants.yaml
+# What `edit` has beyond that. Nobody but the operator may write a status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandboxrun-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [create, update, patch, delete]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools/scale], verbs: [get, update, patch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns, sandboxsessions, sandboxpools], verbs: [deletecollection]}
+---
+# Source: sandboxrun/templates/rbac-tenants.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandboxrun-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [sandboxrun.dev]
+    resources: [sandboxruns, sandboxsessions, sandboxpools, sandboxclasses]
+    verbs: [get, list, watch]
+---
 # Source: sandboxrun/templates/seed.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -2196,7 +2633,7 @@ rules:
   - {apiGroups: [sandboxrun.dev], resources: [sandboxclasses, sandboxpools], verbs: [list, create, patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [sandboxrun-seed], verbs: [get]}
 ---
-# Source: sandboxrun/templates/rbac.yaml
+# Source: sandboxrun/templates/rbac-operator.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: sandboxrun-operator}
@@ -2210,6 +2647,25 @@ metadata: {name: sandboxrun-seed}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandboxrun-seed}
 subjects: [{kind: ServiceAccount, name: sandboxrun-seed, namespace: "sandboxrun-system"}]
 ---
+# Source: sandboxrun/templates/rbac-operator.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: sandboxrun-operator-home, namespace: "sandboxrun-system"}
+rules:
+  - {apiGroups: [""], resources: [services], resourceNames: [sandboxrun-canary, sandboxrun-proxy], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [sandboxrun-proxy-ca], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [sandboxrun-proxy-link], verbs: [get, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["sandboxrun-operator"], verbs: [get, patch]}
+---
+# Source: sandboxrun/templates/rbac-operator.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: sandboxrun-operator-home, namespace: "sandboxrun-system"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sandboxrun-operator-home}
+subjects: [{"kind":"ServiceAccount","name":"sandboxrun-operator","namespace":"sandboxrun-system"}]
+---
 # Source: sandboxrun/templates/canary.yaml
 apiVersion: v1
 kind: Service
@@ -2220,6 +2676,25 @@ spec:
   selector: {app.kubernetes.io/name: sandboxrun-canary}
   ports: [{name: allowed, port: 7001}]
 ---
+# Source: sandboxrun/templates/proxy.yaml
+apiVersion: v1
+kind: Service
+metadata: {name: sandboxrun-proxy, namespace: "sandboxrun-system"}
+spec:
+  selector: {app.kubernetes.io/name: sandboxrun-proxy}
+  ports: [{name: proxy, port: 3128}]
+---
+# Source: sandboxrun/templates/proxy.yaml
+# Every replica of every shard, among which the proxy finds the leader.
+apiVersion: v1
+kind: Service
+metadata: {name: sandboxrun-operator, namespace: "sandboxrun-system"}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/component: sandboxrun-operator}
+  ports: [{name: grants, port: 8443}]
+---
 # Source: sandboxrun/templates/canary.yaml
 apiVersion: apps/v1
 kind: Deployment
@@ -2228,7 +2703,7 @@ metadata:
   namespace: "sandboxrun-system"
   labels: {app.kubernetes.io/name: sandboxrun-canary}
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: sandboxrun-canary}
   template:
@@ -2245,6 +2720,12 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: sandboxrun-canary}
       containers:
         - name: canary
           image: "localhost/sandboxrun/runner:0.1.0"
@@ -2267,17 +2748,18 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: sandboxrun-operator
+  name: "sandboxrun-operator"
   namespace: "sandboxrun-system"
-  labels: {app.kubernetes.io/name: sandboxrun-operator}
+  labels: {app.kubernetes.io/name: "sandboxrun-operator"}
 spec:
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: 2
+  # One replica is always ready to lead, and none needs room beside the others.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   selector:
-    matchLabels: {app.kubernetes.io/name: sandboxrun-operator}
+    matchLabels: {app.kubernetes.io/name: "sandboxrun-operator"}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: sandboxrun-operator}
+      labels: {app.kubernetes.io/name: "sandboxrun-operator", app.kubernetes.io/component: sandboxrun-operator}
     spec:
       serviceAccountName: sandboxrun-operator
       terminationGracePeriodSeconds: 5
@@ -2290,6 +2772,12 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: sandboxrun-operator}
       containers:
         - name: operator
           image: "localhost/sandboxrun/operator:0.1.0"
@@ -2300,9 +2788,14 @@ spec:
             capabilities: {drop: [ALL]}
           args:
             - "--namespace=sandboxrun-system"
+            - --pod-name=$(POD_NAME)
+            - "--lease=sandboxrun-operator"
             - "--runner-image=localhost/sandboxrun/runner:0.1.0"
             - "--log-level=info"
-          ports: [{name: probes, containerPort: 8080}]
+            - --spare-busy-pods
+            - --proxy
+          env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
+          ports: [{name: probes, containerPort: 8080}, {name: grants, containerPort: 8443}]
           startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
           readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
@@ -2313,8 +2806,77 @@ spec:
               cpu: 100m
               memory: 128Mi
 ---
-# Source: sandboxrun/templates/attach-policy.yaml
+# Source: sandboxrun/templates/proxy.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sandboxrun-proxy
+  namespace: "sandboxrun-system"
+  labels: {app.kubernetes.io/name: sandboxrun-proxy}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
+  template:
+    metadata:
+      # A mesh would hide the address that a token is bound to.
+      labels:
+        app.kubernetes.io/name: sandboxrun-proxy
+        app.kubernetes.io/component: sandboxrun-proxy
+        sidecar.istio.io/inject: "false"
+        istio.io/dataplane-mode: none
+      annotations: {linkerd.io/inject: disabled}
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 300
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
+      # The operator makes this Secret at its first start.
+      volumes: [{name: link, secret: {secretName: sandboxrun-proxy-link, items: [{key: link, path: link.pem}]}}]
+      containers:
+        - name: proxy
+          image: "localhost/sandboxrun/proxy:0.1.0"
+          imagePullPolicy: "IfNotPresent"
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          args:
+            - --operator=sandboxrun-operator
+            - --link=/link/link.pem
+            - --connections-per-namespace=512
+          volumeMounts: [{name: link, mountPath: /link, readOnly: true}]
+          ports: [{name: proxy, containerPort: 3128}, {name: probes, containerPort: 8080}]
+          startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
+          readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+---
+# Source: sandboxrun/templates/operator.yaml
+# Here so that an uninstall removes it.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: "sandboxrun-operator", namespace: "sandboxrun-system"}
+---
+# Source: sandboxrun/templates/fence-attach.yaml
 # Attaching to a session needs pods/exec, which alone would open every Pod in the namespace.
+# So this fence stays when the others are switched off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-attach}
@@ -2336,7 +2898,265 @@ spec:
       reason: Forbidden
       message: Your role may only attach to a SandboxSession. Use `sandboxrun exec`.
 ---
-# Source: sandboxrun/templates/attach-policy.yaml
+# Source: sandboxrun/templates/fence-operator.yaml
+# RBAC can give the operator all Pods or none. These policies narrow its rights to sandboxes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-new-pods}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
+  variables:
+    - {name: lead, expression: "'The operator may create only sandboxes. This Pod has '"}
+    - {name: containers, expression: "object.spec.containers + object.spec.?initContainers.orValue([])"}
+    - name: strangers
+      expression: >-
+        object.spec.containers.filter(c, c.name != 'sandboxrun-sandbox').map(c, c.name)
+        + object.spec.?initContainers.orValue([]).filter(c, c.name != 'sandboxrun-install').map(c, c.name)
+    - name: forbiddenVolumes
+      expression: >-
+        object.spec.?volumes.orValue([]).filter(v, !has(v.emptyDir) && !has(v.persistentVolumeClaim)).map(v, v.name)
+  validations:
+    - expression: size(variables.strangers) == 0
+      messageExpression: variables.lead + 'other containers (' + variables.strangers.join(', ') + ')'
+      reason: Forbidden
+    - expression: size(variables.forbiddenVolumes) == 0
+      messageExpression: variables.lead + 'other volumes (' + variables.forbiddenVolumes.join(', ') + ') than scratch and claims'
+      reason: Forbidden
+    - expression: >-
+        object.metadata.?labels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
+        && object.metadata.?labels[?'sandboxrun.dev/network'].orValue('') in ['none', 'loopback', 'proxy']
+      messageExpression: variables.lead + 'other labels than its NetworkPolicy selects'
+      reason: Forbidden
+    - expression: object.spec.?runtimeClassName.orValue('') != ''
+      messageExpression: variables.lead + 'no runtimeClassName'
+      reason: Forbidden
+    - expression: >-
+        !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false)
+        && !object.spec.?hostIPC.orValue(false) && object.spec.?nodeName.orValue('') == ''
+        && size(object.spec.?resourceClaims.orValue([])) == 0
+        && variables.containers.all(c, size(c.?ports.orValue([])) == 0 && size(c.?volumeDevices.orValue([])) == 0)
+      messageExpression: variables.lead + 'a node, or namespaces, ports or devices of its node'
+      reason: Forbidden
+    - expression: >-
+        !object.spec.?automountServiceAccountToken.orValue(true)
+        && object.spec.?serviceAccountName.orValue('default') == 'default'
+      messageExpression: variables.lead + 'a service account'
+      reason: Forbidden
+    - expression: >-
+        variables.containers.all(c, size(c.?envFrom.orValue([])) == 0 && c.?env.orValue([]).all(e,
+          !e.?valueFrom.?secretKeyRef.hasValue() && !e.?valueFrom.?configMapKeyRef.hasValue()))
+      messageExpression: variables.lead + 'variables from a Secret or ConfigMap'
+      reason: Forbidden
+    - expression: >-
+        object.spec.?securityContext.?runAsNonRoot.orValue(false)
+        && object.spec.?securityContext.?seccompProfile.?type.orValue('') == 'RuntimeDefault'
+        && size(object.spec.?securityContext.?sysctls.orValue([])) == 0
+        && object.spec.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
+        && object.spec.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_kvm_t']
+        && variables.containers.all(c,
+          !c.?securityContext.?privileged.orValue(false)
+          && !c.?securityContext.?allowPrivilegeEscalation.orValue(true)
+          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)
+          && c.?securityContext.?runAsNonRoot.orValue(true)
+          && 'ALL' in c.?securityContext.?capabilities.?drop.orValue([])
+          && size(c.?securityContext.?capabilities.?add.orValue([])) == 0
+          && c.?securityContext.?procMount.orValue('Default') == 'Default'
+          && c.?securityContext.?seccompProfile.?type.orValue('') != 'Unconfined'
+          && c.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
+          && c.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_kvm_t'])
+      messageExpression: variables.lead + 'another securityContext'
+      reason: Forbidden
+    - expression: >-
+        variables.containers.all(c, size(c.?command.orValue([])) > 0 && c.command[0] == '/.sandboxrun/runner'
+          && !has(c.lifecycle) && !has(c.livenessProbe) && !has(c.readinessProbe) && !has(c.startupProbe))
+      messageExpression: variables.lead + 'another command than the runner, or hooks or probes'
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+# A container's name never changes, and nobody else may use this one. So it tells our Pods even without their labels.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-own-pods}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
+  matchConditions:
+    - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
+  validations:
+    - expression: oldObject.spec.containers[0].name == 'sandboxrun-sandbox'
+      message: The operator may change and delete only sandboxes.
+      reason: Forbidden
+    - expression: >-
+        request.operation == 'DELETE' || object.spec == oldObject.spec
+        && ['sandboxrun.dev/sandbox', 'sandboxrun.dev/network'].all(key,
+          object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
+      message: The operator may not change a sandbox's spec, or the labels that isolate it.
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-exec}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [pods/exec]}
+  matchConditions:
+    - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
+  validations:
+    - expression: >-
+        object.?container.orValue('') == 'sandboxrun-sandbox'
+        && object.?command.orValue([]) == ['/.sandboxrun/runner', 'bridge']
+      message: The operator may exec only the bridge of a sandbox.
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+# A policy that selected other Pods could open them, or cut them off.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-policies}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [networkpolicies]}
+  matchConditions:
+    - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
+  variables:
+    - {name: labels, expression: "object.spec.?podSelector.?matchLabels.orValue({})"}
+  validations:
+    - expression: >-
+        variables.labels[?'sandboxrun.dev/sandbox'].orValue('') == 'true' && size(variables.labels) == 2
+        && variables.labels[?'sandboxrun.dev/network'].orValue('') in ['none', 'loopback', 'proxy']
+        && object.metadata.name == 'sandboxrun-' + variables.labels['sandboxrun.dev/network']
+        && !has(object.spec.podSelector.matchExpressions)
+      message: The operator may write only the NetworkPolicies that select sandboxes.
+      reason: Forbidden
+    - expression: >-
+        size(object.spec.policyTypes) == 2 && 'Ingress' in object.spec.policyTypes && 'Egress' in object.spec.policyTypes
+        && !has(object.spec.ingress) && object.spec.?egress.orValue([]).all(rule, has(rule.to) && rule.to.all(peer,
+          peer.?namespaceSelector.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') == 'sandboxrun-system'
+          && peer.?podSelector.?matchLabels[?'app.kubernetes.io/name'].orValue('') in ['sandboxrun-canary', 'sandboxrun-proxy']))
+      message: The operator may open a sandbox only to SandboxRun's own Pods.
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+# RBAC cannot hold a create to a name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-other-objects}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [persistentvolumeclaims, secrets]}
+      - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE], resources: [poddisruptionbudgets]}
+  matchConditions:
+    - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
+  variables:
+    - {name: it, expression: dyn(object)}
+  validations:
+    - expression: >-
+        request.resource.resource != 'persistentvolumeclaims' || variables.it.metadata.name.startsWith('sandbox-')
+        && ['volumeName', 'selector', 'dataSource', 'dataSourceRef'].all(field, !(field in variables.it.spec))
+      message: The operator may claim only new, empty volumes.
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'poddisruptionbudgets' || variables.it.metadata.name == 'sandboxrun-busy'
+        && variables.it.spec.?selector.?matchLabels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
+      message: The operator may create only the budget that selects sandboxes.
+      reason: Forbidden
+    # Kubernetes would fill a Secret of another type with some account's token.
+    - expression: >-
+        request.resource.resource != 'secrets' || variables.it.type in ['Opaque', 'kubernetes.io/tls']
+        && variables.it.metadata.name in ['sandboxrun-proxy-ca', 'sandboxrun-proxy-link']
+      message: The operator may create only the proxy's Secrets.
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-tenants.yaml
+# Whoever may edit Pods could otherwise take a sandbox out of its NetworkPolicy.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-sandboxes}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers]}
+  matchConditions:
+    - {name: is-not-the-operator, expression: "!(request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator')"}
+    - name: is-or-poses-as-a-sandbox
+      expression: >-
+        object.spec.containers.exists(c, c.name == 'sandboxrun-sandbox')
+        || object.spec.?initContainers.orValue([]).exists(c, c.name == 'sandboxrun-sandbox')
+        || object.spec.?ephemeralContainers.orValue([]).exists(c, c.name == 'sandboxrun-sandbox')
+        || object.metadata.?labels[?'sandboxrun.dev/sandbox'].hasValue()
+  variables:
+    - {name: isAdmin, expression: "authorizer.group('admissionregistration.k8s.io').resource('validatingadmissionpolicybindings').check('delete').allowed()"}
+    - {name: labels, expression: "object.metadata.?labels.orValue({})"}
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
+    - {name: annotations, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: oldAnnotations, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - name: wasSandbox
+      expression: request.operation == 'UPDATE' && oldObject.spec.containers[0].name == 'sandboxrun-sandbox'
+  validations:
+    - expression: >-
+        variables.wasSandbox || request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
+          && variables.labels[?'sandboxrun.dev/sandbox'] == variables.oldLabels[?'sandboxrun.dev/sandbox']
+        || variables.isAdmin
+      message: The label sandboxrun.dev/sandbox and the container name sandboxrun-sandbox are reserved for sandboxes.
+      reason: Forbidden
+    - expression: >-
+        !variables.wasSandbox
+        || variables.oldLabels.all(key, variables.labels[?key] == variables.oldLabels[?key])
+        && variables.labels.all(key, key in variables.oldLabels || !key.startsWith('sandboxrun.dev/'))
+        && [variables.annotations, variables.oldAnnotations].all(each, each.all(key,
+          !key.startsWith('sandboxrun.dev/') || variables.annotations[?key] == variables.oldAnnotations[?key]))
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        && object.spec.containers == oldObject.spec.containers
+        && object.spec.?initContainers == oldObject.spec.?initContainers
+        && !has(object.spec.ephemeralContainers)
+        || variables.isAdmin
+      message: A sandbox's labels, owner and containers cannot be changed. To end it, delete the Pod or its run.
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-tenants.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-policies}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [networkpolicies]
+  matchConditions:
+    - {name: is-not-the-operator, expression: "!(request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator')"}
+    # By the object, as the request has no name when a whole collection is deleted.
+    - name: is-ours
+      expression: >-
+        (request.operation == 'DELETE' ? oldObject : object).metadata.name
+        in ['sandboxrun-none', 'sandboxrun-loopback', 'sandboxrun-proxy']
+  validations:
+    # With an owner, the garbage collector would delete it for them.
+    - expression: >-
+        request.operation == 'UPDATE' && object.spec == oldObject.spec
+          && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        || authorizer.group('admissionregistration.k8s.io').resource('validatingadmissionpolicybindings').check('delete').allowed()
+      message: This NetworkPolicy isolates sandboxes. Only SandboxRun's operator and the cluster's admins may change it.
+      reason: Forbidden
+---
+# Source: sandboxrun/templates/fence-attach.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: sandboxrun-attach}
@@ -2344,12 +3164,68 @@ spec:
   policyName: sandboxrun-attach
   validationActions: [Deny]
 ---
+# Source: sandboxrun/templates/fence-operator.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-operator-new-pods}
+spec:
+  policyName: sandboxrun-operator-new-pods
+  validationActions: [Deny]
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-operator-own-pods}
+spec:
+  policyName: sandboxrun-operator-own-pods
+  validationActions: [Deny]
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-operator-exec}
+spec:
+  policyName: sandboxrun-operator-exec
+  validationActions: [Deny]
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-operator-policies}
+spec:
+  policyName: sandboxrun-operator-policies
+  validationActions: [Deny]
+---
+# Source: sandboxrun/templates/fence-operator.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-operator-other-objects}
+spec:
+  policyName: sandboxrun-operator-other-objects
+  validationActions: [Deny]
+---
+# Source: sandboxrun/templates/fence-tenants.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-sandboxes}
+spec:
+  policyName: sandboxrun-sandboxes
+  validationActions: [Deny]
+---
+# Source: sandboxrun/templates/fence-tenants.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sandboxrun-policies}
+spec:
+  policyName: sandboxrun-policies
+  validationActions: [Deny]
+---
 # Source: sandboxrun/templates/seed.yaml
 # Applies the objects above. They cannot be created in one step with their CRDs.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: sandboxrun-seed-d9e1f3dd
+  name: sandboxrun-seed-4a203892
   namespace: "sandboxrun-system"
   labels: {app.kubernetes.io/name: sandboxrun-seed}
   annotations:

@@ -3,6 +3,7 @@ images:
   registry: localhost/sandboxrun
   # Each is REGISTRY/NAME:TAG. An empty tag means the chart's appVersion.
   operator: {tag: ""}
+  proxy: {tag: ""}
   runner: {tag: ""}
   python: {tag: ""}
   dev: {tag: ""}
@@ -25,10 +26,48 @@ classes:
 pools: []
 
 operator:
+  # One leads, and the others are ready to.
+  replicas: 2
+  # Confine it to these namespaces, which must exist. It then has no rights in any other. Default: all.
+  namespaces: []
+  # Further operators by name, each with namespaces of its own, such as {batch: [etl, reports]}. See docs/sizing.md.
+  shards: {}
+  # Hold up a node's drain until its runs and sessions have ended.
+  spareBusyPods: true
   logLevel: info
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
+
+# The way out for sandboxes in network mode Proxy. What they may reach is in their class. See docs/network.md.
+proxy:
+  enabled: true
+  replicas: 2
+  # The cluster's ranges of Pods, Services and nodes, if any is not a private one. They are refused like private ones.
+  clusterCIDRs: []
+  # How long a replica that is being replaced keeps serving its open connections.
+  drainSeconds: 300
+  # Most open connections of one namespace at each replica. Raise the memory with it: see docs/network.md.
+  connectionsPerNamespace: 512
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+# The admission policies that hold the operator to sandboxes, and keep tenants from opening them. See docs/security.md.
+fences:
+  enabled: true
+
+# Add our kinds to the cluster's roles view, edit and admin.
+roles:
+  aggregate: true
+
+# See docs/monitoring.md.
+monitoring:
+  # A PodMonitor and a PrometheusRule, with these labels.
+  prometheusOperator: false
+  labels: {}
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
 
 # Serve Tekton's CustomRuns of the kind SandboxRun. Whoever can create CustomRuns can then create runs.
 tekton:
@@ -49,7 +88,7 @@ mcp:
 
 # The Pods that each sandbox proves its NetworkPolicy against. No run starts while none is ready.
 canary:
-  replicas: 1
+  replicas: 2
   resources:
     requests: {cpu: 10m, memory: 16Mi}
     limits: {memory: 64Mi}

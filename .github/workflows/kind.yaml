@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     env:
       CLUSTER: kind
     steps:
@@ -19,10 +19,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends promtool
       - run: make test
       - name: Show the cluster
         if: failure()
         run: |
           eval "$(make -s env)"
           kubectl get pods,sandboxruns --all-namespaces --output wide
-          kubectl --namespace sandboxrun-system logs deployment/sandboxrun-operator --tail 200
+          kubectl --namespace sandboxrun-system logs --selector app.kubernetes.io/name=sandboxrun-operator --tail 200

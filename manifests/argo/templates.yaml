@@ -57,6 +57,9 @@ spec:
           - {name: memory, value: ""}
           - {name: scratch, value: ""}
           - {name: network, value: ""}
+          - {name: allow, value: ""}
+          - {name: presets, value: ""}
+          - {name: credentials, value: ""}
           - {name: timeoutSeconds, value: ""}
           - {name: resultBytes, value: 16Ki}
           - {name: maxDownload, value: 1Gi}
@@ -86,6 +89,9 @@ spec:
           - {name: SANDBOXRUN_MEMORY, value: "{{inputs.parameters.memory}}"}
           - {name: SANDBOXRUN_SCRATCH, value: "{{inputs.parameters.scratch}}"}
           - {name: SANDBOXRUN_NETWORK, value: "{{inputs.parameters.network}}"}
+          - {name: SANDBOXRUN_ALLOW, value: "{{inputs.parameters.allow}}"}
+          - {name: SANDBOXRUN_PRESETS, value: "{{inputs.parameters.presets}}"}
+          - {name: SANDBOXRUN_CREDENTIALS, value: "{{inputs.parameters.credentials}}"}
           - {name: SANDBOXRUN_TIMEOUT_SECONDS, value: "{{inputs.parameters.timeoutSeconds}}"}
           - {name: SANDBOXRUN_RESULT_BYTES, value: "{{inputs.parameters.resultBytes}}"}
           - {name: SANDBOXRUN_MAX_DOWNLOAD_BYTES, value: "{{inputs.parameters.maxDownload}}"}

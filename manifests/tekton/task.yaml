@@ -16,7 +16,10 @@ spec:
     - {name: size, type: string, default: "", description: Resources by name.}
     - {name: memory, type: string, default: "", description: The memory limit.}
     - {name: scratch, type: string, default: "", description: Room for the workspace and all that the code writes.}
-    - {name: network, type: string, default: "", description: None or Loopback.}
+    - {name: network, type: string, default: "", description: "None, Loopback or Proxy."}
+    - {name: allow, type: string, default: "", description: "Hosts that it may reach, separated by spaces or commas."}
+    - {name: presets, type: string, default: "", description: "Lists of hosts by name, likewise."}
+    - {name: credentials, type: string, default: "", description: "Each as VARIABLE=SECRET[/KEY], likewise."}
     - {name: timeoutSeconds, type: string, default: "", description: How long the code may run.}
     - {name: maxDownload, type: string, default: 1Gi, description: The most that the reports may hold.}
     - {name: resultBytes, type: string, default: "2000", description: "Room for the result stdout, once encoded as JSON."}
@@ -48,6 +51,9 @@ spec:
         - {name: SANDBOXRUN_MEMORY, value: $(params.memory)}
         - {name: SANDBOXRUN_SCRATCH, value: $(params.scratch)}
         - {name: SANDBOXRUN_NETWORK, value: $(params.network)}
+        - {name: SANDBOXRUN_ALLOW, value: $(params.allow)}
+        - {name: SANDBOXRUN_PRESETS, value: $(params.presets)}
+        - {name: SANDBOXRUN_CREDENTIALS, value: $(params.credentials)}
         - {name: SANDBOXRUN_TIMEOUT_SECONDS, value: $(params.timeoutSeconds)}
         - {name: SANDBOXRUN_MAX_DOWNLOAD_BYTES, value: $(params.maxDownload)}
         - {name: SANDBOXRUN_RESULT_BYTES, value: $(params.resultBytes)}

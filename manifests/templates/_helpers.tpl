@@ -39,6 +39,58 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | quote }}}]
 {{- end }}
 
+{{/* Keeps a part's replicas on different nodes where there are several. Takes its label's value. */}}
+{{- define "sandboxrun.spread" -}}
+topologySpreadConstraints:
+  - maxSkew: 1
+    topologyKey: kubernetes.io/hostname
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels: {app.kubernetes.io/name: {{ . }}}
+{{- end }}
+
+{{/* Lets a drain take one replica at a time. Takes (list $ "sandboxrun-canary"). */}}
+{{- define "sandboxrun.budget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: {{ index . 1 }}, namespace: {{ (index . 0).Release.Namespace | quote }}}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: {{ index . 1 }}}
+{{- end }}
+
+{{/* The namespaces of each operator by its name, as JSON. Without any, there is one operator for all. */}}
+{{- define "sandboxrun.operators" -}}
+{{- $operators := dict "sandboxrun-operator" (.Values.operator.namespaces | default list) }}
+{{- $all := .Values.operator.namespaces | default list }}
+{{- range $name, $namespaces := .Values.operator.shards }}
+{{- if not (and $.Values.operator.namespaces $namespaces) }}
+{{- fail "operator.shards needs operator.namespaces, and namespaces in each shard, so that no two operators serve one" }}
+{{- end }}
+{{- $_ := set $operators (print "sandboxrun-operator-" $name) $namespaces }}
+{{- $all = concat $all $namespaces }}
+{{- end }}
+{{- if ne (len $all) (len (uniq $all)) }}{{ fail "a namespace is listed twice in operator.namespaces and operator.shards" }}{{ end }}
+{{- toJson $operators }}
+{{- end }}
+
+{{/* Binds the policy of a name. */}}
+{{- define "sandboxrun.fenceBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: {{ . }}}
+spec:
+  policyName: {{ . }}
+  validationActions: [Deny]
+{{- end }}
+
+{{/* A CEL expression. */}}
+{{- define "sandboxrun.isOperator" -}}
+request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:sandboxrun-operator'
+{{- end }}
+
 {{/* The custom resources that the values ask for, as JSON. */}}
 {{- define "sandboxrun.seededObjects" -}}
 {{- $image := include "sandboxrun.image" (list . "python") }}

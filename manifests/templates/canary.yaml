@@ -16,6 +16,7 @@ spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 1
       {{- include "sandboxrun.podSettings" . | nindent 6 }}
+      {{- include "sandboxrun.spread" "sandboxrun-canary" | nindent 6 }}
       containers:
         - name: canary
           {{- include "sandboxrun.containerSettings" (list . "runner") | nindent 10 }}
@@ -23,6 +24,8 @@ spec:
           ports: [{name: allowed, containerPort: 7001}, {name: denied, containerPort: 7002}]
           readinessProbe: {tcpSocket: {port: allowed}, periodSeconds: 2}
           resources: {{- toYaml .Values.canary.resources | nindent 12 }}
+---
+{{ include "sandboxrun.budget" (list . "sandboxrun-canary") }}
 ---
 apiVersion: v1
 kind: Service

@@ -447,13 +447,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: The run's progress. The ending and all its results arrive in one write.
             type: object
@@ -635,8 +691,27 @@ spec:
                 description: 'In a session: Python''s variables were lost, during this run or since the Python run before
                   it.'
                 type: boolean
+              deniedHosts:
+                description: The first 20 hosts that the proxy refused.
+                maxItems: 20
+                type: array
+                items:
+                  required:
+                  - host
+                  - count
+                  type: object
+                  properties:
+                    host:
+                      description: The host, with its port.
+                      maxLength: 261
+                      type: string
+                    count:
+                      description: How often it was refused.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
               sequence:
-                description: 'While it waits in a session: its order among the runs that were created in the same second.'
+                description: 'While it waits: its order among the runs that were created in the same second.'
                 maxLength: 20
                 pattern: ^[0-9]+$
                 type: string
@@ -892,6 +967,26 @@ spec:
                   maxLength: 512
                   minLength: 1
                   type: string
+              namespaces:
+                description: 'Who may use the class. The first entry that matches counts. Default: every namespace, without
+                  a limit.'
+                maxItems: 512
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      description: A namespace, or a pattern in which `*` is any text.
+                      maxLength: 63
+                      pattern: ^[-*a-z0-9]+$
+                      type: string
+                    maxPods:
+                      description: 'Most Pods of this class in each such namespace, warm ones included. Default: no limit.'
+                      maximum: 100000
+                      minimum: 1
+                      type: integer
               resources:
                 default:
                   default:
@@ -1247,6 +1342,112 @@ spec:
                       description: Its value.
                       maxLength: 32767
                       type: string
+              network:
+                default:
+                  allowedHosts:
+                  - '*:*'
+                  presets:
+                    balanced:
+                    - github.com
+                    - api.github.com
+                    - codeload.github.com
+                    - raw.githubusercontent.com
+                    - objects.githubusercontent.com
+                    - release-assets.githubusercontent.com
+                    - gitlab.com
+                    - bitbucket.org
+                    - api.bitbucket.org
+                    - codeberg.org
+                    - api.anthropic.com
+                    - api.openai.com
+                    - api.mistral.ai
+                    - generativelanguage.googleapis.com
+                  maxConnections: 128
+                description: Bounds on network mode Proxy.
+                type: object
+                properties:
+                  allowedHosts:
+                    default:
+                    - '*:*'
+                    description: The ceiling of all allow-lists, presets and credentials. Here `*` is any public host, and
+                      `:*` any port.
+                    maxItems: 256
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                  allowedCIDRs:
+                    description: 'Private, loopback, link-local and cluster ranges that an allowed host may resolve to. Default:
+                      none.'
+                    maxItems: 64
+                    type: array
+                    items:
+                      maxLength: 50
+                      type: string
+                  presets:
+                    additionalProperties:
+                      maxItems: 256
+                      type: array
+                      items:
+                        maxLength: 261
+                        type: string
+                    default:
+                      balanced:
+                      - github.com
+                      - api.github.com
+                      - codeload.github.com
+                      - raw.githubusercontent.com
+                      - objects.githubusercontent.com
+                      - release-assets.githubusercontent.com
+                      - gitlab.com
+                      - bitbucket.org
+                      - api.bitbucket.org
+                      - codeberg.org
+                      - api.anthropic.com
+                      - api.openai.com
+                      - api.mistral.ai
+                      - generativelanguage.googleapis.com
+                    description: What `network.presets` may name. `balanced` stays unless it is redefined.
+                    maxProperties: 32
+                    type: object
+                  maxConnections:
+                    default: 128
+                    description: Most open connections of one sandbox, at each replica of the proxy.
+                    maximum: 1024
+                    minimum: 1
+                    type: integer
+                  trustedCAs:
+                    description: Certificates in PEM that the proxy and the sandboxes trust beside the public ones.
+                    maxLength: 65536
+                    type: string
+                  upstreamProxy:
+                    description: A company's proxy, through which all connections then go.
+                    required:
+                    - url
+                    type: object
+                    properties:
+                      url:
+                        description: Such as `http://proxy.example:3128`. It must accept CONNECT to each allowed port.
+                        maxLength: 300
+                        pattern: ^https?://[-.A-Za-z0-9]+:[0-9]{1,5}/?$
+                        type: string
+                      secretName:
+                        description: A Secret in SandboxRun's own namespace, with a `username` and a `password`.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      resolvesNames:
+                        default: false
+                        description: Give it names in place of checked addresses. Keeping those names off private addresses
+                          is then its duty.
+                        type: boolean
+                      bypass:
+                        description: Hosts to reach directly, written as in `allowedHosts`.
+                        maxItems: 256
+                        type: array
+                        items:
+                          maxLength: 261
+                          type: string
               user:
                 default:
                   uid: 1000
@@ -1356,6 +1557,14 @@ spec:
                     description: Labels for every Pod. The operator's own take precedence.
                     maxProperties: 64
                     type: object
+                  inheritLabels:
+                    description: Keys of the labels that a Pod takes from its run, session or pool, say for chargeback. `labels`
+                      outranks them.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 317
+                      type: string
                   annotations:
                     additionalProperties:
                       maxLength: 4096
@@ -1600,13 +1809,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: How full the pool is.
             type: object
@@ -1721,7 +1986,7 @@ spec:
         - spec
         properties:
           spec:
-            description: The sandbox, and how long to keep it. Only `suspend` can change.
+            description: The sandbox, and how long to keep it. Only `suspend` and `network.allow` can change.
             type: object
             x-kubernetes-validations:
             - fieldPath: .suspend
@@ -1757,8 +2022,15 @@ spec:
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
             - fieldPath: .network
-              message: 'cannot change once the session exists: create a new session'
-              rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+              message: can change only in allow, and only in mode Proxy
+              rule: 'has(self.network) ? has(oldSelf.network) && (self.network == oldSelf.network || (has(self.network.mode)
+                ? has(oldSelf.network.mode) && self.network.mode == oldSelf.network.mode : !has(oldSelf.network.mode)) &&
+                (has(self.network.presets) ? has(oldSelf.network.presets) && self.network.presets == oldSelf.network.presets
+                : !has(oldSelf.network.presets)) && (has(self.network.credentials) ? has(oldSelf.network.credentials) && self.network.credentials
+                == oldSelf.network.credentials : !has(oldSelf.network.credentials)) && (self.network.?mode.orValue('''') ==
+                ''Proxy'' || has(self.network.allow) || has(self.network.presets) || has(self.network.credentials)) && (oldSelf.network.?mode.orValue('''')
+                == ''Proxy'' || has(oldSelf.network.allow) || has(oldSelf.network.presets) || has(oldSelf.network.credentials)))
+                : !has(oldSelf.network)'
             properties:
               language:
                 description: 'The language whose image is used, and the default of the session''s runs. Default: the class''s.'
@@ -1885,13 +2157,69 @@ spec:
               network:
                 description: What the code may do on the network.
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .mode
+                  message: must be Proxy, or left out, beside allow, presets and credentials
+                  rule: '!has(self.mode) || self.mode == ''Proxy'' || !(has(self.allow) || has(self.presets) || has(self.credentials))'
                 properties:
                   mode:
-                    description: '`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox.'
+                    description: '`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the
+                      other fields.'
                     enum:
                     - None
                     - Loopback
+                    - Proxy
                     type: string
+                  allow:
+                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
+                      edited.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  presets:
+                    description: Lists of hosts that the class names, such as `balanced`.
+                    maxItems: 16
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                  credentials:
+                    description: Secrets that the code may use, and cannot read.
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - env
+                    x-kubernetes-list-type: map
+                    items:
+                      required:
+                      - secretName
+                      - key
+                      - env
+                      type: object
+                      properties:
+                        secretName:
+                          description: A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed,
+                            too.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: The key in it.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z0-9]+$
+                          type: string
+                        env:
+                          description: The variable that gets a placeholder, which the proxy replaces in the headers of requests
+                            to those hosts.
+                          maxLength: 253
+                          pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
+                          type: string
           status:
             description: Whether the session can be used, and why not.
             type: object
@@ -1944,6 +2272,25 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              deniedHosts:
+                description: The first 20 hosts that the proxy refused.
+                maxItems: 20
+                type: array
+                items:
+                  required:
+                  - host
+                  - count
+                  type: object
+                  properties:
+                    host:
+                      description: The host, with its port.
+                      maxLength: 261
+                      type: string
+                    count:
+                      description: How often it was refused.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
               sandbox:
                 description: The Pod that serves it.
                 required:

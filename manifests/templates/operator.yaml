@@ -1,35 +1,66 @@
+{{- range $name, $namespaces := include "sandboxrun.operators" . | fromJson }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: sandboxrun-operator
+  name: {{ $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {app.kubernetes.io/name: sandboxrun-operator}
+  labels: {app.kubernetes.io/name: {{ $name | quote }}}
 spec:
-  replicas: 1
+  replicas: {{ dig "replicas" 2 .Values.operator | int }}
+  {{- if and (lookup "apps/v1" "Deployment" .Release.Namespace $name) (not (lookup "coordination.k8s.io/v1" "Lease" .Release.Namespace $name)) }}
+  # The operator that is installed knows no Lease, and must be gone before another leads.
   strategy: {type: Recreate}
+  {{- else }}
+  # One replica is always ready to lead, and none needs room beside the others.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  {{- end }}
   selector:
-    matchLabels: {app.kubernetes.io/name: sandboxrun-operator}
+    matchLabels: {app.kubernetes.io/name: {{ $name | quote }}}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: sandboxrun-operator}
+      labels: {app.kubernetes.io/name: {{ $name | quote }}, app.kubernetes.io/component: sandboxrun-operator}
     spec:
       serviceAccountName: sandboxrun-operator
       terminationGracePeriodSeconds: 5
       # Keeps the operator from being process 1, to which signals do not apply as usual.
       shareProcessNamespace: true
       {{- include "sandboxrun.podSettings" . | nindent 6 }}
+      {{- include "sandboxrun.spread" $name | nindent 6 }}
       containers:
         - name: operator
           {{- include "sandboxrun.containerSettings" (list . "operator") | nindent 10 }}
           args:
             - {{ print "--namespace=" .Release.Namespace | quote }}
+            - --pod-name=$(POD_NAME)
+            - {{ print "--lease=" $name | quote }}
             - {{ print "--runner-image=" (include "sandboxrun.image" (list . "runner")) | quote }}
             - {{ print "--log-level=" .Values.operator.logLevel | quote }}
+            {{- range $namespaces }}
+            - {{ print "--watch-namespace=" . | quote }}
+            {{- end }}
+            {{- if dig "spareBusyPods" true .Values.operator }}
+            - --spare-busy-pods
+            {{- end }}
+            {{- if (.Values.proxy).enabled }}
+            - --proxy
+            {{- end }}
             {{- if (.Values.tekton).enabled }}
             - --tekton
             {{- end }}
-          ports: [{name: probes, containerPort: 8080}]
+          env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
+          ports: [{name: probes, containerPort: 8080}, {name: grants, containerPort: 8443}]
           startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
           readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
+---
+{{ include "sandboxrun.budget" (list . $name) }}
+---
+# Here so that an uninstall removes it.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: {{ $name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
+{{- end }}

@@ -8,11 +8,14 @@ import pytest
 from cluster.choice import choose
 from cluster.shell import SetupError, run
 from dev import images
+from dev.mock import MOCK_IMAGE, Mock
 from dev.tekton import custom_run_kind
+from tests.e2e.egress import World
 from tests.e2e.harness import (
     API_VERSION,
     BARE_IMAGE,
     GO_IMAGE,
+    NODE_IMAGE,
     STOCK_IMAGE,
     SYSTEM,
     Namespace,
@@ -33,7 +36,7 @@ def pytest_configure(config):
             run(
                 "kubectl", "--namespace", SYSTEM, "rollout", "status", "deployment/sandboxrun-operator", "--timeout=60s"
             )
-            images.deliver(provider, STOCK_IMAGE, BARE_IMAGE, GO_IMAGE)
+            images.deliver(provider, STOCK_IMAGE, BARE_IMAGE, GO_IMAGE, NODE_IMAGE, MOCK_IMAGE)
             stack = ExitStack()
             config.add_cleanup(stack.close)
             stack.enter_context(custom_run_kind())
@@ -152,3 +155,11 @@ class Witness:
 @pytest.fixture
 def witness(space, claim):
     return Witness(space, [{"claimName": claim, "subPath": claim, "path": "/witness", "readOnly": False}])
+
+
+@pytest.fixture(scope="session")
+def world(make_class, registry):
+    """A namespace with the mock servers, and a class that may reach them."""
+    with Namespace.temporary() as space:
+        mock = Mock(space.name, registry)
+        yield World(space, mock, make_class(**mock.class_fields()))

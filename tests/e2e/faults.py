@@ -3,19 +3,13 @@
 import json
 from contextlib import contextmanager
 
+from dev import replicas
+from dev.replicas import SIGNAL_BY_WORD
 from tests.e2e.harness import SYSTEM, KubectlError, Namespace, eventually, existing, kubectl, manifest, unique
 
 system = Namespace(SYSTEM)
 OPERATOR = "deployment/sandboxrun-operator"
-# For a Pod with Python and a process namespace of its own: signal the processes with a word in their command.
-SIGNAL_BY_WORD = """
-import os, pathlib, signal, sys
-found = [int(path.parent.name) for path in pathlib.Path("/proc").glob("[0-9]*/cmdline")
-         if sys.argv[1].encode() in path.read_bytes().split(b"\\0") and int(path.parent.name) != os.getpid()]
-assert found
-for pid in found:
-    os.kill(pid, getattr(signal, sys.argv[2]))
-"""
+AS_OPERATOR = f"--as=system:serviceaccount:{SYSTEM}:sandboxrun-operator"
 
 
 def send_signal(space, target, word, name):
@@ -36,23 +30,26 @@ def scaled_to_zero(deployment):
         eventually(lambda: not pods_of(deployment))
         yield
     finally:
-        system.kubectl("scale", deployment, "--replicas=1")
+        system.kubectl("scale", deployment, "--replicas=2")
         system.kubectl("rollout", "status", deployment, "--timeout=120s")
 
 
 @contextmanager
 def operator_killed():
     """Frozen first, so that it cannot react to SIGTERM, and SIGKILL is what ends it."""
-    send_signal(system, OPERATOR, "sandboxrun.controllers", "SIGSTOP")
+    for pod in sorted(replicas.pods(), key=replicas.leader().__ne__):
+        replicas.send_signal(pod, "SIGSTOP")
     with scaled_to_zero(OPERATOR):
         yield
+        # Spares each test the wait for the Lease to expire, which has a test of its own.
+        system.patch("lease", replicas.OPERATOR, {"spec": {"holderIdentity": ""}})
 
 
 @contextmanager
-def admission_rule(space, group, resource, expression, is_active):
+def admission_rule(space, group, resource, expression, is_active, operations=("CREATE", "UPDATE")):
     """Refuse the writes in a namespace for which a CEL expression is false."""
     name, api = unique("rule"), "admissionregistration.k8s.io/v1"
-    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]}
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": operations, "resources": [resource]}
     selector = {"matchLabels": {"kubernetes.io/metadata.name": space.name}}
     policy = {
         "matchConstraints": {"resourceRules": [rule], "namespaceSelector": selector},
@@ -90,12 +87,23 @@ def status_refused(space, condition, example):
         yield
 
 
+def deletion_refused(space, pod):
+    def is_active():
+        try:
+            space.kubectl("delete", "pod", pod, "--dry-run=server")
+        except KubectlError as error:
+            return "held by the test" in str(error)
+        return False
+
+    return admission_rule(space, "", "pods", f"oldObject.metadata.name != '{pod}'", is_active, ["DELETE"])
+
+
 def phase_refused(space, phase):
     return status_refused(space, f"has(status.phase) && status.phase == '{phase}'", {"phase": phase})
 
 
 def operator_log():
-    return system.kubectl("logs", OPERATOR)
+    return system.kubectl("logs", replicas.leader())
 
 
 def await_refused_write(name):
@@ -115,10 +123,7 @@ def operator_patched(pod_spec):
 
 def can_operator(*request):
     try:
-        return (
-            kubectl("auth", "can-i", f"--as=system:serviceaccount:{SYSTEM}:sandboxrun-operator", *request).strip()
-            == "yes"
-        )
+        return kubectl("auth", "can-i", AS_OPERATOR, *request).strip() == "yes"
     except KubectlError:
         return False
 

@@ -16,7 +16,9 @@ SYSTEM = "sandboxrun-system"
 STOCK_IMAGE = Image("test-stock", "tests/images/stock")
 BARE_IMAGE = Image("test-bare", "tests/images/bare")
 GO_IMAGE = Image("test-go", "tests/images/go")
+NODE_IMAGE = Image("test-node", "tests/images/node")
 PATIENCE = 90
+LONGEST_COMMAND = 300
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 # Shell code that prints the name and state of each process in a sandbox.
 PROCESSES = "cut -d' ' -f2,3 /proc/[0-9]*/stat 2>/dev/null; true"
@@ -27,7 +29,8 @@ class KubectlError(Exception):
 
 
 def kubectl(*arguments, stdin=""):
-    done = subprocess.run(["kubectl", *arguments], input=stdin, capture_output=True, errors="replace", timeout=300)
+    command = ["kubectl", *arguments]
+    done = subprocess.run(command, input=stdin, capture_output=True, errors="replace", timeout=LONGEST_COMMAND)
     if done.returncode:
         raise KubectlError(done.stderr)
     return done.stdout
@@ -108,6 +111,7 @@ class Namespace:
         return self.get("sandboxrun", name)["status"]
 
     def wait(self, name, condition, seconds=PATIENCE, kind="sandboxrun"):
+        assert seconds < LONGEST_COMMAND, "kubectl would be killed before the wait is over"
         try:
             done = self.kubectl("wait", f"{kind}/{name}", f"--for={condition}", f"--timeout={seconds}s", "-ojson")
         except KubectlError as error:
@@ -175,6 +179,16 @@ class Namespace:
     def session_in(self, name, phase):
         return self.wait(name, f"jsonpath={{.status.phase}}={phase}", kind="sandboxsession")
 
+    def evict(self, pod):
+        eviction = json.dumps(manifest("policy/v1", "Eviction", pod))
+        self.kubectl("create", "--raw", f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction", "-f-", stdin=eviction)
+
+    def account(self, role):
+        """A new service account with a ClusterRole here, as kubectl's flag for acting as it."""
+        name = unique("tenant")
+        self.kubectl("create", "rolebinding", name, f"--clusterrole={role}", f"--serviceaccount={self.name}:{name}")
+        return f"--as=system:serviceaccount:{self.name}:{name}"
+
     def client(self):
         return Client(self.name)
 
@@ -183,7 +197,9 @@ class Namespace:
 
     def cli(self, *arguments, stdin=b"", **options):
         """The exit code, stdout and stderr."""
-        done = subprocess.run(self.command(*arguments), input=stdin, capture_output=True, timeout=300, **options)
+        done = subprocess.run(
+            self.command(*arguments), input=stdin, capture_output=True, timeout=LONGEST_COMMAND, **options
+        )
         return done.returncode, done.stdout, done.stderr
 
     def cli_output(self, *arguments, **options):

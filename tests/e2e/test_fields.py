@@ -151,7 +151,10 @@ def test_secrets_and_config_maps_arrive_and_show_nowhere_else(space):
         assert secret not in place
         assert marker not in place
     lines = [json.loads(line) for line in log.splitlines()]
-    assert [line["phase"] for line in lines if line.get("run") == name][-2:] == ["Running", "Succeeded"]
+    assert [line["phase"] for line in lines if (line.get("run"), line["message"]) == (name, "run changed")][-2:] == [
+        "Running",
+        "Succeeded",
+    ]
 
 
 def test_a_claim_is_read_only_unless_asked(space, claim):

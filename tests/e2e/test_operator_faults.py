@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from dev import replicas
 from tests.e2e import faults
 from tests.e2e.faults import await_refused_write, operator_killed, phase_refused, send_signal, system
 from tests.e2e.harness import eventually, manifest, shell
@@ -28,7 +29,7 @@ async def relay(reader, writer):
     await asyncio.gather(pump(reader, upstream[1], generation), pump(upstream[0], writer, generation))
 async def main():
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, stall)
-    await (await asyncio.start_server(relay, "127.0.0.1", 8443)).serve_forever()
+    await (await asyncio.start_server(relay, "127.0.0.1", 6443)).serve_forever()
 asyncio.run(main())
 """
 
@@ -121,7 +122,7 @@ def test_a_stalled_watch_delays_a_run_by_less_than_a_minute(space):
     # The API server's certificate has the name `kubernetes`.
     detour = [
         {"name": "KUBERNETES_SERVICE_HOST", "value": "kubernetes"},
-        {"name": "KUBERNETES_SERVICE_PORT", "value": "8443"},
+        {"name": "KUBERNETES_SERVICE_PORT", "value": "6443"},
     ]
     patch = {
         "hostAliases": [{"ip": "127.0.0.1", "hostnames": ["kubernetes"]}],
@@ -134,7 +135,7 @@ def test_a_stalled_watch_delays_a_run_by_less_than_a_minute(space):
         assert space.output(code="print(1)") == "1\n"
         live = space.submit(**shell("echo going; sleep 4; echo done", timeoutSeconds=6))
         space.printed(live, "going")
-        send_signal(system, faults.OPERATOR, "relay", "SIGUSR1")
+        send_signal(system, replicas.leader(), "relay", "SIGUSR1")
         name = space.submit(code="print(2)")
         time.sleep(2)
         assert "phase" not in space.status(name), "the relay did not stall the watch"

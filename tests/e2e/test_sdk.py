@@ -243,6 +243,7 @@ def test_a_go_program_in_an_image_with_none_of_our_files(common, any_image, regi
         class_name=any_image, image=GO_IMAGE.reference(registry), cpu=2, memory="1Gi"
     ) as session:
         session.write("main.go", "package main\nfunc main() { println(6 * 7) }\n")
-        result = session.exec(["go", "run", "main.go"])
+        # It compiles Go's runtime first, with the small share of the CPU that a sandbox requests.
+        result = session.exec(["go", "run", "main.go"], timeout_seconds=300)
         assert (result.exit_code, result.stderr) == (0, "42\n")
         assert session.run("print(1)").reason == "CommandNotFound"

@@ -10,7 +10,7 @@ from sandboxrun.api.sandbox_class import Retention
 from sandboxrun.core import lifecycle as step
 from sandboxrun.core import statuses
 from sandboxrun.core.names import RUN_UID_LABEL, WARMUP_ANNOTATION
-from sandboxrun.core.ownership import owned_by, owned_by_pool
+from sandboxrun.core.ownership import kept_by_pool, owned_by
 from sandboxrun.core.runs import Run, slim
 from sandboxrun.core.verdicts import Failure, Waiting
 from tests.unit.samples import (
@@ -60,11 +60,18 @@ def warm(sandbox, owner):
 
 DONE, CUT = ended(LIVE, Captured()), ended(LIVE, Captured(b"a", b"z", 26))
 
+POOLS = kept_by_pool(OTHER.stored, "", PLAN.template)
 CASES = {
     "a new run is admitted first": (NEW, None, None, 0, step.Admit),
     "an admitted run gets a Pod": (NEW, PLAN, None, 0, step.ProvidePod),
     "a proven sandbox gets the code": (WAITING, PLAN, READY, 0, step.Begin),
-    "a claim that never landed is taken back": (LIVE, None, warm(READY, owned_by_pool("a", "b", "")), 0, step.StepBack),
+    "a claim that never landed is taken back": (
+        LIVE,
+        None,
+        warm(READY, POOLS),
+        0,
+        step.StepBack,
+    ),
     "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by(OTHER)), 0, step.StepBack),
     "a resumed run never gets an outmoded Pod": (LIVE, admit(NEW, user={"uid": 7}), READY, 0, Reason.SANDBOX_LOST),
     "a claim that landed stands": (LIVE, PLAN, warm(READY, owned_by(NEW)), 0, step.Begin),
@@ -83,6 +90,7 @@ CASES = {
     "a cancelled run never starts": (edited(WAITING, cancel=True), PLAN, READY, 0, Reason.CANCELLED),
     "a live run is left alone": (LIVE, None, BUSY, 62, step.Wait),
     "an overdue result is asked for afresh": (LIVE, None, BUSY, 63, step.Redial),
+    "silence is no timeout if no new channel opened": (LIVE, None, heard(SILENT, redialling=True), 66, "SandboxLost"),
     "our own clock ends it": (LIVE, None, SILENT, 66, Reason.TIMED_OUT),
     "a late word of the start buys little time": (LIVE, None, heard(SILENT, started_at=at(70)), 76, Reason.TIMED_OUT),
     "a result beats the deadline": (LIVE, None, DONE_POD, 9999, result()),

@@ -37,14 +37,15 @@ def validations(*rules: Object) -> Object:
     return {"x-kubernetes-validations": list(rules)}
 
 
+def unchanged(path: str) -> str:
+    """A CEL expression. Comparing optional values would be shorter, but the API server cannot bound its cost."""
+    return f"has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path})"
+
+
 def frozen_rules(schema: Object, editable: Collection[str], noun: str) -> list[Object]:
     """These sit on the spec, because a rule on a field is skipped when the field is added or removed."""
     return [
-        rule(
-            f"has(self.{field}) ? has(oldSelf.{field}) && self.{field} == oldSelf.{field} : !has(oldSelf.{field})",
-            f"cannot change once the {noun} exists: create a new {noun}",
-            field,
-        )
+        rule(unchanged(field), f"cannot change once the {noun} exists: create a new {noun}", field)
         for field in schema["properties"]
         if field not in editable
     ]
@@ -67,6 +68,7 @@ ShortName = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9][-+._A-Za-
 VariableName = Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z][-._A-Za-z0-9]*$")]
 ImageName = Annotated[str, Field(max_length=512, pattern=r"^[A-Za-z0-9][-._/:@A-Za-z0-9]*$")]
 Argument = Annotated[str, Field(max_length=32 * KIB - 1)]
+KeyName = Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z0-9]+$")]
 NO_PARENT_STEP = rule("!self.matches('(^|/)[.][.](/|$)')", "must not contain '..'")
 RelativePath = Annotated[
     str,

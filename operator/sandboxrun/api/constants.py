@@ -21,6 +21,22 @@ BYTE_UNITS = {
     "Ti": 2**40,
 }
 
+# Public: admins select or exempt sandboxes by it.
+SANDBOX_LABEL = f"{GROUP}/sandbox"
+NETWORK_LABEL = f"{GROUP}/network"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "sandboxrun"}
+NETWORK_MODES = ("None", "Loopback", "Proxy")
+# Public: they mark a Secret as a credential, and say where its values may go.
+HOSTS_ANNOTATION = f"{GROUP}/hosts"
+HEADERS_ANNOTATION = f"{GROUP}/headers"
+OPERATOR_ACCOUNT = "sandboxrun-operator"
+SECRETS_ROLE = "sandboxrun-secrets"
+PROXY = "sandboxrun-proxy"
+PROXY_PORT = 3128
+CANARY = "sandboxrun-canary"
+CANARY_ALLOWED_PORT = 7001
+CANARY_DENIED_PORT = 7002
+
 CONTAINER = "sandboxrun-sandbox"
 RUNNER_FOLDER = "/.sandboxrun"
 RUNNER = f"{RUNNER_FOLDER}/runner"

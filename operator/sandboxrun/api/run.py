@@ -9,6 +9,7 @@ from sandboxrun.api.base import (
     DAY_SECONDS,
     AbsolutePath,
     Argument,
+    KeyName,
     Model,
     ObjectName,
     RelativePath,
@@ -38,7 +39,7 @@ def _exactly_one(*fields: str) -> Object:
 class KeyReference(Model):
     name: ObjectName
     """An object in this namespace, labelled `sandboxrun.dev/use: read`."""
-    key: Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z0-9]+$")]
+    key: KeyName
     """The key in it."""
 
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from sandboxrun.api.base import Conditions, Count, Model, ObjectName, ShortName, Status, Text, Time
 from sandboxrun.api.constants import MIB
+from sandboxrun.api.network import DeniedHosts
 from sandboxrun.api.shape import Resources
 
 MAX_OUTPUT_FILES = 100
@@ -67,6 +68,10 @@ NEVER_STARTED = frozenset(
         Reason.ISOLATION_UNVERIFIED,
     }
 )
+ENDINGS = NEVER_STARTED | {
+    *(Reason.COMPLETED, Reason.NON_ZERO_EXIT, Reason.SIGNALED, Reason.TIMED_OUT, Reason.OUT_OF_MEMORY),
+    *(Reason.COMMAND_NOT_FOUND, Reason.CANCELLED, Reason.SANDBOX_LOST),
+}
 
 
 class OutputFile(Model):
@@ -170,8 +175,10 @@ class RunStatus(Status):
     """Peak resident memory of the code's largest process."""
     state_lost: bool | None = None
     """In a session: Python's variables were lost, during this run or since the Python run before it."""
+    denied_hosts: DeniedHosts | None = None
+    """The first 20 hosts that the proxy refused."""
     sequence: Annotated[str, Field(max_length=20, pattern="^[0-9]+$")] | None = None
-    """While it waits in a session: its order among the runs that were created in the same second."""
+    """While it waits: its order among the runs that were created in the same second."""
     limits: Limits | None = None
     """The timeout and caps that the code was started with."""
     sandbox: SandboxInfo | None = None

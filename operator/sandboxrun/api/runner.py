@@ -40,14 +40,29 @@ class Source(Model):
     interpreter: list[str] | None = None
 
 
-class StartRequest(Model):
+class Trust(Model):
+    """The file of certificates that the variables of mode Proxy point to."""
+
+    path: str
+    authorities: str
+    # For an image that has none of its own.
+    public_roots: str = ""
+
+
+class Order(Model):
+    """What the requests that set a sandbox up have in common."""
+
     instance: str = ""
+    env: dict[str, str]
+    trust: Trust | None = None
+
+
+class StartRequest(Order):
     run_uid: RunUID
     run_name: str | None = None
     source: Source | None = None
     # With a source, only its arguments.
     command: list[str]
-    env: dict[str, str]
     stdin: Binary
     files: list[FileToWrite]
     working_dir: str
@@ -55,11 +70,9 @@ class StartRequest(Model):
     limits: Limits
 
 
-class PrepareRequest(Model):
-    instance: str = ""
+class PrepareRequest(Order):
     interpreter: list[str]
     preload: list[str]
-    env: dict[str, str]
     working_dir: str
 
 
@@ -69,10 +82,8 @@ class SessionLanguage(Model):
     stateful: bool
 
 
-class OpenRequest(Model):
-    instance: str = ""
+class OpenRequest(Order):
     session_uid: SessionUID
-    env: dict[str, str]
     working_dir: str
     languages: dict[str, SessionLanguage]
     default_language: str

@@ -21,6 +21,7 @@ from sandboxrun.api.base import (
     validations,
 )
 from sandboxrun.api.constants import KIB, MIB
+from sandboxrun.api.network import NetworkBounds
 from sandboxrun.api.quantity import Bytes
 from sandboxrun.api.run import Seconds
 from sandboxrun.api.session import SessionSeconds
@@ -189,8 +190,17 @@ class PodSettings(Model):
     """When to pull."""
     labels: Labels | None = None
     """Labels for every Pod. The operator's own take precedence."""
+    inherit_labels: Annotated[list[LabelText], Field(max_length=16)] | None = None
+    """Keys of the labels that a Pod takes from its run, session or pool, say for chargeback. `labels` outranks them."""
     annotations: Annotated[dict[str, Text], Field(max_length=64)] | None = None
     """Annotations for every Pod. The operator's own take precedence."""
+
+
+class Tenant(Model):
+    name: Annotated[str, Field(max_length=63, pattern=r"^[-*a-z0-9]+$")]
+    """A namespace, or a pattern in which `*` is any text."""
+    max_pods: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """Most Pods of this class in each such namespace, warm ones included. Default: no limit."""
 
 
 class SkippedProofs(Model):
@@ -219,6 +229,8 @@ class ClassSpec(Model):
         default=["library/*"]
     )
     """Patterns for a run's `image`, where `*` is any text. The default admits Docker's official images."""
+    namespaces: Annotated[list[Tenant], Field(max_length=512)] | None = None
+    """Who may use the class. The first entry that matches counts. Default: every namespace, without a limit."""
     resources: ResourcePolicy = ResourcePolicy()
     """Limits and requests."""
     sizes: Annotated[dict[str, Size], Field(max_length=32)] = SHIPPED_SIZES
@@ -233,6 +245,8 @@ class ClassSpec(Model):
     """How much output is kept."""
     env: Annotated[list[FixedVariable], Field(max_length=128, json_schema_extra=keyed_by("name"))] | None = None
     """Environment variables for all code. A run may override them."""
+    network: NetworkBounds = NetworkBounds()
+    """Bounds on network mode Proxy."""
     user: User = User()
     """Who the code runs as."""
     pod: PodSettings = PodSettings()

@@ -16,9 +16,11 @@ from sandboxrun.api.base import (
     Time,
     frozen_rules,
     rule,
+    unchanged,
     validations,
 )
 from sandboxrun.api.constants import Object
+from sandboxrun.api.network import DeniedHosts, wants_proxy
 from sandboxrun.api.quantity import Bytes
 from sandboxrun.api.run_status import SandboxInfo
 from sandboxrun.api.shape import Shape
@@ -46,15 +48,27 @@ class SessionLife(Model):
     """True removes the Pod and keeps the files. False brings a new Pod. It needs `storage`."""
 
 
+def _only_the_allow_list_changes() -> str:
+    kept = [f"({unchanged(f'network.{field}')})" for field in ("mode", "presets", "credentials")]
+    kept += [
+        f"({each}.?mode.orValue('') == 'Proxy' || {wants_proxy(each)})" for each in ("self.network", "oldSelf.network")
+    ]
+    return (
+        "has(self.network) ? has(oldSelf.network) && (self.network == oldSelf.network"
+        f" || {' && '.join(kept)}) : !has(oldSelf.network)"
+    )
+
+
 def _add_spec_rules(schema: Object) -> None:
     schema |= validations(
         rule("!self.?suspend.orValue(false) || has(self.storage)", "needs spec.storage, to keep the files", "suspend"),
-        *frozen_rules(schema, ["suspend"], "session"),
+        *frozen_rules(schema, ["suspend", "network"], "session"),
+        rule(_only_the_allow_list_changes(), "can change only in allow, and only in mode Proxy", "network"),
     )
 
 
 class SessionSpec(Shape, SessionLife):
-    """The sandbox, and how long to keep it. Only `suspend` can change."""
+    """The sandbox, and how long to keep it. Only `suspend` and `network.allow` can change."""
 
     model_config = ConfigDict(json_schema_extra=_add_spec_rules)
 
@@ -85,6 +99,8 @@ class SessionStatus(Status):
     """When it ended."""
     claim_name: ObjectName | None = None
     """The claim of `spec.storage`."""
+    denied_hosts: DeniedHosts | None = None
+    """The first 20 hosts that the proxy refused."""
     sandbox: SandboxInfo | None = None
     """The Pod that serves it."""
     conditions: Conditions | None = None

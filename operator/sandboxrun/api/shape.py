@@ -1,11 +1,11 @@
 """The fields that decide what a sandbox's Pod looks like."""
 
-from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
 
 from sandboxrun.api.base import AbsolutePath, ImageName, Model, ObjectName, RelativePath, ShortName, keyed_by
+from sandboxrun.api.network import Network
 from sandboxrun.api.quantity import Bytes, Cpu
 
 
@@ -29,16 +29,6 @@ class Mount(Model):
     """Where it appears in the sandbox."""
     read_only: bool | None = None
     """Default: true. False needs the label's value to be `write`."""
-
-
-class NetworkMode(StrEnum):
-    NONE = "None"
-    LOOPBACK = "Loopback"
-
-
-class Network(Model):
-    mode: NetworkMode | None = None
-    """`None` (the default): no IP sockets. `Loopback`: sockets work, but nothing leaves the sandbox."""
 
 
 class Shape(Model):

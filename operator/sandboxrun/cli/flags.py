@@ -5,7 +5,8 @@ import re
 
 import click
 
-from sandboxrun.api.constants import BYTE_UNITS, Object
+from sandboxrun.api.constants import BYTE_UNITS, NETWORK_MODES, Object
+from sandboxrun.api.credentials import FORM
 from sandboxrun.cli.common import stacked
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -63,7 +64,10 @@ shape_flags = stacked(
     click.option(
         "--mount", "mounts", type=mount, multiple=True, metavar="CLAIM[/FOLDER]:/PATH[:rw]", help="Mount a claim."
     ),
-    click.option("--network", type=click.Choice(["None", "Loopback"], case_sensitive=False), help="Default: none."),
+    click.option("--network", type=click.Choice(NETWORK_MODES, case_sensitive=False), help="Default: none."),
+    click.option("--allow", multiple=True, metavar="HOST[:PORT]", help="Let it reach a host, or *.SUFFIX."),
+    click.option("--preset", "presets", multiple=True, metavar="NAME", help="Hosts by name, such as balanced."),
+    click.option("--credential", "credentials", multiple=True, metavar=FORM, help="A Secret to use and never see."),
     click.option("--label", "labels", type=pair, multiple=True, metavar="NAME=VALUE", help="A label for the object."),
 )
 dry_run_flag = click.option("--dry-run", is_flag=True, help="Print the manifest, and do nothing.")

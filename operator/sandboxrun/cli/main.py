@@ -7,7 +7,7 @@ import sys
 import click
 
 from sandboxrun.api.constants import RELEASE
-from sandboxrun.cli import common, inside, logs, mcp, run, sessions, step
+from sandboxrun.cli import common, doctor, inside, logs, mcp, run, secrets, sessions, step
 from sandboxrun.client.errors import SandboxError
 
 NAME = "sandboxrun"
@@ -36,9 +36,9 @@ def completion(shell: str) -> None:
         click.echo(completer(cli, {}, NAME, "_SANDBOXRUN_COMPLETE").source())
 
 
-for command in (run.run, run.list_runs, logs.logs, run.cancel, run.remove_runs, sessions.session):
+for command in (run.run, run.list_runs, logs.logs, run.cancel, run.remove_runs, sessions.session, secrets.secret):
     cli.add_command(command)
-for command in (inside.execute, inside.copy, inside.port_forward, step.step, mcp.serve_mcp):
+for command in (inside.execute, inside.copy, inside.port_forward, step.step, mcp.serve_mcp, doctor.doctor):
     cli.add_command(command)
 
 

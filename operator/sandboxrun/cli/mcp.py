@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from sandboxrun.cli import common, flags
+from sandboxrun.client.options import session_manifest
 
 
 @click.command("mcp")
@@ -33,6 +34,8 @@ def serve_mcp(port: int | None, host: str, tls: tuple[str, str] | None, **given:
     own = ("timeout_seconds", "stdout_chars", "stderr_chars", "max_sessions", "idle_timeout_seconds", "language")
     limits = {name: given.pop(name) for name in own}
     settings = Settings(shape=flags.as_options(given), **limits)
+    # A slip in a flag shows now, and not at each call.
+    session_manifest(None, settings.shape)
     if port:
         serve_http(common.open_client(), settings, host, port, tls)
     else:

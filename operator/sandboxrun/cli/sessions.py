@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from sandboxrun.cli import common, flags
+from sandboxrun.client.allow_lists import edit_allow_list
 from sandboxrun.client.cluster import SESSIONS
 from sandboxrun.client.options import session_manifest
 
@@ -76,6 +77,24 @@ def suspend(name: str) -> None:
 def resume(name: str) -> None:
     """Give a suspended session a Pod again."""
     common.open_client().get_session(name).resume()
+
+
+@session.command()
+@session_name
+@click.argument("hosts", nargs=-1, required=True, metavar="HOST[:PORT]...")
+@click.option("--remove", is_flag=True, help="Take them off the list instead.")
+@common.cluster_flags
+def allow(name: str, hosts: tuple[str, ...], remove: bool) -> None:
+    """Add hosts to the allow-list of a session in mode Proxy."""
+
+    def change(listed: list[str]) -> list[str]:
+        if remove and (absent := set(hosts) - set(listed)):
+            raise click.ClickException(
+                f"{min(absent)} is not in spec.network.allow, which has: {', '.join(listed) or 'none'}."
+            )
+        return [host for host in listed if host not in hosts] + ([] if remove else list(hosts))
+
+    edit_allow_list(common.open_cluster(), name, change)
 
 
 @session.command("rm")

@@ -9,6 +9,7 @@ import click
 
 from sandboxrun.api.constants import Object
 from sandboxrun.api.cutting import encoded_size
+from sandboxrun.api.hosts import split_list
 from sandboxrun.cli import common, flags
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.excerpt import Excerpt
@@ -16,6 +17,7 @@ from sandboxrun.client.options import Listener
 
 PREFIX, BASE64 = "SANDBOXRUN_", "_BASE64"
 TEXTS = ("language", "stdin", "class_name", "image", "size", "cpu", "memory", "scratch", "network")
+LISTS = ("allow", "presets", "credentials")
 DEFAULT_RESULT_BYTES = 1000
 RESULTS = ("stdout", "exit_code", "reason")
 # It differs between the steps of one Pod.
@@ -61,6 +63,7 @@ class Step:
 
     def options(self) -> Object:
         options: Object = {name: self.settings[name] for name in TEXTS if self.settings.get(name)}
+        options |= {name: words for name in LISTS if (words := split_list(self.settings.get(name, "")))}
         # An optional artifact that was not given leaves nothing at its path.
         uploads = [path for path in self.lines("upload") if os.path.lexists(path)]
         limits = {name: self.number(name) for name in ("timeout_seconds", "max_download_bytes")}

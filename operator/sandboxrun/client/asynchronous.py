@@ -90,6 +90,8 @@ class AsyncSession(_Wrapper[Session]):
     upload = _awaitable(Session.upload)
     download = _awaitable(Session.download)
     download_matching = _awaitable(Session.download_matching)
+    set_allowed_hosts = _awaitable(Session.set_allowed_hosts)
+    denied_hosts = _awaitable(Session.denied_hosts)
     suspend = _awaitable(Session.suspend)
     resume = _awaitable(Session.resume)
     delete = _awaitable(Session.delete)

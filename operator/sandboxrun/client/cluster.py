@@ -82,10 +82,13 @@ class Cluster:
         self.request("DELETE", self.path(plural, name), options, patience=BRIEF_PATIENCE_SECONDS)
 
     def pages(self, plural: str, query: Mapping[str, str], accept: str = "application/json") -> Iterator[Object]:
+        return self.pages_at(self.path(plural), query, accept)
+
+    def pages_at(self, path: str, query: Mapping[str, str], accept: str = "application/json") -> Iterator[Object]:
         token = ""
         while True:
             parameters = urlencode({"limit": "200", "continue": token, **query})
-            yield (page := self.request("GET", f"{self.path(plural)}?{parameters}", accept=accept))
+            yield (page := self.request("GET", f"{path}?{parameters}", accept=accept))
             if not (token := page["metadata"].get("continue")):
                 return
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from sandboxrun.api.constants import API_VERSION, KIB, Object
+from sandboxrun.api.credentials import parse_credential
 from sandboxrun.client.cluster import checked_name
 from sandboxrun.client.errors import InvalidRequestError
 
@@ -26,7 +27,11 @@ class ShapeOptions(TypedDict, total=False):
     scratch: str | int
     # As in a manifest, such as {"claimName": "data", "path": "/data"}.
     mounts: Sequence[Mapping[str, Any]]
-    network: Literal["None", "Loopback"]
+    network: Literal["None", "Loopback", "Proxy"]
+    allow: Sequence[str]
+    presets: Sequence[str]
+    # Each is "VARIABLE=SECRET[/KEY]", or as in a manifest.
+    credentials: Sequence[str | Mapping[str, str]]
     labels: Mapping[str, str]
     # An ownerReference, with apiVersion, kind, name and uid.
     owner: Mapping[str, str]
@@ -83,7 +88,7 @@ def given(options: Mapping[str, Any], allowed: type) -> Object:
     """Checks what a type checker would, as a misspelt limit must not be dropped in silence."""
     if unknown := options.keys() - allowed.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    for name in ("command", "args", "outputs", "upload", "download"):
+    for name in ("command", "args", "outputs", "upload", "download", "allow", "presets", "credentials"):
         if isinstance(options.get(name), str | os.PathLike):
             raise TypeError(f"{name} must be a list")
     return {name: value for name, value in options.items() if value is not None}
@@ -158,12 +163,22 @@ def _fields(options: Object, *names: str) -> Object:
     return {camel(name): options[name] for name in names if name in options}
 
 
+def _network(options: Object) -> Object:
+    network: Object = {name: list(options[name]) for name in ("allow", "presets") if name in options}
+    try:
+        if named := options.get("credentials"):
+            network["credentials"] = [parse_credential(each) if isinstance(each, str) else dict(each) for each in named]
+    except ValueError as error:
+        raise InvalidRequestError("Invalid", str(error)) from None
+    return network | ({"mode": options["network"]} if "network" in options else {})
+
+
 def _manifest(kind: str, name: str, options: Object, spec: Object) -> Object:
     spec |= _fields(options, "class_name", "image", "size")
     amounts = _fields(options, *RESOURCES)
     spec["resources"] = {key: str(amount) if isinstance(amount, float) else amount for key, amount in amounts.items()}
     spec["mounts"] = [dict(mount) for mount in options.get("mounts", [])]
-    spec["network"] = {"mode": options["network"]} if "network" in options else None
+    spec["network"] = _network(options)
     metadata: Object = {"name": checked_name(name)} | (
         {"labels": dict(options["labels"])} if options.get("labels") else {}
     )

@@ -71,6 +71,8 @@ class RunResult:
     downloaded: Transfer | None = None
     # The SandboxRun, where there is one.
     resource: Mapping[str, Any] | None = field(default=None, repr=False)
+    # How often the proxy refused each HOST:PORT. Of a session's own calls, see `Session.denied_hosts`.
+    denied_hosts: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
@@ -88,6 +90,10 @@ class RunResult:
 def kept_bytes(holder: Object, name: str) -> bytes:
     exact = holder.get(f"{name}Base64")
     return base64.b64decode(exact) if exact else holder.get(name, "").encode()
+
+
+def denied_hosts(status: Object) -> dict[str, int]:
+    return {each["host"]: each["count"] for each in status.get("deniedHosts", [])}
 
 
 def from_resource(run: Object) -> RunResult:
@@ -118,6 +124,7 @@ def from_resource(run: Object) -> RunResult:
         cpu_ms=status["timing"].get("cpuMs"),
         peak_memory_bytes=status.get("peakMemoryBytes"),
         resource=run,
+        denied_hosts=denied_hosts(status),
     )
     if result.reason == "SandboxLost":
         lost = SandboxLostError(result.reason, result.message)

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from sandboxrun.api.constants import MIB, WORKSPACE, Object
 from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client import results
+from sandboxrun.client.allow_lists import edit_allow_list
 from sandboxrun.client.cluster import SESSIONS
 from sandboxrun.client.downloads import DEFAULT_MAX_BYTES, MAX_ENTRIES, Download, too_large
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError, TransferError
@@ -148,6 +149,16 @@ class Session:
         """Copy out what the globs match under a folder, with the paths that it has there."""
         download = Download(Path(destination), checked_globs(globs), max_bytes, root_is_users=True)
         return self._receive({"path": under, "globs": list(globs)}, download)
+
+    def set_allowed_hosts(self, hosts: Sequence[str]) -> None:
+        """Replaces `network.allow`. Within seconds the proxy follows, and cuts what it no longer covers."""
+        if isinstance(hosts, str):
+            raise TypeError("hosts must be a list")
+        edit_allow_list(self._line.cluster, self.name, lambda _: hosts)
+
+    def denied_hosts(self) -> Mapping[str, int]:
+        """How often the proxy has refused each HOST:PORT, as of about a second ago."""
+        return results.denied_hosts(self._line.cluster.get(SESSIONS, self.name)["status"])
 
     def suspend(self) -> None:
         """Remove the Pod and keep the files. It needs `storage`."""

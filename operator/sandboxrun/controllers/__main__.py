@@ -1,17 +1,17 @@
-import argparse
 import logging
 import os
 
 import uvloop
 
-from sandboxrun.controllers.logs import configure_logs
-from sandboxrun.controllers.wiring import operate
+from sandboxrun.controllers.replica import Replica
+from sandboxrun.controllers.settings import Settings, parse_settings
+from sandboxrun.serving.logs import configure_logs
 
 
-async def operate_until_stopped(arguments: argparse.Namespace) -> None:
-    """Stopping is crashing: all that matters is in the API or in the runners, so nothing needs tidying."""
+async def operate_until_stopped(settings: Settings) -> None:
+    """All that matters is in the API or in the runners, so nothing but the Lease needs tidying."""
     try:
-        await operate(arguments.namespace, arguments.runner_image, tekton=arguments.tekton)
+        await Replica(settings).run()
     except Exception:
         logging.getLogger("sandboxrun").exception("stopped")
         os._exit(1)
@@ -19,14 +19,9 @@ async def operate_until_stopped(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="sandboxrun-operator", description="Runs in a Pod, from the Helm chart.")
-    parser.add_argument("--namespace", required=True, help="where the operator and its canary are")
-    parser.add_argument("--runner-image", required=True, help="copied into images that lack the runner")
-    parser.add_argument("--tekton", action="store_true", help="serve CustomRuns of the kind SandboxRun")
-    parser.add_argument("--log-level", default="info", choices=["debug", "info", "warning", "error"])
-    arguments = parser.parse_args()
-    configure_logs(arguments.log_level)
-    uvloop.run(operate_until_stopped(arguments))
+    settings = parse_settings()
+    configure_logs(settings.log_level)
+    uvloop.run(operate_until_stopped(settings))
 
 
 if __name__ == "__main__":

@@ -3,22 +3,24 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from http import HTTPStatus
 
-from sandboxrun.api.constants import MIB, Object
+from sandboxrun.api.constants import CANARY, MIB, Object
 from sandboxrun.api.cutting import encoded_size
+from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.pool import PoolSpec
 from sandboxrun.api.sandbox_class import Retention, Timeouts
-from sandboxrun.api.shape import Mount
+from sandboxrun.api.shape import Mount, Shape
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
-from sandboxrun.core import classes, fitting, names
+from sandboxrun.core import classes, fitting, tenancy
 from sandboxrun.core.lifecycle import Admitted
 from sandboxrun.core.plans import RunPlan, plan_run, plan_run_in_session
 from sandboxrun.core.pod_builder import Installation, build_template
 from sandboxrun.core.pool_plans import PoolPlan, plan_pool
-from sandboxrun.core.references import Reference, Referenced, Unread, claims_of, references_of
+from sandboxrun.core.references import Reference, Referenced, Unread, claims_of, credentials_of, references_of
 from sandboxrun.core.runs import Run
 from sandboxrun.core.session_plans import SessionPlan, plan_session
 from sandboxrun.core.sessions import Session
@@ -30,6 +32,7 @@ MAX_REFERENCED_BYTES = 16 * MIB
 class Admission:
     def __init__(self, api: kube.Api, view: View, namespace: str, runner_image: str) -> None:
         self.installation = Installation(namespace, runner_image, canary_ip="")
+        self.expects_proxy = False
         self._api, self._view = api, view
         self._parsed: dict[str, tuple[int, classes.SandboxClass]] = {}
         self._retentions: dict[str, Retention] = {}
@@ -38,9 +41,9 @@ class Admission:
 
     async def locate_canary(self) -> None:
         namespace = self.installation.namespace
-        if not (service := await self._api.get(kube.SERVICES, namespace, names.CANARY)):
-            raise kube.ApiError(f"GET {kube.SERVICES.path(namespace, names.CANARY)}", HTTPStatus.NOT_FOUND, "")
-        self.installation = Installation(namespace, self.installation.runner_image, service["spec"]["clusterIP"])
+        if not (service := await self._api.get(kube.SERVICES, namespace, CANARY)):
+            raise kube.ApiError(f"GET {kube.SERVICES.path(namespace, CANARY)}", HTTPStatus.NOT_FOUND, "")
+        self.installation = replace(self.installation, canary_ip=service["spec"]["clusterIP"])
 
     async def admit(self, run: Run) -> Admitted:
         """Raises RefusedError."""
@@ -66,30 +69,47 @@ class Admission:
         return False
 
     def _plan(self, run: Run, chosen: classes.SandboxClass, referenced: Referenced) -> Admitted:
+        tenancy.tenant_of(run.namespace, chosen)
         plan = plan_run(run.uid, run.spec, chosen, referenced)
-        return Admitted(plan, build_template(plan.shape, self.installation))
+        return Admitted(plan, build_template(plan.shape, self._installation_for(run.spec)))
+
+    def _installation_for(self, shape: Shape) -> Installation:
+        """While the proxy's keys are on their way, only its own sandboxes wait."""
+        wants_proxy = shape.network and shape.network.effective_mode == NetworkMode.PROXY
+        if wants_proxy and self.expects_proxy and not self.installation.proxy:
+            raise kube.ApiError("GET the proxy's keys", 0, "not there yet")
+        return self.installation
 
     async def admit_session(self, session: Session) -> SessionPlan:
         """Raises RefusedError."""
-        referenced = await self.read_references(session.namespace, claims_of(session.spec.mounts or []))
-        return plan_session(session, await self.fresh_class(session.class_name), referenced, self.installation)
+        references = claims_of(session.spec.mounts or []) | credentials_of(session.spec.network)
+        referenced = await self.read_references(session.namespace, references)
+        chosen = await self.fresh_class(session.class_name)
+        tenancy.tenant_of(session.namespace, chosen)
+        return plan_session(session, chosen, referenced, self._installation_for(session.spec))
 
     async def admit_in_session(self, run: Run, session: Session) -> RunPlan:
         """Raises RefusedError. The Pod exists already, so the class that the watch last gave will do."""
         fitting.require_room(run.stored)
-        stored = self._view.class_named(session.class_name)
-        chosen = self.parse(stored) if stored else await self.fresh_class(session.class_name)
+        chosen = await self.known_class(session.class_name)
         referenced = await self.read_references(run.namespace, references_of(run.spec))
+        tenancy.tenant_of(run.namespace, chosen)
         return plan_run_in_session(run, session.spec, chosen, referenced)
 
     async def admit_pool(self, stored: Object, spec: PoolSpec) -> PoolPlan:
         """Raises RefusedError."""
         referenced = await self.read_references(namespace_of(stored), claims_of(spec.mounts or []))
-        return plan_pool(spec, await self.fresh_class(spec.chosen_class), referenced, self.installation)
+        chosen = await self.fresh_class(spec.chosen_class)
+        tenancy.tenant_of(namespace_of(stored), chosen)
+        return plan_pool(spec, chosen, referenced, self._installation_for(spec))
 
     async def check_mounts(self, namespace: str, mounts: Sequence[Mount]) -> None:
         """Raises RefusedError if an owner has taken an offer back."""
         (await self.read_references(namespace, claims_of(mounts))).check_mounts(mounts)
+
+    async def known_class(self, name: str) -> classes.SandboxClass:
+        stored = self._view.class_named(name)
+        return self.parse(stored) if stored else await self.fresh_class(name)
 
     async def fresh_class(self, name: str) -> classes.SandboxClass:
         """From the API server, as watches of two kinds keep no order: an edit must bind the very next run."""
@@ -98,7 +118,7 @@ class Admission:
             raise classes.unknown_class(name, known - {name})
         chosen = self.parse(self._view.classes.put(stored))
         if chosen.spec.runtime_class_name not in self._view.runtime_class_names():
-            await self._view.runtime_classes.reload()
+            await self._view.runtime_classes.reload_all()
         classes.require_runtime(chosen, self._view.runtime_class_names())
         return chosen
 

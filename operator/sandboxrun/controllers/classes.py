@@ -35,9 +35,7 @@ class ClassController:
             try:
                 self._view.classes.put(await self._api.write_status(kube.CLASSES, stored, status))
             except kube.ApiError as error:
-                if not error.is_stale:
-                    raise
-                await self._view.classes.refresh(stored)
+                await self._view.classes.recover(stored, error)
 
     def _judge(self, stored: Object) -> tuple[str, str]:
         reason = "Invalid"

@@ -1,7 +1,5 @@
 """Serves Tekton's CustomRuns of the kind SandboxRun."""
 
-import asyncio
-import logging
 from datetime import datetime
 from http import HTTPStatus
 
@@ -9,6 +7,7 @@ from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import Reason
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.following import Follower
 from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.store import Store, namespace_of, uid_of
 from sandboxrun.controllers.view import View
@@ -16,9 +15,7 @@ from sandboxrun.core import custom_runs
 from sandboxrun.core.custom_runs import CustomRun, InvalidError
 from sandboxrun.core.runs import has_ended
 
-log = logging.getLogger(__name__)
 CUSTOM_RUNS = kube.Resource("tekton.dev", "v1beta1", "customruns")
-ABSENT_RETRY_SECONDS = 3
 DELETED = {"reason": Reason.SANDBOX_LOST, "message": "The SandboxRun was deleted."}
 
 
@@ -26,25 +23,11 @@ class CustomRunController:
     def __init__(self, api: kube.Api, view: View) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._api, self._runs = api, view.runs
-        self._store = Store(api, CUSTOM_RUNS, slim=custom_runs.slim)
+        self._store = Store(api, CUSTOM_RUNS, view.namespaces, slim=custom_runs.slim)
+        self.follower = Follower(api, self._store)
         self._owners: dict[str, str] = {}
         self._store.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         self._runs.listeners.append(self._on_run)
-
-    async def watch_forever(self) -> None:
-        """Not kopf's, which looks for a kind once, at its start. Tekton may be installed after us, or never."""
-        while True:
-            try:
-                version = await self._store.reload()
-                while True:
-                    async for event in self._api.watch(CUSTOM_RUNS, version):
-                        version = event["object"]["metadata"]["resourceVersion"]
-                        if event["type"] != "BOOKMARK":
-                            self._store.take(event)
-            except kube.ApiError as error:
-                if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-                    log.warning("cannot watch CustomRuns", extra={"error": str(error)})
-                await asyncio.sleep(ABSENT_RETRY_SECONDS)
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
         if not new or has_ended(new):

@@ -6,12 +6,11 @@ import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from sandboxrun.api.constants import API_VERSION, Object
+from sandboxrun.api.constants import API_VERSION, OPERATOR_ACCOUNT, Object
 from sandboxrun.api.kinds import Kind
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.lull import Lull
-from sandboxrun.core.names import OPERATOR_ACCOUNT
 
 log = logging.getLogger(__name__)
 # Events are a courtesy. Past this backlog they are dropped, and the status still says it all.

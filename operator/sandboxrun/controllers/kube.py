@@ -1,12 +1,14 @@
 """Calls to the API server, on plain JSON. The generated models would cost memory and time for nothing."""
 
 import json
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 
 import aiohttp
 from kubernetes.aio.client import ApiClient, Configuration
+from kubernetes.aio.config import load_incluster_config
 
 from sandboxrun.api import kinds
 from sandboxrun.api.base import Model
@@ -19,6 +21,8 @@ PAGE_SIZE = 20
 WATCH_SECONDS = 20
 STALL_SECONDS = 25
 MAX_EVENT_BYTES = 16 * MIB
+JSON = "application/json"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Resource:
     group: str
     version: str
     plural: str
+    namespaced: bool = True
 
     def path(self, namespace: str = "", name: str = "") -> str:
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
@@ -36,16 +41,19 @@ class Resource:
 
 
 RUNS = Resource(GROUP, VERSION, kinds.RUN.plural)
-CLASSES = Resource(GROUP, VERSION, kinds.CLASS.plural)
+CLASSES = Resource(GROUP, VERSION, kinds.CLASS.plural, namespaced=False)
 POOLS = Resource(GROUP, VERSION, kinds.POOL.plural)
 SESSIONS = Resource(GROUP, VERSION, kinds.SESSION.plural)
 CLAIMS = Resource("", "v1", "persistentvolumeclaims")
 PODS = Resource("", "v1", "pods")
-NODES = Resource("", "v1", "nodes")
+NODES = Resource("", "v1", "nodes", namespaced=False)
 EVENTS = Resource("", "v1", "events")
+SECRETS = Resource("", "v1", "secrets")
 SERVICES = Resource("", "v1", "services")
 POLICIES = Resource("networking.k8s.io", "v1", "networkpolicies")
-RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses")
+RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", namespaced=False)
+BUDGETS = Resource("policy", "v1", "poddisruptionbudgets")
+LEASES = Resource("coordination.k8s.io", "v1", "leases")
 
 
 class ApiError(Exception):
@@ -67,9 +75,23 @@ class ApiError(Exception):
         return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
 
+def in_cluster(connections: int) -> Configuration:
+    configuration = Configuration()
+    load_incluster_config(configuration)
+    configuration.connection_pool_maxsize = connections
+    # Python 3.13 would refuse the CAs of many older clusters, which kubectl accepts.
+    configuration.disable_strict_ssl_verification = True
+    # Otherwise each request waits for two threads that look for a proxy and a .netrc.
+    configuration.client_session_kwargs = {"trust_env": False}
+    return configuration
+
+
 class Api:
     def __init__(self, configuration: Configuration) -> None:
         self._client = ApiClient(configuration)
+        self.may_write: Callable[[], bool] = lambda: True
+        # By method and status, which is 0 without an answer.
+        self.requests: Counter[tuple[str, int]] = Counter()
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Object | None:
         try:
@@ -79,25 +101,27 @@ class Api:
                 return None
             raise
 
-    async def pages(self, resource: Resource, namespace: str = "", **selectors: str) -> AsyncIterator[Object]:
-        query = {"limit": str(PAGE_SIZE if resource == RUNS else 10 * PAGE_SIZE), **selectors}
+    async def pages(
+        self, resource: Resource, namespace: str = "", accept: str = JSON, **selectors: str
+    ) -> AsyncIterator[Object]:
+        query = {"limit": str(PAGE_SIZE if (resource, accept) == (RUNS, JSON) else 10 * PAGE_SIZE), **selectors}
         while True:
-            yield (page := await self._call("GET", resource.path(namespace), query=query))
+            yield (page := await self._call("GET", resource.path(namespace), query=query, accept=accept))
             if not (token := page["metadata"].get("continue")):
                 return
             query["continue"] = token
 
     async def each(self, resource: Resource, namespace: str = "", **selectors: str) -> AsyncIterator[Object]:
-        async for page in self.pages(resource, namespace, **selectors):
+        async for page in self.pages(resource, namespace, JSON, **selectors):
             for item in page["items"]:
                 yield item
 
-    async def watch(self, resource: Resource, version: str) -> AsyncIterator[Object]:
+    async def watch(self, resource: Resource, namespace: str, version: str) -> AsyncIterator[Object]:
         """The events after a version, until the server ends the watch."""
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
         query["timeoutSeconds"] = str(WATCH_SECONDS)
         request = await self._client.param_serialize(
-            "GET", resource.path(), query_params=list(query.items()), auth_settings=["BearerToken"]
+            "GET", resource.path(namespace), query_params=list(query.items()), auth_settings=["BearerToken"]
         )
         try:
             async with (await self._client.call_api(*request, _request_timeout=STALL_SECONDS)).response as response:
@@ -141,20 +165,29 @@ class Api:
         path: str,
         body: object = None,
         query: dict[str, str] | None = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
+        accept: str = JSON,
     ) -> Object:
+        if method != "GET" and not self.may_write():
+            raise ApiError(f"{method} {path}", 0, "the Lease is not held")
         _, url, headers, *_ = await self._client.param_serialize(
             method,
             path,
             query_params=list((query or {}).items()),
-            header_params={"Accept": "application/json", "Content-Type": content_type},
+            header_params={"Accept": accept, "Content-Type": content_type},
             auth_settings=["BearerToken"],
         )
         try:
             response = await self._client.call_api(method, url, headers, body, _request_timeout=REQUEST_TIMEOUT_SECONDS)
-            answer: Object = json.loads(await response.read())
+            content = await response.read()
+            if response.status == HTTPStatus.NOT_FOUND and not content.startswith(b"{"):
+                # The kind is not served, which says nothing of whether the object exists.
+                raise ApiError(f"{method} {path}", HTTPStatus.NOT_IMPLEMENTED, "")
+            answer: Object = json.loads(content)
         except (aiohttp.ClientError, OSError, ValueError) as error:
+            self.requests[method, 0] += 1
             raise ApiError(f"{method} {path}", 0, type(error).__name__) from None
+        self.requests[method, response.status] += 1
         if response.status >= HTTPStatus.BAD_REQUEST:
             raise ApiError(f"{method} {path}", response.status, answer.get("message", ""))
         return answer

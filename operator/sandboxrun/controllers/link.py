@@ -18,6 +18,7 @@ from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.turns import Turns
 from sandboxrun.core.names import BRIDGE_COMMAND
+from sandboxrun.core.proxy_settings import ProxyAccess, Request
 from sandboxrun.core.sandboxes import Channel
 
 EARLY_TRY_SECONDS = (0.2, 0.1, 0.1, 0.2)
@@ -44,7 +45,13 @@ class Meter:
 
 class Link:
     def __init__(
-        self, api: kube.Api, execs: ExecClient, turns: Turns, pod: Object, on_change: Callable[[], None]
+        self,
+        api: kube.Api,
+        execs: ExecClient,
+        turns: Turns,
+        pod: Object,
+        proxy_access: Callable[[], ProxyAccess | None],
+        on_change: Callable[[], None],
     ) -> None:
         self.transcript = Transcript()
         self.channel = Channel(deaf_at=now())
@@ -52,7 +59,7 @@ class Link:
         self._api, self._execs, self._turns = api, execs, turns
         self._namespace, self._pod_name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         self._node_name = pod["spec"]["nodeName"]
-        self._meter = Meter()
+        self._meter, self._proxy_access = Meter(), proxy_access
         # Sent in this order, once on each connection. The runner acts on each only once.
         self._orders: dict[Kind, Frame] = {}
         self._has_orders = asyncio.Event()
@@ -60,16 +67,14 @@ class Link:
         self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
 
     def prepare(self, request: PrepareRequest) -> None:
-        self._order(Frame.of(Kind.PREPARE, request.model_copy(update={"instance": self.transcript.instance})))
+        self._order(Frame.of(Kind.PREPARE, self._addressed(request)))
 
     def open_session(self, request: OpenRequest) -> None:
-        self._order(Frame.of(Kind.OPEN, request.model_copy(update={"instance": self.transcript.instance})))
+        self._order(Frame.of(Kind.OPEN, self._addressed(request)))
 
     def start(self, request: StartRequest) -> None:
-        """The request names the instance that was proven, and any other refuses it."""
-        instance = self.transcript.instance
-        self._expect(request.run_uid, instance, request.limits)
-        self._order(Frame.of(Kind.START, request.model_copy(update={"instance": instance})))
+        self._expect(request.run_uid, self.transcript.instance, request.limits)
+        self._order(Frame.of(Kind.START, self._addressed(request)))
         self.channel = replace(self.channel, requested_at=now())
 
     def resume(self, run_uid: str, instance: str, limits: Limits) -> None:
@@ -77,6 +82,15 @@ class Link:
         self._expect(run_uid, instance, limits)
         self.channel = replace(self.channel, state=None, connected=False, deaf_at=now())
         self._reconnect()
+
+    def _addressed(self, request: Request) -> Request:
+        """The request names the instance that was proven, and any other refuses it."""
+        fields: Object = {"instance": self.transcript.instance}
+        if request.trust and (access := self._proxy_access()):
+            request = access.added_to(request)
+            # A warm Pod has had these 200 KiB with its preparation.
+            fields |= {"trust": None} if self.channel.was_warm else {}
+        return request.model_copy(update=fields)
 
     def _expect(self, run_uid: str, instance: str, limits: Limits) -> None:
         self.transcript.expect(run_uid, instance, limits)
@@ -99,7 +113,7 @@ class Link:
 
     def redial(self) -> None:
         self._reconnect()
-        self.channel = replace(self.channel, redialled_at=now())
+        self.channel = replace(self.channel, redialled_at=now(), redialling=True)
 
     def _reconnect(self) -> None:
         if self._tasks:
@@ -155,6 +169,7 @@ class Link:
     async def _connect(self) -> None:
         try:
             async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
+                self.channel = replace(self.channel, redialling=False)
                 await self._converse(stream)
             raise ExecError("the channel closed")
         except ExecError as error:
@@ -204,6 +219,9 @@ class Link:
         # The listening side notices a broken connection, and reconnects.
         with suppress(ConnectionError):
             while True:
+                if not self._api.may_write():
+                    await asyncio.sleep(FIRST_RETRY_SECONDS)
+                    continue
                 self._has_orders.clear()
                 unsent = b"".join(frame.encode() for frame in self._orders.values() if frame not in sent)
                 sent = list(self._orders.values())

@@ -26,6 +26,11 @@ class Lull:
             self._steps -= 1
             self._last_activity = now()
 
+    async def finish_steps(self, seconds: float) -> None:
+        deadline = now() + timedelta(seconds=seconds)
+        while self._steps and now() < deadline:  # noqa: ASYNC110 - once in the life of a process
+            await asyncio.sleep(0.01)
+
     def was_busy_lately(self) -> bool:
         return now() - self._last_activity < LATELY
 

@@ -17,7 +17,7 @@ from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.stock import Shelf
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.core import pod_status, pools
-from sandboxrun.core.ownership import holder_uid_of, owned_by_pool, pool_uid_of
+from sandboxrun.core.ownership import holder_uid_of, kept_by_pool, pool_uid_of
 from sandboxrun.core.pool_plans import PoolPlan
 from sandboxrun.core.pools import Member, Stage
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
@@ -54,7 +54,8 @@ class PoolController:
         self.queue = WorkQueue(self._reconcile)
         self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
         self._stock, self._events, self._lull = context.stock, context.events, context.lull
-        self._view = view = context.view
+        self._view, self._allotment, self._metrics = context.view, context.allotment, context.metrics
+        view = context.view
         self._upkeep: dict[str, Upkeep] = {}
         view.pools.listeners.append(self._on_pool)
         view.pods.listeners.append(self._on_pod)
@@ -169,6 +170,7 @@ class PoolController:
                 link.prepare(upkeep.plan.request)
             elif member.stage == Stage.FAILED and member.problem:
                 upkeep.fail(member.problem)
+                self._metrics.note_failure(member.problem.reason)
             elif member.stage == Stage.READY and not member.outdated and uid_of(pod) not in upkeep.ready:
                 upkeep.problem, upkeep.failures, upkeep.retry_at = None, 0, now()
             members.append(member)
@@ -183,13 +185,14 @@ class PoolController:
         return cores // 2 if self._lull.was_busy_lately() else cores
 
     async def _add_pod(self, stored: Object, plan: PoolPlan, upkeep: Upkeep) -> None:
-        name = stored["metadata"]["name"]
-        metadata = owned_by_pool(name, uid_of(stored), plan.warmup_hash)
+        namespace, name = namespace_of(stored), stored["metadata"]["name"]
+        metadata = kept_by_pool(stored, plan.warmup_hash, plan.template)
         metadata["name"] = f"{name[:48].rstrip('.-')}-{secrets.token_hex(5)}"
         try:
-            await self._admission.check_mounts(namespace_of(stored), plan.shape.mounts)
-            outcome = await self._sandboxes.create(
-                namespace_of(stored), plan.template, plan.shape.network, metadata, plan.backstop_seconds
+            await self._admission.check_mounts(namespace, plan.shape.mounts)
+            # Where room is short, it goes to the runs that wait for it.
+            outcome = self._allotment.shortage(namespace, plan.shape.sandbox_class.name) or (
+                await self._sandboxes.create(namespace, plan.shape, plan.template, metadata, plan.backstop_seconds)
             )
         except RefusedError as error:
             upkeep.fail(error.failure)

@@ -12,7 +12,7 @@ class Progress:
     first_seen: datetime = field(default_factory=now)
     admitted: Admitted | None = None
     pod_uid: str = ""
-    # Before this, a run that was refused a Pod does not ask again.
-    retry_at: datetime | None = None
+    # The start deadline of a run that stands in its namespace's line.
+    queued_until: datetime | None = None
     # Whether an earlier operator may have sent the code.
     resumed: bool = False

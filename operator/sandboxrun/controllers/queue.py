@@ -18,22 +18,15 @@ class WorkQueue:
 
     def __init__(self, reconcile: Callable[[str], Awaitable[datetime | None]]) -> None:
         self._reconcile = reconcile
-        self._open = False
         self._due: set[str] = set()
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
-
-    def open(self) -> None:
-        """Until now keys were only noted, as decisions on half a view would be wrong."""
-        self._open = True
-        for key in list(self._due):
-            self.add(key)
 
     def add(self, key: str) -> None:
         if not key:
             return
         self._due.add(key)
-        if self._open and key not in self._workers:
+        if key not in self._workers:
             self._workers[key] = asyncio.create_task(self._work(key))
 
     async def _work(self, key: str) -> None:

@@ -11,6 +11,7 @@ from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.channel.transcript import Transcript
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.denials import Denials
 from sandboxrun.controllers.events import Events
 from sandboxrun.controllers.store import Store
 from sandboxrun.core import pod_status, statuses
@@ -28,8 +29,8 @@ def _is_about_content(error: kube.ApiError) -> bool:
 
 
 class RunWriter:
-    def __init__(self, api: kube.Api, store: Store, events: Events) -> None:
-        self._api, self._store, self._events = api, store, events
+    def __init__(self, api: kube.Api, store: Store, events: Events, denials: Denials) -> None:
+        self._api, self._store, self._events, self._denials = api, store, events, denials
 
     async def write(self, run: Run, status: RunStatus) -> None:
         if status == run.status:
@@ -48,15 +49,16 @@ class RunWriter:
 
     async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript, pod: Object | None) -> None:
         image_id = pod_status.image_id(pod) if pod else None
+        denied = self._denials.of(run.uid)
         streams = heard.stdout.captured(), heard.stderr.captured()
         if run.status.start_time and not heard.state:
             streams = Captured(heard=False), Captured(heard=False)
         try:
-            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id))
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied))
         except kube.ApiError as error:
             if not _is_about_content(error):
                 raise
-            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, minimal=True))
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied, minimal=True))
 
     def _announce(self, run: Run, status: RunStatus) -> None:
         # No message: it can quote a command or a path.

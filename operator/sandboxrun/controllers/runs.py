@@ -1,6 +1,7 @@
 """Carries out what `core.lifecycle` decides for each run."""
 
-from contextlib import nullcontext
+import asyncio
+from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime
 
 from sandboxrun.api.constants import Object
@@ -21,10 +22,12 @@ from sandboxrun.controllers.tethers import Tethers
 from sandboxrun.core import endings, pod_status, statuses
 from sandboxrun.core import lifecycle as step
 from sandboxrun.core.ownership import belongs_elsewhere, run_uid_of
-from sandboxrun.core.runs import Run
+from sandboxrun.core.runs import Run, lacks_pod
 from sandboxrun.core.verdicts import Failure, RefusedError
 
 URGENT = (step.Admit, step.Begin, step.Finish)
+# Thousands of runs can expire in one moment, and must leave the API server time for new ones.
+EXPIRIES_AT_ONCE = 1
 
 
 class RunController:
@@ -32,11 +35,13 @@ class RunController:
         self.queue = WorkQueue(self._reconcile)
         self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
         self._view = view = context.view
-        self._writer, self._lull = RunWriter(context.api, view.runs, context.events), context.lull
+        self._writer, self._lull = RunWriter(context.api, view.runs, context.events, context.denials), context.lull
         self._provisioner = Provisioner(context, self._writer, self.queue.add)
         self.session_runs = SessionRuns(context, self._writer, self.queue.add)
         self._tethers = Tethers(context.api, view.runs, self.queue.add)
         self._progress: dict[str, Progress] = {}
+        self._allotment = context.allotment
+        self._expiries = asyncio.Semaphore(EXPIRIES_AT_ONCE)
         view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         view.pods.listeners += [self._on_pod, self._on_pod_gone]
         view.policies.listeners.append(self._on_policy)
@@ -72,9 +77,7 @@ class RunController:
                 await self._view.runs.recover(stored, error)
         self._forget(uid)
         self._provisioner.leave_lines(uid)
-        for orphan in self._view.pods_of_run(uid):
-            if not pod_status.is_deleting(orphan):
-                await self._sandboxes.delete(orphan)
+        await self._sandboxes.delete_orphans(self._view.runs, uid, self._view.pods_of_run(uid))
         return None
 
     async def _advance(self, run: Run) -> step.Wait | None:
@@ -83,6 +86,10 @@ class RunController:
         if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
             self._provisioner.leave_lines(run.uid)
         pod = await self._find_pod(run, progress)
+        if self._view.runs.get(run.uid) is not run.stored:
+            return None
+        if pod:
+            self._allotment.leave(run.namespace, run.uid)
         sandbox = self._sandboxes.observe(pod) if pod else None
         action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
         wait = action if isinstance(action, step.Wait) else await self._attempt(action, run, progress, pod)
@@ -119,18 +126,27 @@ class RunController:
     async def _attempt(self, action: step.Action, run: Run, progress: Progress, pod: Object | None) -> step.Wait | None:
         link = self._sandboxes.link(progress.pod_uid)
         try:
-            with self._lull.serving() if isinstance(action, URGENT) else nullcontext():
-                return await self._act(action, run, progress, pod, link)
+            async with self._gate(action, run, pod):
+                if self._view.runs.get(run.uid) is not run.stored:
+                    return None
+                with self._lull.serving() if isinstance(action, URGENT) else nullcontext():
+                    return await self._act(action, run, progress, pod, link)
         except RefusedError as error:
             await self._finish(run, error.failure, progress, pod)
             return None
+
+    def _gate(self, action: step.Action, run: Run, pod: Object | None) -> AbstractAsyncContextManager[None]:
+        """Holds back the work that comes in floods, but never the first in line."""
+        if isinstance(action, step.Expire | step.Acknowledge):
+            return self._expiries
+        return self._allotment.attendance(run) if not pod and lacks_pod(run.stored) else nullcontext()
 
     async def _act(  # noqa: C901 - one arm for each action
         self, action: step.Action, run: Run, progress: Progress, pod: Object | None, link: Link | None
     ) -> step.Wait | None:
         match action:
-            case step.Admit() if progress.retry_at and now() < progress.retry_at:
-                return step.Wait(progress.retry_at)
+            case step.Admit() if not pod and (wait := self._provisioner.idle_wait(run, progress)):
+                return wait
             case step.Admit():
                 if pod or run.status.phase or not await self._provisioner.start_warm(run, progress):
                     progress.admitted = await self._admission.admit(run)
@@ -160,7 +176,8 @@ class RunController:
             case step.RecordImage():
                 await self._writer.amend(run, "sandbox/imageID", action.image_id)
             case step.DeletePod() if pod:
-                if again := self._lull.postpone(action.latest):
+                is_in_the_way = self._allotment.shortage(run.namespace, run.class_name)
+                if not is_in_the_way and (again := self._lull.postpone(action.latest)):
                     return step.Wait(again)
                 await self._sandboxes.delete(pod)
             case step.Acknowledge():

@@ -1,27 +1,33 @@
 """Makes, observes and removes sandboxes: Pods with their policy and their link."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from http import HTTPStatus
 
+from sandboxrun.api.clashes import policy_name
 from sandboxrun.api.constants import Object
+from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.run_status import Reason, SandboxInfo
-from sandboxrun.api.shape import NetworkMode
 from sandboxrun.channel.transport import ExecClient
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.keys import Keys
 from sandboxrun.controllers.link import Link
 from sandboxrun.controllers.queue import WorkQueue
-from sandboxrun.controllers.store import namespace_of, uid_of
+from sandboxrun.controllers.store import Store, namespace_of, uid_of
 from sandboxrun.controllers.turns import Turns
 from sandboxrun.controllers.view import View
-from sandboxrun.core import pod_status, policies
-from sandboxrun.core.ownership import is_warm
+from sandboxrun.core import pod_status, policies, tenancy
+from sandboxrun.core.classes import SandboxClass
+from sandboxrun.core.ownership import is_warm, owner_name
 from sandboxrun.core.pod_builder import PodTemplate, build_pod
 from sandboxrun.core.sandboxes import Sandbox
+from sandboxrun.core.shapes import ResolvedShape
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
 
 # How often to ask why a Pod is slow to start. Only its Events say.
@@ -46,36 +52,47 @@ def refusal_as_wait(error: kube.ApiError, part: str) -> Waiting:
 
 
 class Sandboxes:
-    def __init__(self, api: kube.Api, execs: ExecClient, view: View, operator_namespace: str) -> None:
+    def __init__(self, api: kube.Api, execs: ExecClient, view: View, keys: Keys, operator_namespace: str) -> None:
         self._api, self._execs, self._view, self._operator_namespace = api, execs, view, operator_namespace
+        self._keys = keys
         self._contacts: dict[str, Contact] = {}
         self.turns = Turns()
         self._strays: dict[str, Object] = {}
         self._stray_queue = WorkQueue(self._delete_stray)
-        self._stray_queue.open()
+        self._being_made: Counter[tuple[str, str]] = Counter()
         self._policy_lock = asyncio.Lock()
 
+    def lack_of_room(self, namespace: str, chosen: SandboxClass) -> Waiting | None:
+        pods = len(tenancy.counted_pods(self._view.pods.group(namespace), chosen))
+        return tenancy.lack_of_room(namespace, chosen, pods + self._being_made[namespace, chosen.name])
+
     async def create(
-        self, namespace: str, template: PodTemplate, mode: NetworkMode, metadata: Object, backstop_seconds: int
+        self, namespace: str, shape: ResolvedShape, template: PodTemplate, metadata: Object, backstop_seconds: int
     ) -> Object | Waiting:
         """The policy comes first, so that no Pod exists without it. Raises RefusedError."""
+        if lack := self.lack_of_room(namespace, shape.sandbox_class):
+            return lack
+        one = Counter([(namespace, shape.sandbox_class.name)])
+        self._being_made += one
         try:
-            return await self._create(namespace, template, mode, metadata, backstop_seconds)
+            return await self._create(namespace, template, shape.network, metadata, backstop_seconds)
         except kube.ApiError as error:
             if error.status == HTTPStatus.CONFLICT:
                 # An earlier attempt got through, although its answer did not. The next look finds the Pod.
                 await self._view.pods.reload(namespace)
             return refusal_as_wait(error, "Pod")
+        finally:
+            self._being_made -= one
 
     async def _create(
         self, namespace: str, template: PodTemplate, mode: NetworkMode, metadata: Object, backstop_seconds: int
     ) -> Object:
         policy = await self._ensure_policy(namespace, mode)
+        pod = build_pod(template, metadata, policies.stamp(policy, mode), backstop_seconds)
         if mode != NetworkMode.NONE and (
-            clash := policies.describe_clashes(self._policies(namespace), template.labels, mode)
+            clash := policies.describe_clashes(self._policies(namespace), pod["metadata"]["labels"], mode)
         ):
             raise RefusedError(clash, Reason.ISOLATION_UNVERIFIED)
-        pod = build_pod(template, metadata, policies.stamp(policy, mode), backstop_seconds)
         return self._view.pods.put(await self._api.create(kube.PODS, namespace, pod))
 
     async def delete(self, pod: Object, *, unchanged: bool = False) -> None:
@@ -88,6 +105,15 @@ class Sandboxes:
         else:
             if self._view.pods.get(uid_of(pod)):
                 self._view.pods.put(deleting)
+
+    async def delete_orphans(self, owners: Store, uid: str, pods: list[Object]) -> None:
+        """Unless their owner exists, and our watch has yet to deliver it."""
+        for pod in pods:
+            if pod_status.is_deleting(pod):
+                continue
+            if await owners.discover(uid, namespace_of(pod), owner_name(pod, uid)):
+                return
+            await self.delete(pod)
 
     def delete_soon(self, pod: Object) -> None:
         self._strays[uid_of(pod)] = pod
@@ -117,7 +143,7 @@ class Sandboxes:
         contact = self._contacts.setdefault(uid_of(pod), Contact())
         running = pod_status.is_running(pod)
         if not contact.link and (running or pod_status.is_about_to_run(pod)):
-            contact.link = Link(self._api, self._execs, self.turns, pod, on_change)
+            contact.link = Link(self._api, self._execs, self.turns, pod, partial(self._keys.access_for, pod), on_change)
         if not contact.link:
             return None
         # A claim hands the link from the pool to the run.
@@ -167,7 +193,7 @@ class Sandboxes:
         store, wanted = self._view.policies, policies.build_policy(mode, self._operator_namespace)
 
         def current() -> Object | None:
-            name = policies.policy_name(mode)
+            name = policy_name(mode)
             return next((policy for policy in store.group(namespace) if policy["metadata"]["name"] == name), None)
 
         def intact() -> Object | None:

@@ -13,7 +13,6 @@ from pathlib import Path
 from sandboxrun.api.constants import API_VERSION, GROUP, VERSION, Object
 from sandboxrun.api.kinds import CLASS, POOL
 from sandboxrun.controllers import kube
-from sandboxrun.controllers.wiring import in_cluster
 
 SEEDED_LABEL = f"{GROUP}/seeded"
 SEEDED_KINDS = (CLASS, POOL)
@@ -40,7 +39,7 @@ async def seed(api: kube.Api, wanted: list[Object]) -> None:
 
 
 async def main(wanted: list[Object]) -> str | None:
-    api = kube.Api(in_cluster(1))
+    api = kube.Api(kube.in_cluster(1))
     problem = None
     for _ in range(PATIENCE_SECONDS):
         try:

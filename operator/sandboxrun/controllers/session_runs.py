@@ -1,6 +1,7 @@
 """Takes the runs of each session through it, one at a time and in order."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -84,8 +85,9 @@ class SessionRuns:
             case step.Wait() as wait:
                 return wait
             case step.ReportWait(waiting, until):
-                status = statuses.pending(run, waiting, None, now())
-                await self._writer.write(run, status.model_copy(update={"sequence": ticket.sequence}))
+                status = statuses.pending(run, waiting, None, now()).model_copy(update={"sequence": ticket.sequence})
+                async with nullcontext() if place.first else self._context.allotment.attendance(run):
+                    await self._writer.write(run, status)
                 return step.Wait(until)
             case session_runs.Send() if session and ticket.link:
                 await self._send(run, session, ticket, ticket.link)
@@ -94,7 +96,8 @@ class SessionRuns:
             case step.Redial() if ticket.link:
                 ticket.link.redial()
             case step.Finish(cause):
-                await self._finish(run, cause, ticket)
+                async with nullcontext() if place.first else self._context.allotment.attendance(run):
+                    await self._finish(run, cause, ticket)
                 if sandbox and isinstance(cause, Failure) and run.status.phase == Phase.RUNNING:
                     # Without a result the code may still be running, and only the Pod's end stops it.
                     self._context.sandboxes.delete_soon(sandbox.pod)

@@ -1,7 +1,8 @@
 """Carries out what `core.session_lifecycle` decides for each session."""
 
 import logging
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from http import HTTPStatus
@@ -18,24 +19,24 @@ from sandboxrun.controllers.queue import WorkQueue
 from sandboxrun.controllers.sandboxes import refusal_as_wait
 from sandboxrun.controllers.session_runs import SessionRuns
 from sandboxrun.controllers.store import namespace_of, uid_of
-from sandboxrun.core import pod_status, sessions
 from sandboxrun.core import session_lifecycle as step
+from sandboxrun.core import sessions
 from sandboxrun.core.lifecycle import Acknowledge, Admit, Expire, Wait
-from sandboxrun.core.ownership import owned_by, session_uid_of
+from sandboxrun.core.ownership import session_uid_of
 from sandboxrun.core.runs import awaited_session
 from sandboxrun.core.session_plans import SessionPlan, build_claim
 from sandboxrun.core.sessions import Session
 from sandboxrun.core.verdicts import RefusedError, Waiting
 
 log = logging.getLogger(__name__)
-POD_RETRY = timedelta(seconds=3)
-QUEUED = Waiting(Reason.QUEUED, "Waiting for its turn, as other sandboxes are starting.")
+CLAIM_RETRY = timedelta(seconds=3)
 
 
 @dataclass
 class Memory:
     """What we know of a session beyond the API. Losing it in a crash only restarts the idle clock."""
 
+    namespace: str = ""
     plan: SessionPlan | None = None
     pod_uid: str = ""
     last_active: datetime = field(default_factory=now)
@@ -70,12 +71,15 @@ class SessionController:
     async def _reconcile(self, uid: str) -> datetime | None:
         while stored := self._view.sessions.get(uid):
             session, memory = Session(stored), self._memories.setdefault(uid, Memory())
+            memory.namespace = session.namespace
             pod = await self._find_pod(session, memory)
             self._note_activity(session, memory)
             sandbox, retention = self._sandboxes.observe(pod) if pod else None, self._context.admission.retention
             action = step.decide(
                 session, memory.plan, sandbox, memory.last_active, retention(session.class_name), now()
             )
+            if not isinstance(action, Admit | step.ProvidePod):
+                self._context.allotment.leave(session.namespace, uid)
             try:
                 wait = await self._attempt(action, session, memory, pod)
             except kube.ApiError as error:
@@ -85,11 +89,12 @@ class SessionController:
                 self._runs.wake_first(session.namespace, session.name)
                 return wait.until
         self._sandboxes.turns.end(uid)
-        self._sandboxes.forget(self._memories.pop(uid, Memory()).pod_uid)
+        memory = self._memories.pop(uid, Memory())
+        self._context.allotment.leave(memory.namespace, uid)
+        self._sandboxes.forget(memory.pod_uid)
         for orphan in self._view.pods_of_session(uid):
             self._sandboxes.forget(uid_of(orphan))
-            if not pod_status.is_deleting(orphan):
-                await self._sandboxes.delete(orphan)
+        await self._sandboxes.delete_orphans(self._view.sessions, uid, self._view.pods_of_session(uid))
         return None
 
     async def _find_pod(self, session: Session, memory: Memory) -> Object | None:
@@ -120,9 +125,11 @@ class SessionController:
     async def _attempt(self, action: step.Action, session: Session, memory: Memory, pod: Object | None) -> Wait | None:
         """None means that something changed, and the session wants another look at once."""
         try:
-            return await self._act(action, session, memory, pod)
+            async with nullcontext() if pod else self._context.allotment.attendance(session):
+                return await self._act(action, session, memory, pod)
         except RefusedError as error:
             memory.plan = None
+            self._context.allotment.leave(session.namespace, session.uid)
             return await self._act(step.failed_start(session, error.failure, now()), session, memory, pod)
 
     async def _act(self, action: step.Action, session: Session, memory: Memory, pod: Object | None) -> Wait | None:
@@ -153,19 +160,18 @@ class SessionController:
         return None
 
     async def _provide(self, session: Session, memory: Memory, action: step.ProvidePod) -> Wait | None:
-        stock, demand = self._context.stock, action.plan.demand
-        if (warm := stock.reserve(session, demand)) and await stock.claim(session, warm):
+        stock, allotment, demand = self._context.stock, self._context.allotment, action.plan.demand
+        place = allotment.join(session, partial(self.queue.add, session.uid))
+        if (warm := allotment.reserve_warm(session, place, demand)) and await stock.claim(session, warm, demand):
             return None
-        outcome: Object | Waiting | None = QUEUED
-        if self._sandboxes.turns.take(session.namespace, session.uid, partial(self.queue.add, session.uid)):
-            metadata = {"name": session.pod_name} | owned_by(session)
-            outcome = await self._create_claim(session) or await self._sandboxes.create(
-                session.namespace, demand.template, demand.shape.network, metadata, action.plan.backstop_seconds
-            )
+        if no_claim := await self._create_claim(session):
+            allotment.stand_aside(session.namespace, place)
+            no_claim = replace(no_claim, until=now() + CLAIM_RETRY)
+        outcome = no_claim or await allotment.create(session, place, demand, action.plan.backstop_seconds)
         if isinstance(outcome, Waiting):
             await self._write(session, memory, sessions.pending(session, outcome, now()))
             memory.plan = None
-            return Wait(action.until if outcome is QUEUED else min(action.until, now() + POD_RETRY))
+            return Wait(min(action.until, outcome.until or action.until))
         if misses := stock.explain_misses(session, demand):
             self._context.events.record(SESSION, session.stored, "ColdStart", misses)
         return None
@@ -190,6 +196,7 @@ class SessionController:
         self._view.sessions.put(await self._context.api.write_status(kube.SESSIONS, session.stored, status))
         if status.reason != session.status.reason and status.reason not in (Reason.QUEUED, Reason.STARTING):
             facts = {"namespace": session.namespace, "session": session.name, "uid": session.uid}
+            self._context.metrics.note_failure(status.reason)
             log.info("session changed", extra=facts | {"phase": status.phase, "reason": status.reason})
             ordinary = status.reason in (Reason.READY, Reason.SUSPENDING, Reason.SUSPENDED, *sessions.NATURAL_ENDS)
             self._context.events.record(

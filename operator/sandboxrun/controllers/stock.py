@@ -39,6 +39,8 @@ class Stock:
         self._waiting: dict[tuple[str, str], dict[str, Callable[[], None]]] = {}
         # Pods whose claim is on its way. Neither another run nor their pool may touch them.
         self.claiming: set[str] = set()
+        # Each is told the namespace and the shape of a pool whose ready Pods have changed.
+        self.listeners: list[Callable[[str, str], None]] = []
 
     def offer(self, namespace: str, pool_uid: str, shelf: Shelf | None) -> None:
         shelves = self._shelves.setdefault(namespace, {})
@@ -50,6 +52,8 @@ class Stock:
         if before and before.plan and before != shelf:
             for wake in self._waiting.get((namespace, before.plan.template.hash), {}).values():
                 wake()
+            for listener in self.listeners:
+                listener(namespace, before.plan.template.hash)
 
     def reserve(self, holder: Holder, demand: Demand) -> Object | None:
         """Sets a ready Pod aside, until `claim` has been called with it."""
@@ -59,12 +63,13 @@ class Stock:
                 return pod
         return None
 
-    async def claim(self, holder: Holder, pod: Object) -> bool:
+    async def claim(self, holder: Holder, pod: Object, demand: Demand) -> bool:
         """The precondition makes this and the pool's own delete exclude each other."""
         try:
             while pool_uid_of(pod) and pod_status.is_running(pod):
                 try:
-                    self._view.pods.put(await self._api.patch(kube.PODS, pod, claim_fields(pod, holder)))
+                    fields = claim_fields(pod, holder, demand.template)
+                    self._view.pods.put(await self._api.patch(kube.PODS, pod, fields))
                     return True
                 except kube.ApiError as error:
                     # The claim may have got through without its answer.

@@ -1,10 +1,12 @@
 """The newest known version of each object of one resource."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Sequence
 
 from sandboxrun.api.constants import Object
-from sandboxrun.controllers.kube import Api, ApiError, Resource
+from sandboxrun.controllers.kube import JSON, METADATA_ONLY, Api, ApiError, Resource
 
+log = logging.getLogger(__name__)
 Listener = Callable[[Object | None, Object | None], None]
 
 
@@ -31,16 +33,20 @@ class Store:
         self,
         api: Api,
         resource: Resource,
+        namespaces: Sequence[str],
         *,
         label_selector: str = "",
+        large: bool = False,
         slim: Callable[[Object], Object] = without_managed_fields,
         groups: Callable[[Object], Iterable[str]] = lambda stored: [namespace_of(stored)],
     ) -> None:
         self.resource = resource
+        # An empty name stands for the whole cluster.
+        self.namespaces = list(namespaces) if namespaces and resource.namespaced else [""]
         self.label_selector = label_selector
         # Each is called with the old and the new version. One of them is None at creation and deletion.
         self.listeners: list[Listener] = []
-        self._api, self._slim, self._groups_of = api, slim, groups
+        self._api, self._slim, self._groups_of, self._large = api, slim, groups, large
         self._objects: dict[str, Object] = {}
         self._groups: dict[str, dict[str, Object]] = {}
 
@@ -56,7 +62,7 @@ class Store:
     def put(self, stored: Object) -> Object:
         """Returns the newest version, which may be one that we already had."""
         old = self._objects.get(uid_of(stored))
-        if old and int(old["metadata"]["resourceVersion"]) >= int(stored["metadata"]["resourceVersion"]):
+        if old and not self._is_news(stored):
             return old
         new = self._slim(stored)
         self._replace(uid_of(new), old, new)
@@ -86,15 +92,50 @@ class Store:
         if not error.is_stale or self.get(uid_of(stored)) is stored:
             raise error
 
-    async def reload(self, namespace: str = "") -> str:
-        """A watch that had to start over never reports what was deleted in between. Returns the list's version."""
+    async def discover(self, uid: str, namespace: str, name: str | None) -> bool:
+        """Whether an object that we do not know exists after all, as watches of two kinds keep no order."""
+        if name and (stored := await self._api.get(self.resource, namespace, name)) and uid_of(stored) == uid:
+            self.put(stored)
+        return uid in self._objects
+
+    async def reload(self, namespace: str) -> str:
+        """A watch that had to start over never reports what was deleted in between. Returns the list's version.
+
+        Of large objects that are mostly known, only those that have changed are read.
+        """
         missing = {uid_of(stored) for stored in (self.group(namespace) if namespace else self.all())}
+        accept = METADATA_ONLY if self._large and missing else JSON
         selectors = {"labelSelector": self.label_selector} if self.label_selector else {}
-        async for page in self._api.pages(self.resource, namespace, **selectors):
-            missing -= {uid_of(self.put(stored)) for stored in page["items"]}
+        async for page in self._api.pages(self.resource, namespace, accept, **selectors):
+            for stored in page["items"] or []:
+                missing.discard(uid_of(stored))
+                if accept == JSON:
+                    self.put(stored)
+                elif self._is_news(stored):
+                    await self.refresh(stored)
         for uid in missing:
             self.remove(uid)
         return str(page["metadata"]["resourceVersion"])
+
+    async def reload_all(self) -> None:
+        """A listed namespace can be deleted, with our rights in it. That must not stop the others."""
+        for namespace in self.namespaces:
+            try:
+                await self.reload(namespace)
+            except ApiError as error:
+                if not (namespace and error.is_refusal):
+                    raise
+                log.warning("cannot read a listed namespace", extra={"error": str(error)})
+
+    def replay(self) -> None:
+        """For listeners that came after the objects."""
+        for stored in self.all():
+            for listener in self.listeners:
+                listener(None, stored)
+
+    def _is_news(self, stored: Object) -> bool:
+        old = self._objects.get(uid_of(stored))
+        return not old or int(old["metadata"]["resourceVersion"]) < int(stored["metadata"]["resourceVersion"])
 
     def _replace(self, uid: str, old: Object | None, new: Object | None) -> None:
         if old:

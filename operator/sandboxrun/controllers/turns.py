@@ -6,21 +6,29 @@ start together on two cores each cost more than they do in turn, and all of them
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 
 TURNS_PER_CORE = 3
 LEAST_CORES = 2
+OVERBOOKING = 2
 # A Pod that takes longer waits for something else than CPU, such as a registry.
 LONGEST_TURN_SECONDS = 8
+# A line this long would keep the nodes saturated for minutes, and slow every other namespace's sandboxes down with it.
+FLOOD = 50
+FLOOD_TURNS_PER_CORE = 1
+# Slow starts must not let a flood start still more.
+LONGEST_FLOOD_TURN_SECONDS = 30
 NODE_MEMORY_SECONDS = 600
 
 
 class Turns:
-    """Namespaces take turns, and the runs of each go in order."""
+    """Namespaces take turns, and the runs of each go in order. One that has no turn now need not wait for others."""
 
     def __init__(self) -> None:
+        self._flooding: set[str] = set()
         self._nodes: dict[str, tuple[int, float]] = {}
-        self._holders: dict[str, asyncio.TimerHandle] = {}
+        self._holders: dict[str, tuple[str, asyncio.TimerHandle]] = {}
         self._waiting: dict[str, dict[str, Callable[[], None]]] = {}
 
     @property
@@ -34,9 +42,11 @@ class Turns:
         self._nodes[name] = cores, clock
         self._admit()
 
-    def take(self, namespace: str, key: str, on_turn: Callable[[], None]) -> bool:
+    def take(self, namespace: str, key: str, on_turn: Callable[[], None], line_length: int = 0) -> bool:
         """If it is not yet the key's turn, `on_turn` is called when it is."""
         if key not in self._holders:
+            if line_length > FLOOD:
+                self._flooding.add(namespace)
             line = self._waiting.setdefault(namespace, {})
             line[key] = lambda: None
             self._admit()
@@ -47,16 +57,26 @@ class Turns:
     def end(self, key: str) -> None:
         for waiting in self._waiting.values():
             waiting.pop(key, None)
-        if timer := self._holders.pop(key, None):
-            timer.cancel()
+        if held := self._holders.pop(key, None):
+            held[1].cancel()
             self._admit()
 
+    def _next_namespace(self) -> str | None:
+        self._waiting = {namespace: line for namespace, line in self._waiting.items() if line}
+        self._flooding.intersection_update(self._waiting)
+        turns, held = TURNS_PER_CORE * self.cores, Counter(namespace for namespace, _ in self._holders.values())
+        for namespace in self._waiting:
+            if namespace in self._flooding and held[namespace] >= FLOOD_TURNS_PER_CORE * self.cores:
+                continue
+            if len(self._holders) < (turns if held[namespace] else OVERBOOKING * turns):
+                return namespace
+        return None
+
     def _admit(self) -> None:
-        while self._waiting and len(self._holders) < TURNS_PER_CORE * self.cores:
-            namespace = next(iter(self._waiting))
-            if waiting := self._waiting.pop(namespace):
-                key = next(iter(waiting))
-                self._holders[key] = asyncio.get_running_loop().call_later(LONGEST_TURN_SECONDS, self.end, key)
-                waiting.pop(key)()
-            if waiting:
-                self._waiting[namespace] = waiting
+        while namespace := self._next_namespace():
+            # To the back of the namespaces.
+            waiting = self._waiting[namespace] = self._waiting.pop(namespace)
+            key = next(iter(waiting))
+            seconds = LONGEST_FLOOD_TURN_SECONDS if namespace in self._flooding else LONGEST_TURN_SECONDS
+            self._holders[key] = namespace, asyncio.get_running_loop().call_later(seconds, self.end, key)
+            waiting.pop(key)()

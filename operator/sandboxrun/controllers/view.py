@@ -1,10 +1,12 @@
 """All that the operator watches."""
 
-from sandboxrun.api.constants import Object
+from collections.abc import Sequence
+
+from sandboxrun.api.constants import SANDBOX_LABEL, Object
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.store import Store, namespace_of
 from sandboxrun.core import runs
-from sandboxrun.core.names import SANDBOX_LABEL
+from sandboxrun.core.names import OURS
 from sandboxrun.core.ownership import pool_uid_of, run_uid_of, session_uid_of
 
 
@@ -22,24 +24,29 @@ def _session_groups(session: Object) -> list[str]:
 
 
 class View:
-    def __init__(self, api: kube.Api) -> None:
-        self.runtime_classes = Store(api, kube.RUNTIME_CLASSES)
-        self.classes = Store(api, kube.CLASSES)
-        self.policies = Store(api, kube.POLICIES)
-        self.pods = Store(api, kube.PODS, label_selector=SANDBOX_LABEL, groups=_pod_groups)
-        self.runs = Store(api, kube.RUNS, slim=runs.slim, groups=_run_groups)
-        self.sessions = Store(api, kube.SESSIONS, groups=_session_groups)
-        self.pools = Store(api, kube.POOLS)
-        # Pods before their owners, so that a Pod whose owner is unknown has truly lost it.
-        self.stores = (
+    """Of the given namespaces, or without any of all."""
+
+    def __init__(self, api: kube.Api, namespaces: Sequence[str]) -> None:
+        self.namespaces = namespaces
+        self.runtime_classes = Store(api, kube.RUNTIME_CLASSES, namespaces)
+        self.classes = Store(api, kube.CLASSES, namespaces)
+        self.policies = Store(api, kube.POLICIES, namespaces)
+        self.budgets = Store(api, kube.BUDGETS, namespaces, label_selector=OURS)
+        self.pods = Store(api, kube.PODS, namespaces, label_selector=SANDBOX_LABEL, groups=_pod_groups)
+        self.runs = Store(api, kube.RUNS, namespaces, large=True, slim=runs.slim, groups=_run_groups)
+        self.sessions = Store(api, kube.SESSIONS, namespaces, groups=_session_groups)
+        self.pools = Store(api, kube.POOLS, namespaces)
+        # Pods before their owners, so that the owner of each Pod is known.
+        self.small_stores = (
             self.runtime_classes,
             self.classes,
             self.policies,
+            self.budgets,
             self.pods,
             self.pools,
             self.sessions,
-            self.runs,
         )
+        self.stores = (*self.small_stores, self.runs)
 
     def pods_of_run(self, uid: str) -> list[Object]:
         return self.pods.group(f"run/{uid}")

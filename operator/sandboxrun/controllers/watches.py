@@ -1,7 +1,10 @@
 """kopf keeps the watches alive. Its handlers only feed our stores, as it never retries them."""
 
 import asyncio
-from collections.abc import Iterable
+import contextvars
+import itertools
+import signal
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,10 +12,9 @@ import kopf
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.config.incluster_config import SERVICE_TOKEN_FILENAME
 
-from sandboxrun.controllers.kube import PAGE_SIZE, STALL_SECONDS, WATCH_SECONDS
+from sandboxrun.api.constants import OPERATOR_ACCOUNT
+from sandboxrun.controllers.kube import STALL_SECONDS, WATCH_SECONDS
 from sandboxrun.controllers.store import Store
-from sandboxrun.controllers.tasks import first_of
-from sandboxrun.core.names import OPERATOR_ACCOUNT
 
 
 class NoDiffs(kopf.AnnotationsDiffBaseStorage):
@@ -25,8 +27,10 @@ class NoDiffs(kopf.AnnotationsDiffBaseStorage):
         """The annotation that kopf would parse is anybody's to write."""
 
 
-async def watch_forever(stores: Iterable[Store], configuration: Configuration) -> None:
-    """Returns on SIGTERM."""
+async def watch_forever(
+    stores: Iterable[Store], namespaces: Sequence[str], configuration: Configuration, stopping: asyncio.Event
+) -> None:
+    """Sets `stopping` on SIGTERM."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.scanning.disabled = True
     settings.posting.enabled = False
@@ -34,9 +38,10 @@ async def watch_forever(stores: Iterable[Store], configuration: Configuration) -
     settings.persistence.progress_storage = kopf.MultiProgressStorage([])
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.inactivity_timeout = STALL_SECONDS
-    settings.watching.chunk_size = PAGE_SIZE
     settings.networking.request_timeout = STALL_SECONDS
-    # An idle worker holds the last version of its object, with all its output.
+    # By default its pauses grow to minutes, and after the last it gives up.
+    settings.networking.error_backoffs = itertools.repeat(1)
+    # An idle worker holds the last version of its object.
     settings.queueing.idle_timeout = 0.5
 
     @kopf.on.login(registry=registry)
@@ -46,17 +51,20 @@ async def watch_forever(stores: Iterable[Store], configuration: Configuration) -
 
     for store in stores:
         _feed(store, registry, settings)
-    # kopf would otherwise wait for our tasks to end, which they never do.
-    stopping = asyncio.Event()
 
-    @kopf.on.cleanup(registry=registry)
-    async def stop(**_: Any) -> None:
-        stopping.set()
-
-    # Without an identity kopf asks for a user name, which our uid need not have.
-    identity = cast(Any, OPERATOR_ACCOUNT)
-    operator = kopf.operator(registry=registry, settings=settings, identity=identity, standalone=True, clusterwide=True)
-    await first_of(operator, stopping.wait())
+    tasks = await kopf.spawn_tasks(
+        registry=registry,
+        settings=settings,
+        # Without an identity kopf asks for a user name, which our uid need not have.
+        identity=cast(Any, OPERATOR_ACCOUNT),
+        standalone=True,
+        clusterwide=not namespaces,
+        namespaces=namespaces,
+    )
+    # These replace kopf's own, which would spend seconds on its tasks while the Lease waits to be handed over.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await kopf.run_tasks(tasks)
 
 
 def _feed(store: Store, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
@@ -66,4 +74,5 @@ def _feed(store: Store, registry: kopf.OperatorRegistry, settings: kopf.Operator
 
     @kopf.on.event(resource.group, resource.version, resource.plural, id=resource.plural, registry=registry)
     async def feed(event: Any, **_: Any) -> None:
-        store.take(event)
+        # Our timers keep the context that they were set in, and kopf's holds the whole object.
+        contextvars.Context().run(store.take, event)

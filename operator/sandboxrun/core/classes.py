@@ -1,13 +1,19 @@
 """Whether a class can be used, and what it says about retention."""
 
-from collections.abc import Collection
+import ipaddress
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
+
+from cryptography import x509
 
 from sandboxrun.api.constants import Object
+from sandboxrun.api.hosts import parse_pattern
+from sandboxrun.api.network import NetworkBounds
 from sandboxrun.api.run import KEEP
 from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, ClassSpec, Retention
 from sandboxrun.core.resources import Allowance
-from sandboxrun.core.verdicts import RefusedError, listed, parse_spec, quoted
+from sandboxrun.core.verdicts import RefusedError, listed, parse_spec, plain, quoted
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,34 @@ def usable_class(stored: Object) -> SandboxClass:
         timeouts.default_seconds > timeouts.max_seconds and "timeouts.defaultSeconds is over maxSeconds",
         timeouts.default_start_seconds > timeouts.max_start_seconds
         and "timeouts.defaultStartSeconds is over maxStartSeconds",
+        *_network_problems(spec.network),
     ]
     if problem := next(filter(None, problems), None):
         raise RefusedError(f"{owner}spec.{problem}.")
     return SandboxClass(name, spec)
+
+
+def _network_problems(bounds: NetworkBounds) -> Iterator[str]:
+    as_ceiling = partial(parse_pattern, ceiling=True)
+    lists: list[tuple[str, list[str] | None, Callable[[str], object]]] = [
+        ("allowedHosts", bounds.allowed_hosts, as_ceiling),
+        ("allowedCIDRs", bounds.allowed_cidrs, ipaddress.ip_network),
+        ("upstreamProxy.bypass", bounds.upstream_proxy.bypass if bounds.upstream_proxy else None, as_ceiling),
+        *((f"presets.{plain(name)}", hosts, parse_pattern) for name, hosts in bounds.presets.items()),
+    ]
+    for field, texts, parse in lists:
+        for text in texts or []:
+            try:
+                parse(text)
+            except ValueError as error:
+                yield f"network.{field} has {quoted(text)}: {plain(str(error))}"
+    if (proxy := bounds.upstream_proxy) and not 0 < int(proxy.url.rstrip("/").rpartition(":")[2]) < 2**16:
+        yield "network.upstreamProxy.url must have a port from 1 to 65535"
+    try:
+        if bounds.trusted_cas:
+            x509.load_pem_x509_certificates(bounds.trusted_cas.encode())
+    except ValueError:
+        yield "network.trustedCAs is not a list of certificates in PEM"
 
 
 def require_runtime(chosen: SandboxClass, runtime_classes: Collection[str]) -> None:

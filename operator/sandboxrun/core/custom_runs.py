@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 
 from sandboxrun.api.base import format_time
 from sandboxrun.api.constants import API_VERSION, GROUP, KIB, Object
+from sandboxrun.api.credentials import parse_credential
 from sandboxrun.api.cutting import cut_to_fit, encoded_size
+from sandboxrun.api.hosts import split_list
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run import RunSpec
 from sandboxrun.core.verdicts import listed, plain, quoted
@@ -120,11 +122,23 @@ def _field(name: str, value: object) -> object:
             return [{"path": key, "content": text} for key, text in value.items()]
         case "resources", {"processes": count, **rest}:
             return rest | {"processes": _integer("resources.processes", count)}
+        case "network", dict():
+            return _network(value)
         case _, str() if "Seconds" in name:
             return _integer(name, value)
         case _, str() if name in FLAGS:
             return {"true": True, "false": False}.get(value.lower(), value)
     return value
+
+
+def _network(texts: Object) -> Object:
+    """Its lists are written as one text each."""
+    lists = {name: split_list(str(texts[name])) for name in ("allow", "presets", "credentials") if name in texts}
+    try:
+        network = texts | lists | {"credentials": list(map(parse_credential, lists.get("credentials", [])))}
+    except ValueError as error:
+        raise InvalidError(f"The param network.credentials: {plain(str(error))}") from None
+    return {name: value for name, value in network.items() if value}
 
 
 def _integer(name: str, text: object) -> int:

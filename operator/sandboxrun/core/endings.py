@@ -7,7 +7,7 @@ from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
 from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.api.wording import STATE_LOST, signal_name
 from sandboxrun.core.runs import Run
-from sandboxrun.core.verdicts import Failure, plain, quoted
+from sandboxrun.core.verdicts import Failure, listed, plain, quoted
 
 # The runner samples, and can miss a limit that was met only for a moment. The code's own words fill in.
 OUT_OF_PROCESSES = (b"cannot fork", b"can't fork", b"fork: ", b"can't start new thread", b"os.fork()\nblockingioerror")
@@ -96,6 +96,13 @@ def _line_end_hints(run: Run) -> Iterator[str]:
         ]
         if faults:
             yield f"{field} has {' and '.join(faults)}, which a shell misreads. Save it as UTF-8 with LF line ends."
+
+
+def note_denials(run: Run, status: RunStatus) -> list[str]:
+    if not status.denied_hosts:
+        return []
+    hosts, owner = listed(each.host for each in status.denied_hosts), "the session's " if run.session_name else ""
+    return [f"The proxy refused {hosts}. See {owner}spec.network.allow, and the class's spec.network."]
 
 
 def note_cuts(run: Run, status: RunStatus) -> list[str]:

@@ -229,7 +229,7 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
         return Wait(deadline)
     if run.cancelled:
         return _fail(Reason.CANCELLED, "Cancelled. The sandbox gave no result, and was removed.")
-    if channel.connected:
+    if channel.connected and not channel.redialling:
         return _fail(Reason.TIMED_OUT, f"No result within spec.timeoutSeconds ({timeout}). The sandbox was removed.")
     return _fail(Reason.SANDBOX_LOST, f"The sandbox was out of reach at its deadline: {channel.error or 'no answer'}.")
 

@@ -1,31 +1,62 @@
 """Whose a Pod is."""
 
-from sandboxrun.api.constants import API_VERSION, CONTAINER, Object
+from sandboxrun.api.constants import API_VERSION, Object
 from sandboxrun.api.kinds import POOL, RUN, SESSION, Kind
+from sandboxrun.core.budgets import BUSY_ANNOTATIONS, IDLE_ANNOTATIONS
 from sandboxrun.core.holders import Holder
-from sandboxrun.core.names import POOL_UID_LABEL, RUN_UID_LABEL, SESSION_UID_LABEL, WARMUP_ANNOTATION
+from sandboxrun.core.names import (
+    INHERITED_ANNOTATION,
+    POOL_UID_LABEL,
+    RUN_UID_LABEL,
+    SESSION_UID_LABEL,
+    WARMUP_ANNOTATION,
+)
+from sandboxrun.core.pod_builder import PodTemplate
+from sandboxrun.core.pod_status import is_sandbox
 
 
 def owned_by(holder: Holder) -> Object:
-    """A Pod's metadata. Deleting the owner removes the Pod, also while the operator is down."""
+    """Metadata. Deleting the owner removes the object, also while the operator is down."""
     label = RUN_UID_LABEL if holder.kind is RUN else SESSION_UID_LABEL
     return {"labels": {label: holder.uid}, "ownerReferences": [_reference(holder.kind, holder.name, holder.uid)]}
 
 
-def owned_by_pool(name: str, uid: str, warmup_hash: str) -> Object:
-    owner = _reference(POOL, name, uid)
-    return {
+def held_by(holder: Holder, template: PodTemplate) -> Object:
+    """The metadata of a Pod that serves a run or a session."""
+    return _inheriting(owned_by(holder) | {"annotations": BUSY_ANNOTATIONS}, holder.stored, template)
+
+
+def kept_by_pool(pool: Object, warmup_hash: str, template: PodTemplate) -> Object:
+    name, uid = pool["metadata"]["name"], pool["metadata"]["uid"]
+    metadata = {
         "labels": {POOL_UID_LABEL: uid},
-        "annotations": {WARMUP_ANNOTATION: warmup_hash},
-        "ownerReferences": [owner],
+        "annotations": IDLE_ANNOTATIONS | {WARMUP_ANNOTATION: warmup_hash},
+        "ownerReferences": [_reference(POOL, name, uid)],
+    }
+    return _inheriting(metadata, pool, template)
+
+
+def _inheriting(metadata: Object, owner: Object, template: PodTemplate) -> Object:
+    offered = owner["metadata"].get("labels", {})
+    inherited = {key: offered[key] for key in template.inherited_keys if key in offered}
+    record = {INHERITED_ANNOTATION: " ".join(inherited)} if inherited else {}
+    return metadata | {"labels": inherited | metadata["labels"], "annotations": metadata["annotations"] | record}
+
+
+def claim_fields(pod: Object, holder: Holder, template: PodTemplate) -> Object:
+    """The patch that moves a Pod from its pool to a run or session, and leaves it labelled as a cold one would be."""
+    claimed, annotations = held_by(holder, template), dict(pod["metadata"]["annotations"])
+    of_the_pool = {POOL_UID_LABEL, *annotations.pop(INHERITED_ANNOTATION, "").split()}
+    labels = {key: value for key, value in pod["metadata"]["labels"].items() if key not in of_the_pool}
+    return {
+        "/metadata/labels": labels | claimed["labels"],
+        "/metadata/annotations": annotations | claimed["annotations"],
+        "/metadata/ownerReferences": claimed["ownerReferences"],
     }
 
 
-def claim_fields(pod: Object, holder: Holder) -> Object:
-    """The patch that moves a Pod from its pool to a run or session."""
-    claimed = owned_by(holder)
-    labels = {key: value for key, value in pod["metadata"]["labels"].items() if key != POOL_UID_LABEL}
-    return {"/metadata/labels": labels | claimed["labels"], "/metadata/ownerReferences": claimed["ownerReferences"]}
+def owner_name(pod: Object, uid: str) -> str | None:
+    return next((each["name"] for each in pod["metadata"].get("ownerReferences", []) if each["uid"] == uid), None)
 
 
 def is_warm(pod: Object) -> bool:
@@ -58,8 +89,7 @@ def _reference(kind: Kind, name: str, uid: str) -> Object:
 
 
 def _owner_uid(pod: Object, kind: Kind, label: str) -> str:
-    """Labelling somebody else's Pod does not make it ours to delete: its containers' names cannot change."""
-    if not any(container["name"] == CONTAINER for container in pod["spec"]["containers"]):
+    if not is_sandbox(pod):
         return ""
     owners = (owner["uid"] for owner in pod["metadata"].get("ownerReferences", []) if owner["kind"] == kind.name)
     # An orphaning delete takes the reference away, and leaves the label.

@@ -11,6 +11,7 @@ from sandboxrun.api.run import KEEP, InputFile, RunSpec, Variable
 from sandboxrun.api.run_status import Limits
 from sandboxrun.api.runner import FileToWrite, Source, StartRequest
 from sandboxrun.api.session import SessionSpec
+from sandboxrun.core import egress
 from sandboxrun.core.classes import SandboxClass, retention_seconds
 from sandboxrun.core.names import SCRATCH_FOLDERS
 from sandboxrun.core.references import Referenced
@@ -35,9 +36,13 @@ class RunPlan:
 def plan_run(run_uid: str, spec: RunSpec, chosen: SandboxClass, referenced: Referenced) -> RunPlan:
     shape = resolve_shape(spec, spec.language, chosen)
     referenced.check_mounts(shape.mounts)
+    egress.check_network(spec.network, chosen, referenced)
     command, code_files = _command(spec, shape, normal_path(spec.working_dir or WORKSPACE))
     plan = _plan(run_uid, spec, shape, [] if spec.display else code_files, referenced)
-    start: Object = {"env": shape.environment | plan.request.env}
+    placeholders = egress.placeholders(spec.network)
+    for name in placeholders.keys() & plan.request.env.keys():
+        raise RefusedError(f"spec.env and spec.network.credentials both set {name}. Remove one of them.")
+    start: Object = {"env": shape.environment | plan.request.env | placeholders, "trust": shape.trust}
     if spec.display:
         start["source"] = Source(language="", text=code_files[0].content, display=True, interpreter=command)
     else:

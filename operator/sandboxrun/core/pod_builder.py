@@ -5,11 +5,24 @@ import json
 import math
 from dataclasses import dataclass
 
-from sandboxrun.api.constants import CONTAINER, MIB, RUNNER, RUNNER_FOLDER, WORKSPACE, Object
+from sandboxrun.api.clashes import network_labels
+from sandboxrun.api.constants import (
+    CANARY_ALLOWED_PORT,
+    CANARY_DENIED_PORT,
+    CONTAINER,
+    GROUP,
+    MANAGED_BY,
+    MIB,
+    RUNNER,
+    RUNNER_FOLDER,
+    WORKSPACE,
+    Object,
+)
+from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.quantity import byte_count, millicores
-from sandboxrun.api.shape import NetworkMode
 from sandboxrun.core import names
 from sandboxrun.core.shapes import ResolvedShape
+from sandboxrun.core.verdicts import RefusedError
 
 # How long a Pod keeps a result beyond its run's deadline, for an operator that is down.
 BACKSTOP_MARGIN_SECONDS = 3600
@@ -30,10 +43,19 @@ CONTAINER_SECURITY = {
 
 
 @dataclass(frozen=True)
+class InstalledProxy:
+    address: str
+    # Fingerprints, of the CA and of the key behind the tokens.
+    authority: str
+    link: str
+
+
+@dataclass(frozen=True)
 class Installation:
     namespace: str
     runner_image: str
     canary_ip: str
+    proxy: InstalledProxy | None = None
 
 
 @dataclass(frozen=True)
@@ -45,20 +67,26 @@ class PodTemplate:
     spec: Object
     # Changes with anything that makes one sandbox behave unlike another.
     hash: str
-
-
-def network_labels(mode: NetworkMode) -> dict[str, str]:
-    return {names.SANDBOX_LABEL: "true", names.NETWORK_LABEL: mode.lower()}
+    # The labels to take from the Pod's owner.
+    inherited_keys: tuple[str, ...]
 
 
 def build_template(shape: ResolvedShape, installation: Installation) -> PodTemplate:
     chosen = shape.sandbox_class.spec
-    labels = (chosen.pod.labels or {}) | NO_MESH_LABELS | names.MANAGED_BY | network_labels(shape.network)
+    labels = (chosen.pod.labels or {}) | NO_MESH_LABELS | MANAGED_BY | network_labels(shape.network)
     annotations = (chosen.pod.annotations or {}) | NO_MESH_ANNOTATIONS
     spec = _spec(shape, installation)
     parts = [shape.sandbox_class.name, labels, annotations, spec, shape.environment, chosen.unsafe_skip_proofs.kernel]
+    if trust := shape.trust:
+        if not (proxy := installation.proxy):
+            raise RefusedError("spec.network: this cluster has no proxy. An admin must set proxy.enabled in the chart.")
+        # A warm Pod has been given all of these, and is stale when one changes.
+        annotations[names.AUTHORITY_ANNOTATION] = proxy.authority
+        parts += [proxy.address, proxy.link, trust.authorities]
     digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
-    return PodTemplate(labels, annotations | {names.SHAPE_ANNOTATION: digest}, spec, digest)
+    records = {names.SHAPE_ANNOTATION: digest, names.CLASS_ANNOTATION: shape.sandbox_class.name}
+    inherited = (key for key in chosen.pod.inherit_labels or [] if key not in labels and not key.startswith(GROUP))
+    return PodTemplate(labels, annotations | records, spec, digest, tuple(inherited))
 
 
 def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backstop_seconds: int) -> Object:
@@ -94,7 +122,7 @@ def _spec(shape: ResolvedShape, installation: Installation) -> Object:
         **{
             key: value
             for key, value in chosen.pod.to_object().items()
-            if key not in ("labels", "annotations", "imagePullPolicy")
+            if key not in ("labels", "inheritLabels", "annotations", "imagePullPolicy")
         },
         "runtimeClassName": chosen.runtime_class_name,
         "restartPolicy": "Never",
@@ -185,5 +213,5 @@ def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[
         arguments.append("--ip-sockets")
     if not chosen.unsafe_skip_proofs.network:
         host = f"[{installation.canary_ip}]" if ":" in installation.canary_ip else installation.canary_ip
-        arguments += [f"--canary={host}:{names.CANARY_ALLOWED_PORT}", f"--denied-port={names.CANARY_DENIED_PORT}"]
+        arguments += [f"--canary={host}:{CANARY_ALLOWED_PORT}", f"--denied-port={CANARY_DENIED_PORT}"]
     return arguments

@@ -1,15 +1,22 @@
 """The one place that interprets what Kubernetes says about a Pod."""
 
-from datetime import datetime
+import math
+import re
+from datetime import datetime, timedelta
 
-from sandboxrun.api.constants import Object
+from sandboxrun.api.constants import CONTAINER, Object
+from sandboxrun.api.quantity import byte_count, millicores
 from sandboxrun.api.run_status import Reason
+from sandboxrun.core.tampering import tampered
 from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
 
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 START_FAILURES = ("CreateContainerConfigError", "RunContainerError")
 # The kubelet's own rate limit, which a burst of runs meets and then passes.
 PASSING_PULL_FAILURE = "QPS exceeded"
+# Our own Pods pass this policy of the chart's, so its refusal means that a webhook changed one.
+POD_FENCE, POD_FENCE_LEAD = "sandboxrun-operator-new-pods", "The operator may create only sandboxes. This Pod has "
+LONGEST_DELETION = timedelta(seconds=30)
 MISSING_HANDLER = ("no runtime for", "failed to find runtime handler")
 
 
@@ -21,8 +28,17 @@ def _containers(pod: Object) -> list[Object]:
     return [*(pod.get("status", {}).get("initContainerStatuses") or []), _container(pod)]
 
 
+def is_sandbox(pod: Object) -> bool:
+    """Labelling somebody else's Pod does not make it ours to delete: its containers' names cannot change."""
+    return any(container["name"] == CONTAINER for container in pod["spec"]["containers"])
+
+
 def image_id(pod: Object) -> str | None:
     return _container(pod).get("imageID") or None
+
+
+def addresses(pod: Object) -> list[str]:
+    return [each["ip"] for each in pod.get("status", {}).get("podIPs", [])]
 
 
 def created_at(pod: Object) -> datetime:
@@ -31,6 +47,11 @@ def created_at(pod: Object) -> datetime:
 
 def is_deleting(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
+
+
+def is_about_to_go(pod: Object, now: datetime) -> bool:
+    """On a dead node, a deleted Pod stays."""
+    return is_deleting(pod) and now - datetime.fromisoformat(pod["metadata"]["deletionTimestamp"]) < LONGEST_DELETION
 
 
 def has_stopped(pod: Object) -> bool:
@@ -107,12 +128,34 @@ def describe_wait(pod: Object, warning: str) -> Waiting:
     return Waiting(Reason.STARTING, f"Waiting for the Pod to start and prove its isolation. {plain(warning)}".strip())
 
 
+def _outgrows_quota(message: str) -> bool:
+    """Whether the Pod would not fit even if the quota were unused."""
+    amounts = re.search(r"requested: (\S+), used: \S+, limited: (\S+)", message)
+    if not amounts:
+        return False
+    requested, limited = (dict(re.findall(r"([^,=]+)=([^,]+)", part)) for part in amounts.groups())
+    return any(_amount(requested[name]) > _amount(limited[name]) for name in requested.keys() & limited.keys())
+
+
+def _amount(quantity: str) -> float:
+    try:
+        return millicores(quantity) / 1000 if quantity.endswith("m") else byte_count(quantity)
+    except ValueError:
+        # Only units beyond terabytes are not ours.
+        return math.inf
+
+
 def explain_refusal(message: str, part: str = "Pod") -> Waiting | Failure:
     """Why the API server would not create a Pod. A full quota passes; anything else will not."""
     if "exceeded quota" in message or "status unknown for quota" in message:
         # The rest gives amounts, which change with every Pod, and each change would be a write.
         quota = plain(message.partition("quota: ")[2].partition(",")[0])
+        if _outgrows_quota(message):
+            advice = f"Waiting for the ResourceQuota {quota} to be raised, as this sandbox alone is over it."
+            return Waiting(Reason.QUOTA_EXCEEDED, advice, holds_up_others=False)
         return Waiting(Reason.QUOTA_EXCEEDED, f"Waiting for room in the ResourceQuota {quota}.")
+    if f"ValidatingAdmissionPolicy '{POD_FENCE}'" in message:
+        return tampered(plain(message.partition("denied request: ")[2].removeprefix(POD_FENCE_LEAD).rstrip(".")))
     if "serviceaccount" in message and "not found" in message:
         return Waiting(Reason.STARTING, "Waiting for the namespace's default service account.")
     fields = "spec.resources or spec.mounts" if part == "Pod" else "spec.storage"

@@ -2,31 +2,32 @@
 
 from collections.abc import Iterable, Mapping
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.shape import NetworkMode
+from sandboxrun.api.clashes import REMEDY, clashing, network_labels, policy_name
+from sandboxrun.api.constants import CANARY, CANARY_ALLOWED_PORT, MANAGED_BY, PROXY, PROXY_PORT, Object
+from sandboxrun.api.network import NetworkMode
 from sandboxrun.core import names
-from sandboxrun.core.pod_builder import network_labels
 from sandboxrun.core.verdicts import listed
 
 
-def policy_name(mode: NetworkMode) -> str:
-    return f"sandboxrun-{mode.lower()}"
-
-
 def build_policy(mode: NetworkMode, operator_namespace: str) -> Object:
-    """Nothing comes in, and nothing goes out but to one port of the canary."""
-    canary = {
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": operator_namespace}},
-        "podSelector": {"matchLabels": names.CANARY_LABELS},
-    }
+    """Nothing comes in, and nothing goes out but to one port of the canary, and in mode Proxy of the proxy."""
+    ports = {CANARY: CANARY_ALLOWED_PORT} | ({PROXY: PROXY_PORT} if mode == NetworkMode.PROXY else {})
+    home = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": operator_namespace}}}
+    egress = [
+        {
+            "to": [home | {"podSelector": {"matchLabels": {"app.kubernetes.io/name": name}}}],
+            "ports": [{"protocol": "TCP", "port": port}],
+        }
+        for name, port in ports.items()
+    ]
     return {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
-        "metadata": {"name": policy_name(mode), "labels": names.MANAGED_BY},
+        "metadata": {"name": policy_name(mode), "labels": MANAGED_BY},
         "spec": {
             "podSelector": {"matchLabels": network_labels(mode)},
             "policyTypes": ["Ingress", "Egress"],
-            "egress": [{"to": [canary], "ports": [{"protocol": "TCP", "port": names.CANARY_ALLOWED_PORT}]}],
+            "egress": egress,
         },
     }
 
@@ -36,30 +37,9 @@ def stamp(policy: Object, mode: NetworkMode) -> str:
     return f"{mode}/{policy['metadata']['uid']}/{policy['metadata']['generation']}"
 
 
-def selects(selector: Object, labels: Mapping[str, str]) -> bool:
-    def holds(term: Object) -> bool:
-        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
-        return found == (term["operator"] in ("In", "Exists"))
-
-    equal = all(labels.get(key) == value for key, value in (selector.get("matchLabels") or {}).items())
-    return equal and all(map(holds, selector.get("matchExpressions") or []))
-
-
 def describe_clashes(policies: Iterable[Object], labels: Mapping[str, str], mode: NetworkMode) -> str | None:
-    """Policies add up, so any other that selects a sandbox and allows traffic opens it."""
-    clashing = [
-        policy["metadata"]["name"]
-        for policy in policies
-        if policy["metadata"]["name"] != policy_name(mode)
-        and selects(policy["spec"].get("podSelector") or {}, labels)
-        and any(policy["spec"].get(direction.lower()) for direction in policy["spec"]["policyTypes"])
-    ]
-    if not clashing:
-        return None
-    return (
-        f"NetworkPolicy {listed(clashing)} selects sandboxes and allows traffic. Exempt them with this in its"
-        f" podSelector: matchExpressions: [{{key: {names.SANDBOX_LABEL}, operator: DoesNotExist}}]"
-    )
+    found = clashing(policies, labels, mode)
+    return f"NetworkPolicy {listed(found)} selects sandboxes and allows traffic. {REMEDY}" if found else None
 
 
 def stamped_mode(pod: Object) -> NetworkMode | None:

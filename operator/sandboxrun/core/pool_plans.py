@@ -48,6 +48,7 @@ def plan_pool(spec: PoolSpec, chosen: SandboxClass, referenced: Referenced, inst
         interpreter=[*shape.language.command, shape.language.file_name] if is_python else [],
         preload=spec.preload or [],
         env=shape.environment,
+        trust=shape.trust,
         working_dir=WORKSPACE,
     )
     longest_use = max(chosen.spec.timeouts.max_seconds, chosen.spec.sessions.default_lifetime_seconds)

@@ -16,6 +16,9 @@ ENDED_SPEC = (*EDITABLE_FIELDS, "className", "sessionName")
 ENDED_STATUS = (
     "observedGeneration",
     "phase",
+    "reason",
+    "exitCode",
+    "timing",
     "startTime",
     "completionTime",
     "stdoutTruncated",
@@ -31,6 +34,11 @@ def has_ended(stored: Object) -> bool:
 def awaited_session(stored: Object) -> str:
     """The name of the session in whose line a run stands, if it stands in one."""
     return "" if has_ended(stored) else str(stored["spec"].get("sessionName", ""))
+
+
+def lacks_pod(stored: Object) -> bool:
+    """True of a run that wants a Pod of its own, and has none on record."""
+    return not has_ended(stored) and "sessionName" not in stored["spec"] and "sandbox" not in stored.get("status", {})
 
 
 def slim(stored: Object) -> Object:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from sandboxrun.api.constants import Object
+from sandboxrun.api.constants import CANARY, Object
 from sandboxrun.api.run_status import Reason, SandboxInfo
 from sandboxrun.api.runner import RunnerResult, RunnerState
 from sandboxrun.api.sandbox_class import SkippedProofs
 from sandboxrun.core import pod_status, policies
-from sandboxrun.core.names import CANARY, SHAPE_ANNOTATION
+from sandboxrun.core.names import SHAPE_ANNOTATION
 from sandboxrun.core.pod_builder import PodTemplate
-from sandboxrun.core.tampering import find_tampering
+from sandboxrun.core.tampering import find_tampering, tampered
 from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
 
 # Policies apply late, and the API never says when.
@@ -38,6 +38,8 @@ class Channel:
     started_at: datetime | None = None
     cancelled_at: datetime | None = None
     redialled_at: datetime | None = None
+    # A new exec has been asked for, and has not opened yet.
+    redialling: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,7 @@ def obstacle(
     """What stands between a sandbox and anybody's code. None means that it is proven and connected."""
     pod, channel = sandbox.pod, sandbox.channel
     if change := find_tampering(pod["spec"], template):
-        return _unverified(
-            f"An admission controller gave the Pod {change}. An admin must exempt Pods labelled"
-            " sandboxrun.dev/sandbox from it."
-        )
+        return tampered(change)
     if breach := sandbox.breach:
         return _unverified(breach)
     if failure := pod_status.start_failure(pod, sandbox.warning):

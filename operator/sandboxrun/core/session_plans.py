@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from sandboxrun.api.constants import WORKSPACE, Object
+from sandboxrun.api.constants import MANAGED_BY, WORKSPACE, Object
 from sandboxrun.api.quantity import byte_count
 from sandboxrun.api.runner import OpenRequest, SessionLanguage
+from sandboxrun.core import egress
 from sandboxrun.core.classes import SandboxClass
-from sandboxrun.core.names import MANAGED_BY, USE_LABEL
+from sandboxrun.core.names import USE_LABEL
 from sandboxrun.core.ownership import owned_by
 from sandboxrun.core.plans import check_seconds, default_limits
 from sandboxrun.core.pod_builder import BACKSTOP_MARGIN_SECONDS, Installation, build_template
@@ -36,6 +37,7 @@ def plan_session(
     spec, bounds = session.spec, chosen.spec.sessions
     shape = replace(resolve_shape(spec, spec.language, chosen), storage_claim=session.claim_name)
     referenced.check_mounts(shape.mounts)
+    egress.check_network(spec.network, chosen, referenced)
     idle = spec.idle_timeout_seconds or bounds.default_idle_seconds
     lifetime = spec.lifetime_seconds or min(bounds.default_lifetime_seconds, bounds.max_lifetime_seconds)
     check_seconds("lifetimeSeconds", lifetime, bounds.max_lifetime_seconds, chosen)
@@ -49,7 +51,8 @@ def plan_session(
     }
     request = OpenRequest(
         session_uid=session.uid,
-        env=shape.environment,
+        env=shape.environment | egress.placeholders(spec.network),
+        trust=shape.trust,
         working_dir=WORKSPACE,
         languages=languages,
         default_language=spec.language or chosen.spec.default_language,

@@ -81,6 +81,7 @@ def _status(
         reason=reason,
         message=message,
         claim_name=session.claim_name,
+        denied_hosts=session.status.denied_hosts,
         conditions=[
             condition(previous, "Ready", phase == SessionPhase.READY, reason, now),
             condition(previous, "Finished", phase == SessionPhase.ENDED, reason, now),

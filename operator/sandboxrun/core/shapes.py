@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from sandboxrun.api.constants import RUNNER_FOLDER
+from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.quantity import millicores
+from sandboxrun.api.runner import Trust
 from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, Language, Size
-from sandboxrun.api.shape import Mount, NetworkMode, Shape
+from sandboxrun.api.shape import Mount, Shape
 from sandboxrun.core import images
 from sandboxrun.core.classes import SandboxClass
 from sandboxrun.core.names import HOME, SCRATCH_FOLDERS
+from sandboxrun.core.proxy_settings import PROXY_ENVIRONMENT, TRUST_FILE
 from sandboxrun.core.resources import Allowance
 from sandboxrun.core.verdicts import RefusedError, listed, quoted
 
@@ -60,7 +63,14 @@ class ResolvedShape:
     def environment(self) -> dict[str, str]:
         threads = str(math.ceil(millicores(self.allowance.cpu) / 1000))
         fixed = {variable.name: variable.value for variable in self.sandbox_class.spec.env or []}
-        return BASE_ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, threads) | fixed
+        proxied = PROXY_ENVIRONMENT if self.network == NetworkMode.PROXY else {}
+        return BASE_ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, threads) | proxied | fixed
+
+    @property
+    def trust(self) -> Trust | None:
+        """Without our own CA, which is added for each Pod."""
+        authorities = self.sandbox_class.spec.network.trusted_cas or ""
+        return Trust(path=TRUST_FILE, authorities=authorities) if self.network == NetworkMode.PROXY else None
 
 
 def resolve_shape(shape: Shape, language_name: str | None, chosen: SandboxClass) -> ResolvedShape:
@@ -89,7 +99,7 @@ def resolve_shape(shape: Shape, language_name: str | None, chosen: SandboxClass)
         runner_included=any(offered.runner_included for offered in offering),
         allowance=_allowance(shape, size, chosen),
         mounts=tuple(_checked_mount(index, mount) for index, mount in enumerate(shape.mounts or [])),
-        network=(shape.network and shape.network.mode) or NetworkMode.NONE,
+        network=shape.network.effective_mode if shape.network else NetworkMode.NONE,
     )
 
 

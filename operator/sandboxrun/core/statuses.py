@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from sandboxrun.api.constants import Object
+from sandboxrun.api.network import DeniedHost
 from sandboxrun.api.run_status import NEVER_STARTED, Limits, Phase, Reason, RunStatus, SandboxInfo, Timing
 from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.api.wording import signal_name
@@ -44,6 +45,7 @@ def ended(
     stderr: Captured,
     now: datetime,
     image_id: str | None = None,
+    denied: list[DeniedHost] | None = None,
     *,
     minimal: bool = False,
 ) -> RunStatus:
@@ -52,7 +54,7 @@ def ended(
     reason, message = endings.explain(run, cause, stderr)
     before = run.status
     sandbox = before.sandbox and before.sandbox.model_copy(update={"image_id": image_id or before.sandbox.image_id})
-    fields: Object = {"sandbox": sandbox, "completion_time": now}
+    fields: Object = {"sandbox": sandbox, "completion_time": now, "denied_hosts": denied or before.denied_hosts}
     if before.start_time and reason not in NEVER_STARTED:
         run_ms = result.run_ms if result else _ms(now - before.start_time)
         startup_ms = before.timing.startup_ms if before.timing else None
@@ -71,7 +73,7 @@ def ended(
             }
     fields |= fitting.fit_output(stdout, stderr, result, 0 if minimal else fitting.room_for_output(run.stored))
     status = RunStatus(**fields)
-    notes = endings.note_cuts(run, status)
+    notes = endings.note_denials(run, status) + endings.note_cuts(run, status)
     if minimal:
         notes = ["The API server refused the full result, so the output was dropped."]
     phase = Phase.SUCCEEDED if reason == Reason.COMPLETED else Phase.FAILED

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sandboxrun.api.constants import Object
+from sandboxrun.api.constants import SANDBOX_LABEL, Object
+from sandboxrun.api.run_status import Reason
 from sandboxrun.core.pod_builder import PodTemplate
-from sandboxrun.core.verdicts import listed, plain
+from sandboxrun.core.verdicts import Failure, listed, plain
 
 SAME_IN_POD = (
     *("runtimeClassName", "restartPolicy", "automountServiceAccountToken", "dnsPolicy"),
@@ -16,6 +17,13 @@ SAME_IN_CONTAINER = (
     *("command", "args", "volumeMounts", "volumeDevices", "restartPolicy"),
     *("lifecycle", "livenessProbe", "readinessProbe", "startupProbe"),
 )
+
+
+def tampered(change: str) -> Failure:
+    return Failure(
+        Reason.ISOLATION_UNVERIFIED,
+        f"An admission controller gave the Pod {change}. An admin must exempt Pods labelled {SANDBOX_LABEL} from it.",
+    )
 
 
 def find_tampering(spec: Object, template: PodTemplate) -> str | None:

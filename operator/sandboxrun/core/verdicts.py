@@ -28,6 +28,8 @@ class Waiting:
     message: str
     # When to look again if nothing happens.
     until: datetime | None = None
+    # False where no amount of patience by those behind it would help.
+    holds_up_others: bool = True
 
 
 class RefusedError(Exception):

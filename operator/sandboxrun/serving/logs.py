@@ -4,6 +4,8 @@ import logging
 
 from pythonjsonlogger.json import JsonFormatter
 
+audit = logging.getLogger("sandboxrun.audit")
+
 
 def configure_logs(level: str) -> None:
     handler = logging.StreamHandler()
@@ -12,4 +14,5 @@ def configure_logs(level: str) -> None:
     # Libraries stay at WARNING, as their debug lines hold whole objects.
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("sandboxrun").setLevel(level.upper())
+    audit.setLevel(logging.INFO)
     logging.captureWarnings(True)

@@ -1,4 +1,5 @@
 # Attaching to a session needs pods/exec, which alone would open every Pod in the namespace.
+# So this fence stays when the others are switched off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-attach}
@@ -20,9 +21,4 @@ spec:
       reason: Forbidden
       message: Your role may only attach to a SandboxSession. Use `sandboxrun exec`.
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: sandboxrun-attach}
-spec:
-  policyName: sandboxrun-attach
-  validationActions: [Deny]
+{{ include "sandboxrun.fenceBinding" "sandboxrun-attach" }}

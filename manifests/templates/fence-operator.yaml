@@ -1,0 +1,189 @@
+{{- if dig "enabled" true (.Values.fences | default dict) }}
+# RBAC can give the operator all Pods or none. These policies narrow its rights to sandboxes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-new-pods}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
+  variables:
+    - {name: lead, expression: "'The operator may create only sandboxes. This Pod has '"}
+    - {name: containers, expression: "object.spec.containers + object.spec.?initContainers.orValue([])"}
+    - name: strangers
+      expression: >-
+        object.spec.containers.filter(c, c.name != 'sandboxrun-sandbox').map(c, c.name)
+        + object.spec.?initContainers.orValue([]).filter(c, c.name != 'sandboxrun-install').map(c, c.name)
+    - name: forbiddenVolumes
+      expression: >-
+        object.spec.?volumes.orValue([]).filter(v, !has(v.emptyDir) && !has(v.persistentVolumeClaim)).map(v, v.name)
+  validations:
+    - expression: size(variables.strangers) == 0
+      messageExpression: variables.lead + 'other containers (' + variables.strangers.join(', ') + ')'
+      reason: Forbidden
+    - expression: size(variables.forbiddenVolumes) == 0
+      messageExpression: variables.lead + 'other volumes (' + variables.forbiddenVolumes.join(', ') + ') than scratch and claims'
+      reason: Forbidden
+    - expression: >-
+        object.metadata.?labels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
+        && object.metadata.?labels[?'sandboxrun.dev/network'].orValue('') in ['none', 'loopback', 'proxy']
+      messageExpression: variables.lead + 'other labels than its NetworkPolicy selects'
+      reason: Forbidden
+    - expression: object.spec.?runtimeClassName.orValue('') != ''
+      messageExpression: variables.lead + 'no runtimeClassName'
+      reason: Forbidden
+    - expression: >-
+        !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false)
+        && !object.spec.?hostIPC.orValue(false) && object.spec.?nodeName.orValue('') == ''
+        && size(object.spec.?resourceClaims.orValue([])) == 0
+        && variables.containers.all(c, size(c.?ports.orValue([])) == 0 && size(c.?volumeDevices.orValue([])) == 0)
+      messageExpression: variables.lead + 'a node, or namespaces, ports or devices of its node'
+      reason: Forbidden
+    - expression: >-
+        !object.spec.?automountServiceAccountToken.orValue(true)
+        && object.spec.?serviceAccountName.orValue('default') == 'default'
+      messageExpression: variables.lead + 'a service account'
+      reason: Forbidden
+    - expression: >-
+        variables.containers.all(c, size(c.?envFrom.orValue([])) == 0 && c.?env.orValue([]).all(e,
+          !e.?valueFrom.?secretKeyRef.hasValue() && !e.?valueFrom.?configMapKeyRef.hasValue()))
+      messageExpression: variables.lead + 'variables from a Secret or ConfigMap'
+      reason: Forbidden
+    - expression: >-
+        object.spec.?securityContext.?runAsNonRoot.orValue(false)
+        && object.spec.?securityContext.?seccompProfile.?type.orValue('') == 'RuntimeDefault'
+        && size(object.spec.?securityContext.?sysctls.orValue([])) == 0
+        && object.spec.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
+        && object.spec.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_kvm_t']
+        && variables.containers.all(c,
+          !c.?securityContext.?privileged.orValue(false)
+          && !c.?securityContext.?allowPrivilegeEscalation.orValue(true)
+          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)
+          && c.?securityContext.?runAsNonRoot.orValue(true)
+          && 'ALL' in c.?securityContext.?capabilities.?drop.orValue([])
+          && size(c.?securityContext.?capabilities.?add.orValue([])) == 0
+          && c.?securityContext.?procMount.orValue('Default') == 'Default'
+          && c.?securityContext.?seccompProfile.?type.orValue('') != 'Unconfined'
+          && c.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
+          && c.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_kvm_t'])
+      messageExpression: variables.lead + 'another securityContext'
+      reason: Forbidden
+    - expression: >-
+        variables.containers.all(c, size(c.?command.orValue([])) > 0 && c.command[0] == '/.sandboxrun/runner'
+          && !has(c.lifecycle) && !has(c.livenessProbe) && !has(c.readinessProbe) && !has(c.startupProbe))
+      messageExpression: variables.lead + 'another command than the runner, or hooks or probes'
+      reason: Forbidden
+---
+{{ include "sandboxrun.fenceBinding" "sandboxrun-operator-new-pods" }}
+---
+# A container's name never changes, and nobody else may use this one. So it tells our Pods even without their labels.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-own-pods}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [pods]}
+  matchConditions:
+    - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
+  validations:
+    - expression: oldObject.spec.containers[0].name == 'sandboxrun-sandbox'
+      message: The operator may change and delete only sandboxes.
+      reason: Forbidden
+    - expression: >-
+        request.operation == 'DELETE' || object.spec == oldObject.spec
+        && ['sandboxrun.dev/sandbox', 'sandboxrun.dev/network'].all(key,
+          object.metadata.?labels[?key] == oldObject.metadata.?labels[?key])
+      message: The operator may not change a sandbox's spec, or the labels that isolate it.
+      reason: Forbidden
+---
+{{ include "sandboxrun.fenceBinding" "sandboxrun-operator-own-pods" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-exec}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [pods/exec]}
+  matchConditions:
+    - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
+  validations:
+    - expression: >-
+        object.?container.orValue('') == 'sandboxrun-sandbox'
+        && object.?command.orValue([]) == ['/.sandboxrun/runner', 'bridge']
+      message: The operator may exec only the bridge of a sandbox.
+      reason: Forbidden
+---
+{{ include "sandboxrun.fenceBinding" "sandboxrun-operator-exec" }}
+---
+# A policy that selected other Pods could open them, or cut them off.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-policies}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [networkpolicies]}
+  matchConditions:
+    - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
+  variables:
+    - {name: labels, expression: "object.spec.?podSelector.?matchLabels.orValue({})"}
+  validations:
+    - expression: >-
+        variables.labels[?'sandboxrun.dev/sandbox'].orValue('') == 'true' && size(variables.labels) == 2
+        && variables.labels[?'sandboxrun.dev/network'].orValue('') in ['none', 'loopback', 'proxy']
+        && object.metadata.name == 'sandboxrun-' + variables.labels['sandboxrun.dev/network']
+        && !has(object.spec.podSelector.matchExpressions)
+      message: The operator may write only the NetworkPolicies that select sandboxes.
+      reason: Forbidden
+    - expression: >-
+        size(object.spec.policyTypes) == 2 && 'Ingress' in object.spec.policyTypes && 'Egress' in object.spec.policyTypes
+        && !has(object.spec.ingress) && object.spec.?egress.orValue([]).all(rule, has(rule.to) && rule.to.all(peer,
+          peer.?namespaceSelector.?matchLabels[?'kubernetes.io/metadata.name'].orValue('') == '{{ .Release.Namespace }}'
+          && peer.?podSelector.?matchLabels[?'app.kubernetes.io/name'].orValue('') in ['sandboxrun-canary', 'sandboxrun-proxy']))
+      message: The operator may open a sandbox only to SandboxRun's own Pods.
+      reason: Forbidden
+---
+{{ include "sandboxrun.fenceBinding" "sandboxrun-operator-policies" }}
+---
+# RBAC cannot hold a create to a name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-other-objects}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [persistentvolumeclaims, secrets]}
+      - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE], resources: [poddisruptionbudgets]}
+  matchConditions:
+    - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
+  variables:
+    - {name: it, expression: dyn(object)}
+  validations:
+    - expression: >-
+        request.resource.resource != 'persistentvolumeclaims' || variables.it.metadata.name.startsWith('sandbox-')
+        && ['volumeName', 'selector', 'dataSource', 'dataSourceRef'].all(field, !(field in variables.it.spec))
+      message: The operator may claim only new, empty volumes.
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource != 'poddisruptionbudgets' || variables.it.metadata.name == 'sandboxrun-busy'
+        && variables.it.spec.?selector.?matchLabels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
+      message: The operator may create only the budget that selects sandboxes.
+      reason: Forbidden
+    # Kubernetes would fill a Secret of another type with some account's token.
+    - expression: >-
+        request.resource.resource != 'secrets' || variables.it.type in ['Opaque', 'kubernetes.io/tls']
+        && variables.it.metadata.name in ['sandboxrun-proxy-ca', 'sandboxrun-proxy-link']
+      message: The operator may create only the proxy's Secrets.
+      reason: Forbidden
+---
+{{ include "sandboxrun.fenceBinding" "sandboxrun-operator-other-objects" }}
+{{- end }}

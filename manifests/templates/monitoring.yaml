@@ -1,0 +1,34 @@
+{{- $monitoring := .Values.monitoring | default dict }}
+{{- if $monitoring.prometheusOperator }}
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: sandboxrun
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ $monitoring.labels | default dict | toJson }}
+spec:
+  selector:
+    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [sandboxrun-operator, sandboxrun-proxy]}]
+  jobLabel: app.kubernetes.io/component
+  # Our label `namespace` is the tenant's, and must not give way to that of our own Pods.
+  podMetricsEndpoints: [{port: probes, honorLabels: true}]
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: sandboxrun
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{ $monitoring.labels | default dict | toJson }}
+spec: {{- .Files.Get "monitoring/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if $monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sandboxrun-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {grafana_dashboard: "1"}
+data:
+  sandboxrun.json: {{ .Files.Get "monitoring/dashboard.json" | fromJson | toJson | quote }}
+{{- end }}

@@ -1,0 +1,41 @@
+{{- $aggregate := dig "aggregate" true (.Values.roles | default dict) | toString }}
+# For a RoleBinding in a tenant's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandboxrun-user
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: {{ $aggregate | quote }}
+    rbac.authorization.k8s.io/aggregate-to-admin: {{ $aggregate | quote }}
+rules:
+  - apiGroups: [sandboxrun.dev]
+    resources: [sandboxruns, sandboxsessions]
+    verbs: [get, list, watch, create, update, patch, delete]
+  # RBAC cannot narrow an exec. The admission policy sandboxrun-attach does, for all who have the verb attach.
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxsessions], verbs: [attach]}
+  - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [get, list, watch]}
+---
+# What `edit` has beyond that. Nobody but the operator may write a status.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandboxrun-edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: {{ $aggregate | quote }}
+    rbac.authorization.k8s.io/aggregate-to-admin: {{ $aggregate | quote }}
+rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [create, update, patch, delete]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxpools/scale], verbs: [get, update, patch]}
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxruns, sandboxsessions, sandboxpools], verbs: [deletecollection]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandboxrun-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: {{ $aggregate | quote }}
+rules:
+  - apiGroups: [sandboxrun.dev]
+    resources: [sandboxruns, sandboxsessions, sandboxpools, sandboxclasses]
+    verbs: [get, list, watch]

@@ -1,0 +1,84 @@
+"""Hosts, and the patterns of allow-lists. Each host has one spelling here, so that comparing them is safe."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+WEB_PORTS = frozenset({80, 443})
+ANY = "*"
+FORMS = "HOST or *.SUFFIX, with an optional :PORT and without a scheme or path"
+_LABEL = r"[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?"
+_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+# Resolvers read such a name as an address, in decimal, octal or hexadecimal.
+_ENDS_IN_NUMBER = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
+_AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:\[\]]*)(?::([0-9]{1,5}|\*))?")
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+def as_address(host: str) -> Address | None:
+    with suppress(ValueError):
+        return None if "%" in host else ipaddress.ip_address(host)
+    return None
+
+
+def normal_host(text: str) -> str | None:
+    """None for what is neither a plain name nor an address in its usual form."""
+    if not text.isascii():
+        return None
+    if address := as_address(text[1:-1] if text.startswith("[") and text.endswith("]") and ":" in text else text):
+        return str(address)
+    name = text.lower().removesuffix(".")
+    return name if len(name) <= 253 and _NAME.fullmatch(name) and not _ENDS_IN_NUMBER.fullmatch(name) else None
+
+
+def split_authority(text: str) -> tuple[str, str | None]:
+    """Raises ValueError."""
+    if not (parts := _AUTHORITY.fullmatch(text)):
+        raise ValueError(f"must be {FORMS}")
+    return parts[1], parts[2]
+
+
+def join_authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+@dataclass(frozen=True)
+class Pattern:
+    # A host, `*.` and a suffix, or ANY.
+    host: str
+    # None for all.
+    ports: frozenset[int] | None
+
+    def matches(self, host: str, port: int) -> bool:
+        return self.covers(Pattern(host, frozenset({port})))
+
+    def covers(self, other: "Pattern") -> bool:
+        by_suffix = self.host.startswith("*.") and other.host.endswith(self.host[1:])
+        has_ports = self.ports is None or (other.ports is not None and other.ports <= self.ports)
+        return has_ports and (self.host in (ANY, other.host) or by_suffix)
+
+
+@lru_cache(maxsize=4096)
+def parse_pattern(text: str, *, ceiling: bool = False) -> Pattern:
+    """Only a class's ceiling may have a bare `*`, for any host or any port. Raises ValueError."""
+    written, port = split_authority(text)
+    wildcard = "*." if written.startswith("*.") else ""
+    host = ANY if ceiling and written == ANY else normal_host(written.removeprefix(wildcard))
+    if not host or (wildcard and as_address(host)) or (port == ANY and not ceiling):
+        raise ValueError(f"must be {FORMS}")
+    if port not in (None, ANY) and not 0 < int(port) < 2**16:
+        raise ValueError("must have a port from 1 to 65535")
+    return Pattern(wildcard + host, WEB_PORTS if port is None else None if port == ANY else frozenset({int(port)}))
+
+
+def is_listed(host: str, port: int, patterns: Iterable[str], *, ceiling: bool = False) -> bool:
+    return any(parse_pattern(pattern, ceiling=ceiling).matches(host, port) for pattern in patterns)
+
+
+def split_list(text: str) -> list[str]:
+    """As people write one in an annotation or a parameter."""
+    return text.replace(",", " ").split()

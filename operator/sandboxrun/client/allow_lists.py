@@ -1,0 +1,28 @@
+"""Edits a session's `network.allow`."""
+
+from collections.abc import Callable, Sequence
+
+from sandboxrun.api.hosts import parse_pattern
+from sandboxrun.client.cluster import BRIEF_PATIENCE_SECONDS, SESSIONS, Cluster
+from sandboxrun.client.errors import InvalidRequestError
+
+
+def edit_allow_list(cluster: Cluster, name: str, change: Callable[[list[str]], Sequence[str]]) -> None:
+    """Starts over after another edit, which could otherwise bring back a host that was just removed."""
+    while True:
+        stored = cluster.get(SESSIONS, name)
+        listed = stored["spec"].get("network", {}).get("allow", [])
+        hosts = list(change(listed))
+        for host in set(hosts) - set(listed):
+            try:
+                parse_pattern(host)
+            except ValueError as error:
+                raise InvalidRequestError("Invalid", f"The host {host!r} {error}.") from None
+        precondition = {"resourceVersion": stored["metadata"]["resourceVersion"]}
+        patch = {"metadata": precondition, "spec": {"network": {"allow": hosts}}}
+        try:
+            cluster.request("PATCH", cluster.path(SESSIONS, name), patch, patience=BRIEF_PATIENCE_SECONDS)
+            return
+        except InvalidRequestError as error:
+            if error.reason != "Conflict":
+                raise

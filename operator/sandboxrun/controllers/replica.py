@@ -1,0 +1,109 @@
+"""The life of one replica: it watches from its start, so that it can lead the moment that the Lease is free."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.admission import Admission
+from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.following import Follower
+from sandboxrun.controllers.lease import Lease
+from sandboxrun.controllers.lull import Lull
+from sandboxrun.controllers.metrics import Metrics
+from sandboxrun.controllers.settings import Settings
+from sandboxrun.controllers.store import Store
+from sandboxrun.controllers.tasks import first_of
+from sandboxrun.controllers.view import View
+from sandboxrun.controllers.watches import watch_forever
+from sandboxrun.controllers.wiring import lead
+from sandboxrun.serving.probes import serve_probes
+
+log = logging.getLogger(__name__)
+API_CONNECTIONS = 32
+FIRST_RELOAD_SECONDS = 3
+RELOAD_SECONDS = 600
+# For the starts and endings that are under way at SIGTERM.
+LAST_STEPS_SECONDS = 0.5
+COLLECTION_SECONDS = 10
+MOST_COLLECTION_SHARE = 0.002
+
+
+class Replica:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        # Each watch of our own holds a connection.
+        self._configuration = kube.in_cluster(API_CONNECTIONS + 2 * len(settings.watch_namespace))
+        self._api = kube.Api(self._configuration)
+        # With connections of its own, so that no flood of runs can cost the leader its Lease.
+        self._lease = Lease(kube.Api(kube.in_cluster(2)), settings.namespace, settings.lease, settings.pod_name)
+        self._api.may_write = self._lease.is_held
+        self._view, self._lull = View(self._api, settings.watch_namespace), Lull()
+        self._admission = Admission(self._api, self._view, settings.namespace, settings.runner_image)
+        self._metrics = Metrics(self._api, self._view, self._lease)
+        self._runs = Follower(self._api, self._view.runs)
+
+    async def run(self) -> None:
+        ready, stopping = asyncio.Event(), asyncio.Event()
+        await serve_probes(ready)
+        await self._load(self._view.small_stores)
+        try:
+            await first_of(
+                stopping.wait(),
+                watch_forever(self._view.small_stores, self._view.namespaces, self._configuration, stopping),
+                self._runs.follow_forever(),
+                self._reload_forever(),
+                self._collect_garbage_forever(),
+                self._stand_by_and_lead(ready),
+            )
+            await self._lull.finish_steps(LAST_STEPS_SECONDS)
+        finally:
+            await self._lease.release()
+
+    async def _stand_by_and_lead(self, ready: asyncio.Event) -> None:
+        await self._runs.listed()
+        # What exists now lives for long, and a full collection that walks it would stall some run.
+        gc.freeze()
+        ready.set()
+        log.info("ready")
+        await self._lease.acquire()
+        await first_of(self._lease.keep(), self._lead())
+        log.warning("another replica holds the Lease")
+
+    async def _lead(self) -> None:
+        # A watch may have stalled, and decisions on an old view would be wrong.
+        await self._load(self._view.stores)
+        log.info("leading")
+        await lead(self._settings, self._api, self._view, self._admission, self._lull, self._metrics)
+
+    async def _load(self, stores: Sequence[Store]) -> None:
+        """Just after an install, the CRDs and our rights may not be there yet."""
+        while True:
+            try:
+                await self._admission.locate_canary()
+                for store in stores:
+                    await store.reload_all()
+                return
+            except kube.ApiError as error:
+                log.warning("cannot read the cluster yet", extra={"error": str(error)})
+                await asyncio.sleep(1)
+
+    async def _reload_forever(self) -> None:
+        """Finds deletions that kopf's watches did not see, first those from before they began."""
+        await asyncio.sleep(FIRST_RELOAD_SECONDS)
+        while True:
+            await self._load(self._view.small_stores)
+            await asyncio.sleep(RELOAD_SECONDS)
+
+    async def _collect_garbage_forever(self) -> None:
+        """A closed TLS connection leaves 300 KiB in a cycle. Python counts objects, and would let hundreds pile up."""
+        seconds_spent = 0.0
+        while True:
+            await asyncio.sleep(max(COLLECTION_SECONDS, seconds_spent / MOST_COLLECTION_SHARE))
+            await self._lull.wait(now() + timedelta(seconds=COLLECTION_SECONDS))
+            began = time.process_time()
+            gc.collect()
+            seconds_spent = time.process_time() - began

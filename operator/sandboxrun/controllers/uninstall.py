@@ -1,0 +1,91 @@
+"""The chart's last Job. It ends every sandbox, and leaves users' objects with a true status.
+
+Without the operator, nothing would keep their deadlines or notice that their isolation had gone.
+"""
+
+import argparse
+import asyncio
+import sys
+from contextlib import suppress
+
+from sandboxrun.api.clashes import policy_name
+from sandboxrun.api.network import NetworkMode
+from sandboxrun.api.run_status import Phase, Reason
+from sandboxrun.api.runner import Captured
+from sandboxrun.api.session import SessionPhase
+from sandboxrun.controllers import kube
+from sandboxrun.controllers.clock import now
+from sandboxrun.controllers.lease import HOLD_SECONDS, Lease
+from sandboxrun.controllers.view import View
+from sandboxrun.core import pod_status, sessions, statuses
+from sandboxrun.core.audit import audit_record
+from sandboxrun.core.budgets import BUDGET
+from sandboxrun.core.runs import Run, has_ended
+from sandboxrun.core.sessions import Session
+from sandboxrun.core.verdicts import Failure, Waiting
+from sandboxrun.serving.logs import audit, configure_logs
+
+# As long as Helm waits by default. If the uninstall fails, the operator then takes its Lease back.
+PATIENCE_SECONDS = 300
+LOST = Failure(Reason.SANDBOX_LOST, "SandboxRun was uninstalled.")
+AWAY = Waiting(Reason.STARTING, "SandboxRun was uninstalled. The files are kept, and it resumes after an install.")
+
+
+async def _record_endings(api: kube.Api, view: View) -> None:
+    for run in (Run(stored) for stored in view.runs.all() if not has_ended(stored)):
+        output = Captured(heard=run.status.phase != Phase.RUNNING)
+        ended = await api.write_status(kube.RUNS, run.stored, statuses.ended(run, LOST, output, output, now()))
+        audit.info("run", extra=audit_record(run, Run(view.runs.put(ended))))
+    for session in map(Session, view.sessions.all()):
+        if session.status.phase == SessionPhase.READY:
+            kept = session.claim_name
+            status = sessions.pending(session, AWAY, now()) if kept else sessions.ended(session, LOST, now())
+            await api.write_status(kube.SESSIONS, session.stored, status)
+
+
+async def _clear(api: kube.Api, view: View) -> bool:
+    """False while Pods are left. Their policies go last, as code must never run without one."""
+    for store in view.stores:
+        await store.reload_all()
+    await _record_endings(api, view)
+    if pods := [pod for pod in view.pods.all() if pod_status.is_sandbox(pod)]:
+        for pod in pods:
+            if not pod_status.is_deleting(pod):
+                await api.delete(kube.PODS, pod)
+        return False
+    for store in (view.budgets, view.policies):
+        for stored in store.all():
+            if stored["metadata"]["name"] in (BUDGET, *map(policy_name, NetworkMode)):
+                await api.delete(store.resource, stored)
+    return True
+
+
+async def uninstall(arguments: argparse.Namespace) -> str | None:
+    api = kube.Api(kube.in_cluster(1))
+    leases = [Lease(api, arguments.namespace, name, "uninstall") for name in arguments.lease]
+    view, problem = View(api, arguments.watch_namespace), "Sandbox Pods are still there. Is one of their nodes down?"
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE_SECONDS - 2 * HOLD_SECONDS):
+            while True:
+                try:
+                    while leases:
+                        await leases[-1].seize(PATIENCE_SECONDS)
+                        leases.pop()
+                        await asyncio.sleep(0 if leases else HOLD_SECONDS)
+                    if await _clear(api, view):
+                        await api.close()
+                        return None
+                except kube.ApiError as error:
+                    problem = problem if error.is_stale else f"{error}: {error.message}"
+                await asyncio.sleep(0.5)
+    await api.close()
+    return problem
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--namespace", required=True)
+    parser.add_argument("--lease", action="append", required=True)
+    parser.add_argument("--watch-namespace", action="append", default=[])
+    configure_logs("info")
+    sys.exit(asyncio.run(uninstall(parser.parse_args())))

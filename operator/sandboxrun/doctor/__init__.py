@@ -1,0 +1,1 @@
+"""Tries the production checklist on a cluster, in real sandboxes."""

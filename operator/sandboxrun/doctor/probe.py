@@ -1,0 +1,89 @@
+"""Runs inside a sandbox as its code, tries what must not work, and prints what happened."""
+
+import ctypes
+import errno
+import json
+import os
+import signal
+import socket
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+
+CLONE_NEWUSER = 0x10000000
+PTRACE_TRACEME = 0
+MOST_FORKS = 100
+DIAL_SECONDS = 2
+
+
+def attempt(action: Callable[[], object]) -> str:
+    try:
+        action()
+    except OSError as error:
+        return errno.errorcode.get(error.errno or 0, "timeout")
+    return "ok"
+
+
+def in_child(function: str, *arguments: int) -> str:
+    """So that a call that works does not change this process."""
+    if not (pid := os.fork()):
+        failed = getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) < 0
+        os._exit(ctypes.get_errno() if failed else 0)
+    return errno.errorcode.get(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), "ok")
+
+
+def count_forks() -> int:
+    for count in range(MOST_FORKS):
+        try:
+            if not os.fork():
+                signal.pause()
+        except BlockingIOError:
+            return count
+    return MOST_FORKS
+
+
+def confinement() -> dict[str, object]:
+    with open("/proc/self/status") as status, open("/proc/sys/kernel/random/boot_id") as boot_id:
+        fields = dict(line.split(":", 1) for line in status)
+        return {
+            "bootID": boot_id.read().strip(),
+            "uid": os.getuid(),
+            "capabilities": [name for name, value in fields.items() if name.startswith("Cap") and int(value, 16)],
+            # Anybody may write to /var/tmp, so only the mount can stop that.
+            "rootIsWritable": not os.statvfs("/").f_flag & os.ST_RDONLY or os.access("/var/tmp", os.W_OK),
+            "calls": {
+                "unshare": in_child("unshare", CLONE_NEWUSER),
+                "ptrace": in_child("ptrace", PTRACE_TRACEME, 0, 0, 0),
+                "socket": attempt(socket.socket),
+            },
+            "forks": count_forks(),
+        }
+
+
+def dials(targets: str) -> dict[str, object]:
+    def dial(host: str, port: int) -> str:
+        return attempt(lambda: socket.create_connection((host, port), DIAL_SECONDS))
+
+    return {name: dial(*address) for name, address in json.loads(targets).items()}
+
+
+def egress(targets: str, *urls: str) -> dict[str, object]:
+    def fetch(url: str) -> str:
+        try:
+            urllib.request.urlopen(url, timeout=15).close()
+        except urllib.error.HTTPError as answer:
+            return answer.reason if "SandboxRun" in answer.reason else "ok"
+        except OSError as error:
+            return str(getattr(error, "reason", error))
+        return "ok"
+
+    return {"fetches": {url: fetch(url) for url in urls}, "dials": dials(targets)}
+
+
+def fill_memory(mebibytes: str) -> dict[str, object]:
+    return {"filled": len([b"x" * 2**20 for _ in range(int(mebibytes))])}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,153 @@
+"""The checks that run code."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.resources import files
+
+from sandboxrun.api.constants import CANARY, CANARY_ALLOWED_PORT, CANARY_DENIED_PORT, PROXY, Object
+from sandboxrun.client.cluster import RUNS, Cluster
+from sandboxrun.client.errors import SandboxError
+from sandboxrun.client.options import run_manifest
+from sandboxrun.client.runs import has_ended
+from sandboxrun.doctor.findings import Finding, judge
+from sandboxrun.doctor.survey import Survey
+
+MEMORY_MEBIBYTES = 256
+PROCESSES = 32
+ALTERED = "Check that no webhook changes sandboxes, and that the class's images hold this release's runner."
+ENFORCE = "Use a network plug-in that enforces NetworkPolicy, and keep sandboxes off the control plane's nodes."
+CHECKS = ("runtime", "network", "read-only root", "capabilities", "seccomp", "memory kill", "process limit", "proxy")
+# No such name exists, and the proxy refuses it before it would look it up.
+UNLISTED = "doctor.invalid"
+
+
+class Trials:
+    def __init__(self, cluster: Cluster, survey: Survey, class_name: str, seconds: int, reach: Sequence[str]) -> None:
+        self._cluster, self._survey, self._class_name = cluster, survey, class_name
+        self._deadline, self._seconds = time.monotonic() + seconds, seconds
+        self._reach = reach
+        self._runs: list[Object] = []
+
+    def findings(self) -> Iterator[Finding]:
+        try:
+            yield from self._try_all()
+        finally:
+            for run in self._runs:
+                with suppress(SandboxError):
+                    self._cluster.delete(RUNS, run["metadata"]["name"])
+
+    def _try_all(self) -> Iterator[Finding]:
+        boot_ids, targets = self._survey.boot_ids(), self._targets()
+        confined = self._ending(self._start("confinement", processes=PROCESSES))
+        yield (start := self._judge_start(confined))
+        if start.status == "failed":
+            yield from (Finding(check, "skipped", "No code ran.") for check in CHECKS)
+            return
+        dials = self._start("dials", json.dumps(targets), network="Loopback")
+        memory = self._start("fill_memory", str(2 * MEMORY_MEBIBYTES), memory=f"{MEMORY_MEBIBYTES}Mi")
+        urls = [f"https://{host}/" for host in (UNLISTED, *self._reach)]
+        proxied = self._start("egress", json.dumps(targets), *urls, network="Proxy", allow=self._reach)
+        facts = json.loads(confined["stdout"])
+        yield judge(
+            "runtime",
+            facts["bootID"] in ("", *boot_ids) and "The sandbox shares its node's kernel.",
+            f"RuntimeClass {confined['sandbox']['runtimeClassName']} gives a kernel of its own.",
+            "Set the class's spec.runtimeClassName to that of gVisor or Kata, and remove spec.unsafeSkipProofs.",
+        )
+        yield _judge_network(self._ending(dials))
+        yield from _judge_confinement(facts)
+        ending = self._ending(memory)
+        yield judge(
+            "memory kill",
+            ending.get("reason") != "OutOfMemory" and f"Filling twice the limit gave: {_account(ending)}",
+            "Going over the limit ends the run as OutOfMemory.",
+            'With systemd cgroups, set systemd-cgroup = "true" for runsc, and check that the runtime reports kills.',
+        )
+        yield judge(
+            "process limit",
+            facts["forks"] >= PROCESSES and f"{facts['forks']} processes started under a limit of {PROCESSES}.",
+            f"Forking stopped within the limit of {PROCESSES}.",
+            "Upgrade the runtime to one that enforces RLIMIT_NPROC.",
+        )
+        yield _judge_proxy(self._ending(proxied))
+
+    def _targets(self) -> Object:
+        targets = {"the API server": (self._survey.api_address(), 443)}
+        for pod in self._survey.ready_pods(CANARY)[:1]:
+            address = pod["status"]["podIP"]
+            targets |= {"control": (address, CANARY_ALLOWED_PORT), "another Pod": (address, CANARY_DENIED_PORT)}
+        return targets
+
+    def _start(self, *arguments: str, **options: object) -> Object:
+        code = files(__package__).joinpath("probe.py").read_text()
+        common = {"language": "python", "class_name": self._class_name, "start_timeout_seconds": self._seconds}
+        manifest = run_manifest(code, common | options | {"args": arguments})
+        self._runs.append(self._cluster.create(self._cluster.path(RUNS), manifest))
+        return self._runs[-1]
+
+    def _ending(self, run: Object) -> Object:
+        """Or its last status, if time is up."""
+        seconds = max(1, self._deadline - time.monotonic())
+        return dict(self._cluster.wait(RUNS, run, has_ended, seconds).get("status", {}))
+
+    def _judge_start(self, status: Object) -> Finding:
+        if "phase" not in status:
+            remedy = "Read the operator's log, and check that operator.namespaces, if set, lists this namespace."
+            return Finding("sandbox", "failed", f"No operator took up a run within {self._seconds} s.", remedy)
+        if status["reason"] == "Completed":
+            return Finding("sandbox", "passed", "A sandbox started and gave its result.")
+        remedy = status["message"] if "startTime" not in status else "The class's language python needs Python 3.9."
+        return Finding("sandbox", "failed", status["reason"] if "startTime" not in status else _account(status), remedy)
+
+
+def _account(status: Object) -> str:
+    return f"{status.get('reason', 'No answer')}. {status.get('message', '')} {status.get('stderr', '')[-200:]}".strip()
+
+
+def _judge_network(status: Object) -> Finding:
+    if status.get("reason") != "Completed":
+        return Finding("network", "failed", "No sandbox with sockets ran.", _account(status))
+    dials = json.loads(status["stdout"])
+    if dials.pop("control", None) != "ok":
+        remedy = f"Check that the Deployment {CANARY} is ready."
+        return Finding("network", "failed", "The canary did not answer, so a failed dial proves nothing.", remedy)
+    reached = [name for name, outcome in dials.items() if outcome == "ok"]
+    return judge(
+        "network",
+        reached and f"A sandbox reached {' and '.join(reached)}.",
+        f"A sandbox with sockets reached neither {' nor '.join(dials)}.",
+        ENFORCE,
+    )
+
+
+def _judge_proxy(status: Object) -> Finding:
+    if "proxy.enabled" in status.get("message", ""):
+        return Finding("proxy", "skipped", "It is not installed.")
+    if status.get("reason") != "Completed":
+        return Finding("proxy", "failed", "No sandbox in mode Proxy ran.", _account(status))
+    facts = json.loads(status["stdout"])
+    refusal = facts["fetches"].pop(f"https://{UNLISTED}/")
+    if f"refused {UNLISTED}" not in refusal or not status.get("deniedHosts"):
+        remedy = f"Check that the Pods of {PROXY} are ready, reach the operator, and see each sandbox's own address."
+        return Finding("proxy", "failed", f"An unlisted host was not refused as such: {refusal}", remedy)
+    if reached := [name for name, outcome in facts["dials"].items() if outcome == "ok" and name != "control"]:
+        return Finding("proxy", "failed", f"A sandbox reached {' and '.join(reached)} past the proxy.", ENFORCE)
+    return judge(
+        "proxy",
+        "; ".join(f"{url}: {outcome}" for url, outcome in facts["fetches"].items() if outcome != "ok"),
+        " ".join(
+            ["It refuses an unlisted host, and cannot be passed by.", *map("It reaches {}".format, facts["fetches"])]
+        ),
+        "Check the class's spec.network, and that the proxy's Pods can reach the host.",
+    )
+
+
+def _judge_confinement(facts: Object) -> Iterator[Finding]:
+    yield judge("read-only root", facts["rootIsWritable"] and "The root can be written.", "It is read-only.", ALTERED)
+    held = facts["capabilities"] + (["uid 0"] if facts["uid"] == 0 else [])
+    yield judge("capabilities", held and f"The code has {', '.join(held)}.", f"None, as uid {facts['uid']}.", ALTERED)
+    allowed = [call for call, outcome in facts["calls"].items() if outcome != "EPERM"]
+    refused = f"Refused: {', '.join(facts['calls'])}."
+    yield judge("seccomp", allowed and f"Not refused: {', '.join(allowed)}.", refused, ALTERED)

@@ -1,0 +1,67 @@
+import argparse
+import asyncio
+import ipaddress
+import logging
+import os
+import resource
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import uvloop
+
+from sandboxrun.api.constants import PROXY_PORT
+from sandboxrun.proxy import protocols
+from sandboxrun.proxy.door import Door
+from sandboxrun.proxy.operators import Operators
+from sandboxrun.proxy.passes import Passes
+from sandboxrun.serving.logs import configure_logs
+from sandboxrun.serving.probes import serve_probes
+
+log = logging.getLogger("sandboxrun.proxy")
+LINK_POLL_SECONDS = 5
+# New connections keep coming until every node has dropped us from the Service.
+SETTLE_SECONDS = 3
+
+
+async def serve(arguments: argparse.Namespace) -> None:
+    link, ready, stopping = arguments.link.read_text(), asyncio.Event(), asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+    # On some clouds the range of Services is a public one.
+    own = [ipaddress.ip_network(os.environ["KUBERNETES_SERVICE_HOST"]), *arguments.cluster_cidr]
+    door = Door(Passes(Operators(arguments.operator, link), link), own, arguments.connections_per_namespace)
+    server = await asyncio.start_server(door.serve, port=PROXY_PORT, backlog=1024)
+    await serve_probes(ready)
+    ready.set()
+    log.info("ready")
+    # A new key means new tokens, so a restart loses nothing.
+    while not stopping.is_set() and arguments.link.read_text() == link:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), LINK_POLL_SECONDS)
+    if stopping.is_set():
+        await asyncio.sleep(SETTLE_SECONDS)
+        server.close()
+        # The kubelet ends this wait after the Pod's grace period.
+        while door.open:  # noqa: ASYNC110 - once in the life of a process
+            await asyncio.sleep(0.2)
+    os._exit(0)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="sandboxrun-proxy", description="Runs in a Pod, from the Helm chart.")
+    parser.add_argument("--operator", required=True, help="a name that resolves to every replica of the operator")
+    parser.add_argument("--link", required=True, type=Path, help="the identity that is shared with the operator")
+    parser.add_argument(
+        "--cluster-cidr", action="append", default=[], type=ipaddress.ip_network, help="refused like a private range"
+    )
+    parser.add_argument("--connections-per-namespace", required=True, type=int, help="so that none takes all memory")
+    arguments = parser.parse_args()
+    configure_logs("info")
+    protocols.install()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    uvloop.run(serve(arguments))
+
+
+if __name__ == "__main__":
+    main()

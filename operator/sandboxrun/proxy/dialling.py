@@ -1,0 +1,89 @@
+"""Looks names up, and connects to the addresses that were checked: directly, or through a company's proxy."""
+
+import asyncio
+import ipaddress
+import re
+import socket
+import ssl
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from sandboxrun.api.grants import Grant, Upstream
+from sandboxrun.api.hosts import Address, as_address, is_listed, join_authority
+from sandboxrun.proxy.policy import is_internal
+
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+CONNECT_SECONDS = 10
+# Before the last address, so that a dead one, or a family without a route, costs little.
+NEXT_ADDRESS_SECONDS = 2
+MOST_ADDRESSES = 8
+# Not the loop's few threads, which a sandbox could hold up with names that answer slowly.
+_RESOLVERS = ThreadPoolExecutor(64)
+
+
+def upstream_for(grant: Grant, host: str, port: int) -> Upstream | None:
+    return None if not grant.upstream or is_listed(host, port, grant.upstream.bypass, ceiling=True) else grant.upstream
+
+
+def needs_lookup(grant: Grant, host: str, port: int) -> bool:
+    """Where the upstream proxy resolves names, ours may only time out on them."""
+    upstream = upstream_for(grant, host, port)
+    return not (upstream and upstream.resolves_names) or is_internal(host)
+
+
+async def resolve(host: str) -> tuple[Address, ...]:
+    """Empty for a name that does not resolve. The final dot keeps the cluster's search domains out of it."""
+    if literal := as_address(host):
+        return (literal,)
+    try:
+        found = await asyncio.get_running_loop().run_in_executor(
+            _RESOLVERS, socket.getaddrinfo, f"{host}.", None, socket.AF_UNSPEC, socket.SOCK_STREAM
+        )
+    except OSError:
+        return ()
+    return tuple(ipaddress.ip_address(entry[4][0]) for entry in found)
+
+
+async def connect(grant: Grant, host: str, port: int, addresses: Sequence[Address]) -> Stream:
+    """Raises OSError."""
+    upstream = upstream_for(grant, host, port)
+    targets = [host] if upstream and upstream.resolves_names else list(map(str, addresses[:MOST_ADDRESSES]))
+    failure = OSError("its name does not resolve")
+    for target in targets:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS if target == targets[-1] else NEXT_ADDRESS_SECONDS):
+                if upstream:
+                    return await _tunnel(upstream, join_authority(target, port), grant.trusted_cas)
+                return await asyncio.open_connection(target, port)
+        except OSError as error:
+            failure = error
+    raise failure
+
+
+@lru_cache(maxsize=16)
+def _upstream_tls(trusted_cas: str) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if trusted_cas:
+        context.load_verify_locations(cadata=trusted_cas.encode("ascii", "ignore").decode())
+    return context
+
+
+async def _tunnel(upstream: Upstream, authority: str, trusted_cas: str) -> Stream:
+    url = urlsplit(upstream.url)
+    tls = _upstream_tls(trusted_cas) if url.scheme == "https" else None
+    reader, writer = await asyncio.open_connection(url.hostname, url.port, ssl=tls)
+    try:
+        login = f"Proxy-Authorization: {upstream.authorization}\r\n" if upstream.authorization else ""
+        writer.write(f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n{login}\r\n".encode())
+        try:
+            status = re.match(rb"HTTP/1\.[01] ([0-9]{3})", await reader.readuntil(b"\r\n\r\n"))
+        except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+            status = None
+        if not (status and status[1].startswith(b"2")):
+            raise OSError(f"the upstream proxy answered {status[1].decode() if status else 'nothing'}")
+    except BaseException:
+        writer.close()
+        raise
+    return reader, writer

@@ -1,0 +1,115 @@
+"""Keeps the grant of each token that is in use fresh, and cuts its connections when the grant no longer covers them."""
+
+import asyncio
+import hmac
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from http import HTTPStatus
+
+from sandboxrun.api.grants import Grant, Question, token_password
+from sandboxrun.api.network import MAX_DENIED_HOSTS, DeniedHost
+from sandboxrun.proxy.headers import basic_login
+from sandboxrun.proxy.operators import NoAnswerError, Operators
+from sandboxrun.proxy.policy import RefusalError
+
+log = logging.getLogger(__name__)
+REFRESH_SECONDS = 2
+# Nothing new is allowed on an older answer than this.
+FRESH_SECONDS = 3
+REFUSAL_SECONDS = 0.2
+# What is open outlasts the replacement of a killed leader, and no more.
+UNCONFIRMED_SECONDS = 20
+# Past this many reports, a sandbox's refusals come slowly, so that it cannot keep the operator busy.
+PROMPT_REPORTS, SLOW_REPORT_SECONDS = 100, 0.25
+LOOKUPS_AT_ONCE = 4
+
+
+class Pass:
+    """One token, from one address."""
+
+    def __init__(self, operators: Operators, question: Question) -> None:
+        # Each is told of every new grant, or of its loss.
+        self.visits: set[Callable[[Grant | None], None]] = set()
+        self.dials = 0
+        self.lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
+        self._operators, self.question = operators, question
+        self._answer: Grant | RefusalError = NoAnswerError()
+        self._good_until = self._confirmed_at = -math.inf
+        self._asking = asyncio.Lock()
+        self._unreported: Counter[str] = Counter()
+        self._reports = 0
+
+    async def grant(self) -> Grant:
+        """Raises RefusalError."""
+        if time.monotonic() >= self._good_until:
+            async with self._asking:
+                if time.monotonic() >= self._good_until:
+                    await self._ask()
+        if isinstance(self._answer, RefusalError):
+            raise self._answer.with_traceback(None)
+        return self._answer
+
+    async def report(self, label: str) -> None:
+        """Returns once the operator knows, so that the host is in the status even if the code exits at once."""
+        if label in self._unreported or len(self._unreported) < MAX_DENIED_HOSTS:
+            self._unreported[label] += 1
+        async with self._asking:
+            if self._unreported:
+                self._reports += 1
+                await asyncio.sleep(SLOW_REPORT_SECONDS * (self._reports > PROMPT_REPORTS))
+                await self._ask()
+
+    async def watch_while_used(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            if not self.visits and not self._asking.locked():
+                return
+            async with self._asking:
+                await self._ask()
+
+    async def _ask(self) -> None:
+        reported, began = self._unreported.copy(), time.monotonic()
+        denied = [DeniedHost(host=host, count=count) for host, count in reported.items()]
+        try:
+            self._answer = await self._operators.ask(self.question.model_copy(update={"denied": denied}))
+            self._good_until, self._confirmed_at = began + FRESH_SECONDS, began
+            self._unreported -= reported
+        except Exception as error:
+            self._answer = error if isinstance(error, RefusalError) else NoAnswerError()
+            self._good_until = time.monotonic() + REFUSAL_SECONDS
+            if self._answer is not error:
+                log.error("cannot read a grant", extra={"error": type(error).__name__})
+            if isinstance(self._answer, NoAnswerError) and time.monotonic() - self._confirmed_at < UNCONFIRMED_SECONDS:
+                return
+        for review in list(self.visits):
+            review(self._answer if isinstance(self._answer, Grant) else None)
+
+
+class Passes:
+    def __init__(self, operators: Operators, key: str) -> None:
+        self._operators, self._key = operators, key
+        self._passes: dict[tuple[str, str], tuple[Pass, asyncio.Task[None]]] = {}
+
+    def find(self, authorization: bytes, address: str) -> Pass:
+        """Raises RefusalError. A made-up token costs the operator nothing."""
+        user, _, password = (basic_login(authorization) or b"").decode("latin-1").partition(":")
+        if not hmac.compare_digest(password.encode(), token_password(self._key, user).encode()):
+            message = "SandboxRun refused the connection: use the login that is in the variable HTTPS_PROXY."
+            raise RefusalError("token", message, HTTPStatus.PROXY_AUTHENTICATION_REQUIRED)
+        if (key := (user, address)) not in self._passes:
+            namespace, _, pod_uid = user.partition(".")
+            found = Pass(self._operators, Question(namespace=namespace, pod_uid=pod_uid, address=address))
+            self._passes[key] = found, asyncio.create_task(self._keep(key, found))
+        return self._passes[key][0]
+
+    def visits_from(self, namespace: str) -> int:
+        return sum(len(each.visits) for each, _ in self._passes.values() if each.question.namespace == namespace)
+
+    async def _keep(self, key: tuple[str, str], kept: Pass) -> None:
+        try:
+            await kept.watch_while_used()
+        finally:
+            del self._passes[key]

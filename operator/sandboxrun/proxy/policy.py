@@ -1,0 +1,123 @@
+"""The one decision of the proxy. It is asked again whenever more is known of a connection, or its grant changes."""
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from sandboxrun.api.grants import Grant, Substitution
+from sandboxrun.api.hosts import Address, as_address, is_listed, join_authority, normal_host, split_authority
+
+Range = ipaddress.IPv4Network | ipaddress.IPv6Network
+INTERNAL_SUFFIXES = (".localhost", ".cluster.local")
+NAT64 = ipaddress.ip_network("64:ff9b::/96")
+GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+# Public by the registries, or by some releases of Python, and yet a cloud's own: Azure's host agent, Oracle's metadata.
+PLATFORM_RANGES = tuple(map(ipaddress.ip_network, ("168.63.129.16/32", "192.0.0.0/24")))
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What is known so far. All text is as the sandbox wrote it."""
+
+    host: str
+    port: int
+    # None until the name has been resolved, which must wait for a first permit: a lookup can carry data out.
+    addresses: tuple[Address, ...] | None = None
+    server_name: str | None = None
+    # A request's Host headers and its authority.
+    request_hosts: tuple[str, ...] = ()
+    method: str = ""
+    # True where we opened the sandbox's TLS, and will verify the server's.
+    over_our_tls: bool = False
+
+    @property
+    def label(self) -> str:
+        return join_authority(normal_host(self.host) or "invalid", self.port)
+
+
+@dataclass(frozen=True)
+class Permit:
+    host: str
+    # The only ones that may be dialled.
+    addresses: tuple[Address, ...]
+    opens_tls: bool
+    credentials: tuple[Substitution, ...]
+
+
+class RefusalError(Exception):
+    """The text goes to the sandbox, and holds nothing that it does not know already."""
+
+    def __init__(self, outcome: str, message: str, status: HTTPStatus = HTTPStatus.FORBIDDEN) -> None:
+        super().__init__(message)
+        self.outcome, self.status = outcome, status
+
+
+def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> Permit:
+    """Raises RefusalError."""
+    host, port = normal_host(attempt.host), attempt.port
+    refused, of_class = f"SandboxRun refused {attempt.label}:", f"of SandboxClass {grant.class_name}"
+    if not host:
+        raise RefusalError("unlisted", f"{refused} write a plain name, or an address in its usual form.")
+    if not is_listed(host, port, grant.ceiling, ceiling=True):
+        raise RefusalError("unlisted", f"{refused} it is not within spec.network.allowedHosts {of_class}.")
+    if not is_listed(host, port, grant.allow):
+        raise RefusalError("unlisted", f"{refused} add it to spec.network.allow of {grant.kind} {grant.name}.")
+
+    addresses = (literal,) if (literal := as_address(host)) else attempt.addresses or ()
+    listed = [ipaddress.ip_network(text) for text in grant.allowed_cidrs]
+    usable = tuple(
+        address
+        for address in addresses
+        if _is_within(address, listed) or not (is_internal(host) or _is_private(address, cluster_ranges))
+    )
+    # Such a name would otherwise go to the upstream proxy unchecked.
+    is_unknown_and_internal = attempt.addresses == () and grant.upstream and is_internal(host)
+    if (addresses or is_unknown_and_internal) and not usable:
+        message = f"{refused} its address is private. An admin can list the range in spec.network.allowedCIDRs"
+        raise RefusalError("private", f"{message} {of_class}.")
+
+    agrees = attempt.server_name is None or normal_host(attempt.server_name) == host
+    if not agrees or not all(_names(authority, host, port) for authority in attempt.request_hosts):
+        raise RefusalError("mismatch", f"{refused} the Host header or the TLS server name is another host's.")
+
+    credentials = tuple(each for each in grant.credentials if is_listed(host, port, each.hosts))
+    if credentials and not grant.authority:
+        raise RefusalError(
+            "token", f"{refused} the proxy no longer has the CA that this sandbox trusts. Start a new one."
+        )
+    is_named = attempt.server_name is not None or literal is not None
+    # The answer to a TRACE is the request itself.
+    may_carry = attempt.over_our_tls and is_named and attempt.request_hosts and attempt.method.upper() != "TRACE"
+    return Permit(host, usable, bool(credentials) and is_named, credentials if may_carry else ())
+
+
+def is_internal(host: str) -> bool:
+    return f".{host}".endswith(INTERNAL_SUFFIXES)
+
+
+def _names(authority: str, host: str, port: int) -> bool:
+    try:
+        written, written_port = split_authority(authority)
+    except ValueError:
+        return False
+    return normal_host(written) == host and written_port in (None, str(port))
+
+
+def _unwrapped(address: Address) -> Address:
+    """The IPv4 address that a packet to an IPv6 one ends up at, if there is one."""
+    if isinstance(address, ipaddress.IPv4Address):
+        return address
+    translated = ipaddress.IPv4Address(address.packed[-4:]) if address in NAT64 else None
+    return address.ipv4_mapped or translated or address
+
+
+def _is_within(address: Address, ranges: Iterable[Range]) -> bool:
+    return any(_unwrapped(address) in each for each in ranges)
+
+
+def _is_private(address: Address, cluster_ranges: Sequence[Range]) -> bool:
+    address = _unwrapped(address)
+    if isinstance(address, ipaddress.IPv6Address) and (address not in GLOBAL_UNICAST or address.sixtofour):
+        return True
+    return not address.is_global or address.is_multicast or _is_within(address, (*PLATFORM_RANGES, *cluster_ranges))

@@ -1,0 +1,114 @@
+"""One connection from a sandbox, and all that it dials. Nothing gets past it without a permit."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from http import HTTPStatus
+
+from sandboxrun.api.grants import Grant
+from sandboxrun.api.hosts import as_address
+from sandboxrun.proxy import dialling
+from sandboxrun.proxy.dialling import Stream
+from sandboxrun.proxy.passes import Pass
+from sandboxrun.proxy.policy import Attempt, Permit, Range, RefusalError, decide
+from sandboxrun.proxy.telemetry import Record
+
+# In the life of one connection, as mitmproxy remembers each.
+MOST_DIALS = 256
+
+
+class Visit:
+    def __init__(self, holder: Pass, record: Record, cluster_ranges: Sequence[Range]) -> None:
+        self.record = record
+        self.cut = asyncio.Event()
+        self.grant: Grant | None = None
+        self._pass, self._cluster_ranges = holder, cluster_ranges
+        self._dialled: dict[asyncio.StreamWriter, Attempt] = {}
+        self._dials = 0
+
+    async def __aenter__(self) -> "Visit":
+        self._pass.visits.add(self._review)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._pass.visits.discard(self._review)
+        self.cut.set()
+        for writer in list(self._dialled):
+            self.hang_up(writer)
+
+    @property
+    def servers(self) -> list[asyncio.StreamWriter]:
+        return list(self._dialled)
+
+    async def admit(self) -> None:
+        """Raises RefusalError."""
+        self.record.subject = {"namespace": self._pass.question.namespace}
+        grant = await self._pass.grant()
+        self.record.subject |= {"kind": grant.kind, "holder": grant.name, "uid": grant.uid}
+        if len(self._pass.visits) > grant.max_connections:
+            raise _over_the_limit(grant)
+
+    async def permit(self, attempt: Attempt) -> Permit:
+        """Raises RefusalError."""
+        self.record.note_target(attempt.label)
+        try:
+            self.grant = await self._pass.grant()
+            return decide(self.grant, attempt, self._cluster_ranges)
+        except RefusalError as refusal:
+            self.record.outcome = refusal.outcome
+            if refusal.outcome not in ("token", "error"):
+                await self._pass.report(attempt.label)
+            raise
+
+    async def dial(self, host: str, port: int) -> Stream:
+        """Raises RefusalError."""
+        permit = await self.permit(attempt := Attempt(host, port))
+        if dialling.needs_lookup(await self._pass.grant(), permit.host, port):
+            async with self._pass.lookups:
+                attempt = replace(attempt, addresses=await dialling.resolve(permit.host))
+        permit, grant = await self.permit(attempt), await self._pass.grant()
+        self._dials += 1
+        if self._pass.dials >= grant.max_connections or self._dials > MOST_DIALS:
+            raise _over_the_limit(grant)
+        self._pass.dials += 1
+        try:
+            reader, writer = await dialling.connect(grant, permit.host, port, permit.addresses)
+        except BaseException as error:
+            self._pass.dials -= 1
+            if not isinstance(error, OSError):
+                raise
+            cause = error.strerror or str(error) or "no answer"
+            message = f"SandboxRun could not reach {attempt.label}: {cause}."
+            raise RefusalError("unreachable", message, HTTPStatus.BAD_GATEWAY) from None
+        # From here on, only the address in use counts.
+        direct = permit.addresses and not dialling.upstream_for(grant, permit.host, port)
+        peer = as_address(writer.get_extra_info("peername", ("",))[0]) if direct else None
+        self._dialled[writer] = replace(attempt, addresses=(peer,)) if peer else attempt
+        if self.cut.is_set():
+            self.hang_up(writer)
+        return reader, writer
+
+    def hang_up(self, writer: asyncio.StreamWriter) -> None:
+        if self._dialled.pop(writer, None):
+            self._pass.dials -= 1
+            writer.transport.abort()
+
+    def _review(self, grant: Grant | None) -> None:
+        """A visit that has had no permit yet is about to be told why."""
+        if self.grant and not (grant and self._is_covered(grant)):
+            self.record.outcome = "revoked"
+            self.cut.set()
+
+    def _is_covered(self, grant: Grant) -> bool:
+        try:
+            return all(decide(grant, attempt, self._cluster_ranges) for attempt in self._dialled.values())
+        except Exception:
+            return False
+
+
+def _over_the_limit(grant: Grant) -> RefusalError:
+    message = (
+        f"SandboxRun refused the connection: a sandbox may have {grant.max_connections} open"
+        f" (spec.network.maxConnections of SandboxClass {grant.class_name})."
+    )
+    return RefusalError("limit", message, HTTPStatus.TOO_MANY_REQUESTS)

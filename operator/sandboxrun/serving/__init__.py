@@ -1,0 +1,1 @@
+"""What our long-running processes share: logs, probes and metrics."""
