@@ -1,0 +1,74 @@
+"""Two replicas, and one Lease. `make bench` has the times."""
+
+import json
+
+import pytest
+
+from dev import replicas
+from tests.e2e.faults import system
+from tests.e2e.harness import KubectlError, eventually, manifest
+
+pytestmark = pytest.mark.disruptive
+WAITS = "echo going; until [ -e /tmp/go ]; do sleep 0.2; done; echo done"
+
+
+@pytest.fixture(autouse=True)
+def both_replicas():
+    replicas.await_rollout()
+    yield
+    replicas.await_rollout()
+
+
+def test_a_stopped_leader_hands_over_without_waiting_for_the_lease(space, witness):
+    """The standby is held still, so that the free Lease can be seen."""
+    name = space.submit(**witness.spec(WAITS))
+    pod, old = space.printed(name, "going"), replicas.leader()
+    (standby,) = set(replicas.pods()) - {old}
+    replicas.send_signal(standby, "SIGSTOP")
+    try:
+        system.kubectl("delete", "pod", old, "--wait=false")
+        eventually(lambda: replicas.holder() == "", 30)
+    finally:
+        replicas.send_signal(standby, "SIGCONT")
+    space.kubectl("exec", pod, "--", "touch", "/tmp/go")
+    assert space.ending(name)["stdout"] == "going\ndone\n"
+    assert witness.starts() == ["start"]
+
+
+def test_a_leader_that_lost_its_lease_starts_nothing(space, witness):
+    """It wakes to a run that it has not seen, and no other replica is awake to take that run first."""
+    old = replicas.leader()
+    (new,) = set(replicas.pods()) - {old}
+    restarts = system.get("pod", old)["status"]["containerStatuses"][0]["restartCount"]
+    replicas.send_signal(old, "SIGSTOP")
+    eventually(lambda: replicas.holder() == new)
+    assert space.output(code="print(1)") == "1\n"
+    replicas.send_signal(new, "SIGSTOP")
+    try:
+        name = space.submit(**witness.spec("true"))
+        replicas.send_signal(old, "SIGCONT")
+        eventually(lambda: system.get("pod", old)["status"]["containerStatuses"][0]["restartCount"] > restarts)
+        uid = space.get("sbr", name)["metadata"]["uid"]
+        assert (space.get("pod", f"sandbox-{uid}"), space.status(name).get("phase")) == (None, None)
+    finally:
+        replicas.send_signal(new, "SIGCONT")
+    lines = map(json.loads, system.kubectl("logs", "--previous", old).splitlines())
+    assert "another replica holds the Lease" in [line["message"] for line in lines]
+    assert space.ending(name)["reason"] == "Completed"
+    assert witness.starts() == ["start"]
+
+
+def test_sandboxes_are_proven_with_one_canary_gone_and_a_drain_cannot_take_both(space):
+    first, second = replicas.pods("sandboxrun-canary")
+    system.wait("sandboxrun-canary", "jsonpath={.status.disruptionsAllowed}=1", kind="pdb")
+    # So that no new one takes its place.
+    system.create(manifest("v1", "ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
+    try:
+        system.evict(first)
+        with pytest.raises(KubectlError, match="disruption budget"):
+            system.evict(second)
+        assert space.output(code="print(1)") == "1\n"
+        assert replicas.pods("sandboxrun-canary") == [second]
+    finally:
+        system.kubectl("delete", "quota", "none")
+        replicas.await_rollout("sandboxrun-canary")
