@@ -1,0 +1,78 @@
+"""Each fault returns once the cluster has had the time to notice it."""
+
+import time
+from collections.abc import Callable
+from random import Random
+
+from cluster.provider import Provider
+from cluster.shell import SetupError, holds_within, succeeds
+from dev import replicas
+from soak.tenants import Tenant
+
+API_PORT, KUBELET_PORT = 6443, 10250
+# Longer than the operator waits on a silent watch.
+STALL_SECONDS = 28
+RESET_SECONDS = 2
+TABLE = "soak"
+
+
+class Faults:
+    def __init__(self, provider: Provider, tenants: list[Tenant], random: Random) -> None:
+        self._provider, self._tenants, self._random = provider, tenants, random
+        self.of_the_leader: dict[str, Callable[[], None]] = {
+            "kill the leader": self._kill_leader,
+            # Both can cost the leader its Lease, and it then starts afresh.
+            "restart the API server": self._restart_api_server,
+            "stall the leader's connections": self._stall,
+        }
+        self.others: dict[str, Callable[[], None]] = {
+            "restart the kubelet": lambda: self._restart("kubelet"),
+            "cut every channel": self._cut_channels,
+            "delete Pods": self._delete_pods,
+        }
+
+    def _kill_leader(self) -> None:
+        replicas.await_rollout()
+        replicas.kill(replicas.leader())
+        replicas.leader()
+
+    def _restart(self, program: str) -> None:
+        """The node's own service manager starts it again."""
+        self._provider.enter("kill", "-KILL", *self._provider.enter("pgrep", "--exact", program).split())
+        time.sleep(5)
+
+    def _restart_api_server(self) -> None:
+        self._restart("kube-apiserver")
+        if not holds_within(120, lambda: succeeds("kubectl", "get", "--raw", "/readyz", timeout=5)):
+            raise SetupError("The API server did not come back.")
+
+    def _stall(self) -> None:
+        address = replicas.kubectl("get", "pod", replicas.leader(), "--output=jsonpath={.status.podIP}")
+        self._filter(API_PORT, "drop", STALL_SECONDS, "dst", address)
+
+    def _cut_channels(self) -> None:
+        """Every exec is one connection from the API server to the kubelet."""
+        self._filter(KUBELET_PORT, "reject with tcp reset", RESET_SECONDS)
+
+    def _filter(self, port: int, verdict: str, seconds: int, *peer: str) -> None:
+        """Applies to the connections to a port that exist now, in both directions."""
+        listing = ("ss", "-Htn", "state", "established", "sport", f":{port}", *peer)
+        if not holds_within(60, lambda: self._provider.enter(*listing)):
+            raise SetupError(f"There is no connection to port {port} to break.")
+        ports = ", ".join(line.split()[3].rpartition(":")[2] for line in self._provider.enter(*listing).splitlines())
+        chains = [
+            f"chain on_{hook} {{ type filter hook {hook} priority -1; tcp {ours} {port} tcp {theirs} {{ {ports} }}"
+            f" {verdict}; }};"
+            for hook, ours, theirs in (("input", "dport", "sport"), ("output", "sport", "dport"))
+        ]
+        self._provider.enter("nft", f"table inet {TABLE} {{ {' '.join(chains)} }}")
+        try:
+            time.sleep(seconds)
+        finally:
+            self._provider.enter("nft", "delete", "table", "inet", TABLE)
+
+    def _delete_pods(self) -> None:
+        for tenant in self._tenants:
+            live = [pod for pod in tenant.pods() if pod["status"]["phase"] == "Running"]
+            if live:
+                tenant.delete_pod(self._random.choice(live))
