@@ -2,7 +2,7 @@ import argparse
 import asyncio
 import sys
 
-from bench import chart, cold, integrations, peer, sessions, warm
+from bench import chart, cold, costs, egress, failover, integrations, peer, retention, sessions, tenants, warm
 from bench.client import Bench
 from bench.report import Report
 from cluster.choice import choose
@@ -14,6 +14,11 @@ PARTS = {
     "warm": warm.measure,
     "sessions": sessions.measure,
     "integrations": integrations.measure,
+    "egress": egress.measure,
+    "costs": costs.measure,
+    "tenants": tenants.measure,
+    "failover": failover.measure,
+    "retention": retention.measure,
 }
 RESULTS, CHART = "dist/bench.json", "dist/bench.svg"
 

@@ -5,7 +5,7 @@ import json
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import aiohttp
 from kubernetes.aio.client import ApiClient, Configuration
@@ -81,6 +81,29 @@ class Bench:
             await bench.api.close()
             await bench._raw.close()
 
+    @asynccontextmanager
+    async def existing(self, resource: kube.Resource, kind: str, spec: Object, namespace: str) -> AsyncIterator[str]:
+        """Gives the name of a new object."""
+        name, version = unique("bench"), "/".join(filter(None, [resource.group, resource.version]))
+        manifest = {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        stored = await self.api.create(resource, namespace, manifest)
+        try:
+            yield name
+        finally:
+            await self.api.delete(resource, stored)
+
+    def session(self, spec: Object, namespace: str = "") -> AbstractAsyncContextManager[str]:
+        return self.existing(kube.SESSIONS, "SandboxSession", spec, namespace or self.namespace)
+
+    def unwatched_namespace(self) -> AbstractAsyncContextManager[str]:
+        return self.existing(NAMESPACES, "Namespace", {}, "")
+
+    async def submit(self, namespace: str, spec: Object) -> str:
+        name = unique("run")
+        manifest = {"apiVersion": API_VERSION, "kind": "SandboxRun", "metadata": {"name": name}, "spec": spec}
+        await self.api.create(kube.RUNS, namespace, manifest)
+        return name
+
     async def watch(self, resource: kube.Resource) -> Watch:
         response = await self._get(resource.path(self.namespace), [("watch", "true"), ("timeoutSeconds", "3600")])
         self._watches.append(Watch(response.content))
@@ -91,9 +114,8 @@ class Bench:
 
     async def run(self, spec: Object) -> tuple[float, Object]:
         """Seconds from the create request until the watch delivers the ending."""
-        name, began = unique("run"), time.perf_counter()
-        manifest = {"apiVersion": API_VERSION, "kind": "SandboxRun", "metadata": {"name": name}, "spec": spec}
-        await self.api.create(kube.RUNS, self.namespace, manifest)
+        began = time.perf_counter()
+        name = await self.submit(self.namespace, spec)
         status = await self.runs.status(name, lambda status: "completionTime" in status)
         return time.perf_counter() - began, status
 

@@ -8,20 +8,14 @@ from collections.abc import Awaitable, Callable
 from bench.client import Bench, unique
 from bench.jobs import Jobs
 from bench.report import Report, Target
-from cluster.shell import run, step
-from dev.install import NAMESPACE
+from cluster.shell import step
+from dev import replicas
 from sandboxrun.api.constants import API_VERSION
 from sandboxrun.controllers import kube
 
 SAMPLES = 15
 BURST = 30
 CODE, STDOUT = "print(42)", "42\n"
-PEAK_MEMORY = """
-import pathlib, re
-for process in pathlib.Path("/proc").glob("[0-9]*"):
-    if b"sandboxrun.controllers" in (process / "cmdline").read_bytes().split(b"\\0"):
-        print(re.search(r"VmHWM:\\s*(\\d+)", (process / "status").read_text())[1])
-"""
 
 
 async def all_at_once(one: Callable[[], Awaitable[object]]) -> float:
@@ -38,11 +32,6 @@ async def measure_job_burst(jobs: Jobs, report: Report) -> str:
     return name
 
 
-def operator_peak_mebibytes() -> float:
-    operator = ["kubectl", "--namespace", NAMESPACE, "exec", "deployment/sandboxrun-operator", "--"]
-    return int(run(*operator, "python", "-c", PEAK_MEMORY)) / 1024
-
-
 async def measure(bench: Bench, report: Report) -> None:
     jobs = await Jobs.open(bench)
     with step(f"{SAMPLES} cold runs and Jobs, in turn"):
@@ -57,7 +46,7 @@ async def measure(bench: Bench, report: Report) -> None:
         if {status["reason"] for _, status in endings} != {"TimedOut"}:
             raise RuntimeError(f"The endless runs ended with {[status['message'] for _, status in endings]}")
         await bench.settle()
-    report.mebibytes["Operator, peak since its start"] = peak = operator_peak_mebibytes()
+    report.mebibytes["Operator, peak since its start"] = peak = replicas.peak_mebibytes(replicas.leader())
     report.targets += [
         Target("Cold run / Job", report.ratio("Cold run", "Job and its log"), "at most", 0.5),
         Target("Injected runner / Job", report.ratio("Cold run, runner injected", "Job and its log"), "at most", 0.8),

@@ -27,6 +27,7 @@ class Target:
 class Report:
     milliseconds: dict[str, list[float]] = field(default_factory=dict)
     mebibytes: dict[str, float] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)
     stages: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
 
@@ -54,6 +55,9 @@ class Report:
                 lines.append(f"| {stage} | {' | '.join(f'{statistics.median(by_path[path]):.1f}' for path in paths)} |")
         lines += ["", "| Memory | MiB |", "| --- | --: |"]
         lines += [f"| {name} | {size:.1f} |" for name, size in self.mebibytes.items()]
+        if self.figures:
+            lines += ["", "| Figure | |", "| --- | --: |"]
+            lines += [f"| {name} | {value:.1f} |" for name, value in self.figures.items()]
         lines += ["", "| Target | Measured | Wanted | |", "| --- | --: | --- | --- |"]
         for target in self.targets:
             verdict = "met" if target.met else "MISSED"

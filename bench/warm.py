@@ -26,29 +26,30 @@ Refill = Callable[[], Awaitable[None]]
 
 
 @asynccontextmanager
-async def full_pool(bench: Bench, replicas: int, preload: list[str]) -> AsyncIterator[Refill]:
+async def full_pool(
+    bench: Bench, replicas: int, preload: list[str], network: Object | None = None
+) -> AsyncIterator[Refill]:
     """Gives the function that waits until the pool is full again, and the used Pods are gone."""
     name, pools = unique("pool"), await bench.watch(kube.POOLS)
-    spec = {"replicas": replicas, "preload": preload}
+    spec = {"replicas": replicas, "preload": preload} | ({"network": network} if network else {})
     manifest = {"apiVersion": API_VERSION, "kind": "SandboxPool", "metadata": {"name": name}, "spec": spec}
 
-    async def refill() -> None:
-        def all_spare() -> bool:
-            labels = [pod["metadata"]["labels"] for pod in bench.pods.objects.values()]
-            return len(labels) == replicas == sum(POOL_UID_LABEL in each for each in labels)
+    def owners() -> list[str | None]:
+        return [pod["metadata"].get("labels", {}).get(POOL_UID_LABEL) for pod in bench.pods.objects.values()]
 
-        await bench.pods.until(all_spare)
+    async def refill() -> None:
+        await bench.pods.until(lambda: all(owners()) and owners().count(stored["metadata"]["uid"]) == replicas)
         await pools.status(name, lambda status: status.get("readyReplicas") == replicas)
 
     stored = await bench.api.create(kube.POOLS, bench.namespace, manifest)
     await refill()
     yield refill
     await bench.api.delete(kube.POOLS, stored)
-    await bench.settle()
+    await bench.pods.until(lambda: all(owners()) and stored["metadata"]["uid"] not in owners())
 
 
-async def warm_run(bench: Bench, code: str, stdout: str) -> tuple[float, Object]:
-    seconds, status = await bench.run({"code": code})
+async def warm_run(bench: Bench, code: str, stdout: str, network: Object | None = None) -> tuple[float, Object]:
+    seconds, status = await bench.run({"code": code} | ({"network": network} if network else {}))
     if status["stdout"] != stdout or not status["sandbox"]["warm"]:
         raise RuntimeError(f"A run went wrong or was cold: {status}")
     return seconds, status
@@ -59,11 +60,11 @@ async def measure(bench: Bench, report: Report) -> None:
     async with Floor.open(bench) as floor:
         with step(f"{SAMPLES} warm runs of print(42), in turn with the floor"):
             async with full_pool(bench, 2, []) as refill:
-                await _in_turn(bench, floor, refill, report, WARM_PRINT, CODE, STDOUT, SAMPLES)
+                await sample_beside_floor(bench, floor, refill, report, WARM_PRINT, CODE, STDOUT, SAMPLES)
         with step(f"{SAMPLES} warm runs with pandas, in turn with the floor"):
             async with full_pool(bench, 2, ["pandas"]) as refill:
-                await _in_turn(bench, floor, refill, report, WARM_PANDAS, PANDAS, SUM, SAMPLES)
-                await _in_turn(bench, floor, refill, report, "Warm print(42), pandas pool", CODE, STDOUT, 5)
+                await sample_beside_floor(bench, floor, refill, report, WARM_PANDAS, PANDAS, SUM, SAMPLES)
+                await sample_beside_floor(bench, floor, refill, report, "Warm print(42), pandas pool", CODE, STDOUT, 5)
                 await refill()
                 overhead = await _idle_overhead(bench, jobs, report)
     with step("Jobs with pandas"):
@@ -86,7 +87,7 @@ async def measure(bench: Bench, report: Report) -> None:
     ]
 
 
-async def _in_turn(
+async def sample_beside_floor(
     bench: Bench, floor: Floor, refill: Refill, report: Report, name: str, code: str, stdout: str, samples: int
 ) -> None:
     _, status = await warm_run(bench, code, stdout)
