@@ -25,6 +25,8 @@ class Image:
     # Build arguments that name other images of ours.
     parents: tuple[tuple[str, "Image"], ...] = ()
     platforms: str = ""
+    # Further build arguments, where several images share a Dockerfile.
+    arguments: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def tag(self) -> str:
@@ -40,7 +42,7 @@ class Image:
 
     def build_arguments(self, builder: Builder, registry: str = LOCAL_REGISTRY) -> list[str]:
         dockerfile = ROOT / self.folder / "Dockerfile"
-        values = dict(builder.bases(dockerfile.read_text()))
+        values = dict(builder.bases(dockerfile.read_text())) | dict(self.arguments)
         values |= {name: parent.reference(registry) for name, parent in self.parents}
         options = [f"--build-arg={name}={value}" for name, value in values.items()]
         return [*options, "--file", str(dockerfile), str(ROOT / (self.context or self.folder))]
@@ -49,7 +51,7 @@ class Image:
 def _of_the_package(name: str, *parts: str) -> Image:
     """Its tag follows only the parts that it runs, so that a change elsewhere restarts nothing."""
     sources = (f"operator/sandboxrun/{part}/*.py" for part in (".", "api", *parts))
-    return Image(name, f"images/{name}", ".", (f"requirements/{name}.txt", *sources))
+    return Image(name, "images/package", ".", (f"requirements/{name}.txt", *sources), arguments=(("PART", name),))
 
 
 RUNNER = Image("runner", "images/runner", platforms="linux/amd64,linux/arm64")
