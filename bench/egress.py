@@ -10,7 +10,7 @@ from bench.warm import PAUSE_SECONDS, full_pool, warm_run
 from cluster.shell import run, step
 from dev import images, replicas
 from dev.mock import MOCK_IMAGE, Mock
-from sandboxrun.api.constants import PROXY, Object
+from sandboxrun.api.constants import Object
 from sandboxrun.controllers import kube
 
 DOWNLOAD_MEBIBYTES, DOWNLOADS, ROUNDS, WARM_SAMPLES = 200, 5, 5, 30
@@ -52,10 +52,6 @@ async def _direct_pod(bench: Bench, mock: Mock) -> str:
     return name
 
 
-def _proxy_peak() -> float:
-    return max(replicas.peak_mebibytes(pod, "sandboxrun.proxy") for pod in replicas.pods(PROXY))
-
-
 def _compare_transfers(report: Report, mock: Mock, session: str, pod: str) -> None:
     ways = {
         "through the proxy": ("sandboxrun", "--namespace", mock.namespace, "exec", session),
@@ -72,10 +68,10 @@ def _compare_transfers(report: Report, mock: Mock, session: str, pod: str) -> No
 
     proxied, direct = in_turn("Request with a credential", REQUESTS.format(host=mock.api), ROUNDS)
     added = report.median(proxied) - report.median(direct)
-    report.mebibytes["Proxy's peak before the downloads"] = before = _proxy_peak()
+    report.mebibytes["Proxy's peak before the downloads"] = before = replicas.proxy_peak_mebibytes()
     download = DOWNLOAD.format(host=mock.other, size=DOWNLOAD_MEBIBYTES)
     proxied, direct = in_turn(f"Download of {DOWNLOAD_MEBIBYTES} MiB", download, DOWNLOADS)
-    report.mebibytes["Proxy's peak after them"] = after = _proxy_peak()
+    report.mebibytes["Proxy's peak after them"] = after = replicas.proxy_peak_mebibytes()
     report.targets += [
         Target("Tunnelled download's speed / direct", report.ratio(direct, proxied), "at least", 0.5),
         Target("Proxy's growth over the downloads, MiB", after - before, "at most", MOST_GROWTH_MEBIBYTES),

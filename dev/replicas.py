@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cluster.shell import SetupError, holds_within, run
 from dev.install import NAMESPACE
+from sandboxrun.api.constants import PROXY
 
 OPERATOR = "sandboxrun-operator"
 # For a Pod with Python and a process namespace of its own: the processes with a word in their command.
@@ -54,6 +55,10 @@ def kill(pod: str) -> None:
 
 def peak_mebibytes(pod: str, module: str = "sandboxrun.controllers") -> float:
     return int(kubectl("exec", pod, "--", "python", "-c", PEAK_BY_WORD, module)) / 1024
+
+
+def proxy_peak_mebibytes() -> float:
+    return max(peak_mebibytes(pod, "sandboxrun.proxy") for pod in pods(PROXY))
 
 
 class Scrape:

@@ -39,6 +39,13 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | quote }}}]
 {{- end }}
 
+{{/* For a container that serves them on its port `probes`. */}}
+{{- define "sandboxrun.probes" -}}
+startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
+readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
+livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
+{{- end }}
+
 {{/* Keeps a part's replicas on different nodes where there are several. Takes its label's value. */}}
 {{- define "sandboxrun.spread" -}}
 topologySpreadConstraints:

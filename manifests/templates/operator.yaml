@@ -51,9 +51,7 @@ spec:
             {{- end }}
           env: [{name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]
           ports: [{name: probes, containerPort: 8080}, {name: grants, containerPort: 8443}]
-          startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
-          readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
-          livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
+          {{- include "sandboxrun.probes" . | nindent 10 }}
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}
 ---
 {{ include "sandboxrun.budget" (list . $name) }}

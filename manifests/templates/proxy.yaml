@@ -37,9 +37,7 @@ spec:
             {{- end }}
           volumeMounts: [{name: link, mountPath: /link, readOnly: true}]
           ports: [{name: proxy, containerPort: 3128}, {name: probes, containerPort: 8080}]
-          startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
-          readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
-          livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
+          {{- include "sandboxrun.probes" . | nindent 10 }}
           resources: {{- toYaml .Values.proxy.resources | nindent 12 }}
 ---
 {{ include "sandboxrun.budget" (list . "sandboxrun-proxy") }}

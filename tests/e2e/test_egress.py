@@ -128,15 +128,12 @@ print(heard.read() == bytes(20_000_000) + b"bye\\n")
 
 @pytest.mark.parametrize("flags", ["--http1.1", "--http2"])
 def test_a_slow_peer_does_not_fill_the_proxy(world, box, flags):
-    def peak():
-        return max(replicas.peak_mebibytes(pod, "sandboxrun.proxy") for pod in replicas.pods("sandboxrun-proxy"))
-
-    before = peak()
+    before = replicas.proxy_peak_mebibytes()
     slowly = f"{CURL} {flags} https://{world.mock.api}/large?mib=120 | (sleep 6; wc -c)".replace("time 20", "time 120")
     assert output(box.exec(slowly, timeout_seconds=150)) == f"{120 * 2**20}\n"
     upload = f"head -c 80M /dev/zero | {CURL} {flags} --max-time 120 --upload-file - https://{world.mock.api}/late"
     assert output(box.exec(upload, timeout_seconds=150)) == "ok\n"
-    assert peak() - before < 40
+    assert replicas.proxy_peak_mebibytes() - before < 40
 
 
 def test_in_http2_an_unread_answer_holds_up_no_other_request(world, box):

@@ -18,6 +18,7 @@ from sandboxrun.api.constants import (
     WORKSPACE,
     Object,
 )
+from sandboxrun.api.hosts import join_authority
 from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.quantity import byte_count, millicores
 from sandboxrun.core import names
@@ -212,6 +213,6 @@ def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[
     if shape.network != NetworkMode.NONE:
         arguments.append("--ip-sockets")
     if not chosen.unsafe_skip_proofs.network:
-        host = f"[{installation.canary_ip}]" if ":" in installation.canary_ip else installation.canary_ip
-        arguments += [f"--canary={host}:{CANARY_ALLOWED_PORT}", f"--denied-port={CANARY_DENIED_PORT}"]
+        canary = join_authority(installation.canary_ip, CANARY_ALLOWED_PORT)
+        arguments += [f"--canary={canary}", f"--denied-port={CANARY_DENIED_PORT}"]
     return arguments
