@@ -2829,6 +2829,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 300
+      # As process 1, a proxy that is still starting would miss SIGTERM, and stay for all of that time.
+      shareProcessNamespace: true
       enableServiceLinks: false
       securityContext:
         runAsGroup: 65532

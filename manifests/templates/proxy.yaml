@@ -21,6 +21,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: {{ .Values.proxy.drainSeconds | int }}
+      # As process 1, a proxy that is still starting would miss SIGTERM, and stay for all of that time.
+      shareProcessNamespace: true
       {{- include "sandboxrun.podSettings" . | nindent 6 }}
       {{- include "sandboxrun.spread" "sandboxrun-proxy" | nindent 6 }}
       # The operator makes this Secret at its first start.

@@ -6,7 +6,7 @@ import pytest
 
 from dev import replicas
 from tests.e2e.faults import system
-from tests.e2e.harness import KubectlError, eventually, manifest
+from tests.e2e.harness import KubectlError, eventually, manifest, unique
 
 pytestmark = pytest.mark.disruptive
 WAITS = "echo going; until [ -e /tmp/go ]; do sleep 0.2; done; echo done"
@@ -72,3 +72,17 @@ def test_sandboxes_are_proven_with_one_canary_gone_and_a_drain_cannot_take_both(
     finally:
         system.kubectl("delete", "quota", "none")
         replicas.await_rollout("sandboxrun-canary")
+
+
+def test_a_proxy_that_is_deleted_while_it_starts_does_not_sit_out_its_grace_period():
+    spec = system.get("deployment", "sandboxrun-proxy")["spec"]["template"]["spec"]
+    # Like the proxy during its imports, this has no handler for SIGTERM.
+    spec["containers"][0] |= {"command": ["python", "-c", "import time; time.sleep(600)"], "args": []}
+    name = unique("starting")
+    system.create(manifest("v1", "Pod", name, spec=spec))
+    try:
+        system.wait(name, "jsonpath={.status.phase}=Running", kind="pod")
+        system.kubectl("delete", "pod", name, "--wait=false")
+        eventually(lambda: not system.get("pod", name), spec["terminationGracePeriodSeconds"] / 5)
+    finally:
+        system.kubectl("delete", "pod", name, "--wait=false", "--ignore-not-found")
