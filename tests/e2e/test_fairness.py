@@ -60,6 +60,14 @@ def test_warm_pods_count_against_the_limit_and_make_way(space, make_class):
     eventually(is_held_at_one)
 
 
+def test_warm_pods_that_fill_a_quota_make_way(space):
+    space.create(manifest("v1", "ResourceQuota", "team", spec={"hard": {"limits.memory": "600Mi"}}))
+    space.wait("team", "jsonpath={.status.hard}", kind="quota")
+    pool = space.pool(replicas=1)
+    assert space.output(code="print(1)", resources={"memory": "200Mi"}, startTimeoutSeconds=90) == "1\n"
+    space.full(pool)
+
+
 def test_runs_behind_a_quota_go_in_order_and_past_one_that_can_never_fit(space):
     space.create(manifest("v1", "ResourceQuota", "team", spec={"hard": {"limits.memory": "600Mi"}}))
     space.wait("team", "jsonpath={.status.hard}", kind="quota")

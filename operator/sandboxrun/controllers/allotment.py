@@ -15,7 +15,6 @@ from sandboxrun.controllers.stock import Stock
 from sandboxrun.controllers.store import namespace_of, uid_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import pod_status, tenancy
-from sandboxrun.core.classes import SandboxClass
 from sandboxrun.core.holders import Holder
 from sandboxrun.core.lines import Line, Place
 from sandboxrun.core.ownership import held_by, pool_uid_of
@@ -130,14 +129,19 @@ class Allotment:
             queue.wake_front()
         if lack:
             queue.note_refusal(place, chosen.name, lack)
-            await self._make_way(namespace, chosen)
+            await self._make_way(tenancy.counted_pods(self._view.pods.group(namespace), chosen))
             return replace(lack, until=now() + SLOW_RETRY)
         if not self._sandboxes.turns.take(namespace, holder.uid, queue.wakers[holder.uid], len(queue.wakers)):
             return QUEUED
         metadata = {"name": holder.pod_name} | held_by(holder, demand.template)
         outcome = await self._sandboxes.create(namespace, demand.shape, demand.template, metadata, backstop_seconds)
         if isinstance(outcome, Waiting):
-            return self._after_refusal(namespace, queue, place, outcome)
+            waiting = self._after_refusal(namespace, queue, place, outcome)
+            if place.uid in queue.refused:
+                await self._make_way(
+                    [pod for pod in self._view.pods.group(namespace) if not pod_status.has_stopped(pod)]
+                )
+            return waiting
         self.leave(namespace, holder.uid)
         if place.stands_aside:
             self._call_back(queue, place.awaited_shape)
@@ -160,9 +164,8 @@ class Allotment:
                 place.stands_aside = False
         queue.wake_front()
 
-    async def _make_way(self, namespace: str, chosen: SandboxClass) -> None:
-        """Warm Pods count against the limit, and must not keep a run of another shape out for good."""
-        pods = tenancy.counted_pods(self._view.pods.group(namespace), chosen)
+    async def _make_way(self, pods: list[Object]) -> None:
+        """Of the Pods that count against a limit, the warm ones must not keep a run of another shape out for good."""
         idle = [pod for pod in pods if pool_uid_of(pod) and not pod_status.is_deleting(pod)]
         idle = [pod for pod in idle if uid_of(pod) not in self._stock.claiming]
         if idle and not any(pod_status.is_about_to_go(pod, now()) for pod in pods):
