@@ -9,7 +9,7 @@ from cluster.shell import run
 from dev import install, replicas
 from dev.paths import ROOT
 from tests.e2e.faults import can_operator, system
-from tests.e2e.harness import Namespace, kubectl, shell
+from tests.e2e.harness import Namespace, eventually, kubectl, shell
 from tests.unit.test_released import is_within
 
 WAITS = "echo going; until [ -e /tmp/go ]; do sleep 0.2; done; echo done"
@@ -79,9 +79,15 @@ def test_an_uninstall_ends_every_sandbox_and_keeps_users_objects(provider, space
     done = space.submit(**shell("echo kept > file; echo kept", sessionName=stored))
     live = space.submit(**shell("sleep 600", timeoutSeconds=600))
     space.ending(done)
-    space.running(live)
+    pinned = space.running(live)["sandbox"]["podName"]
+    space.patch("pod", pinned, {"metadata": {"finalizers": ["example.org/keep"]}})
     try:
-        run("helm", "uninstall", install.RELEASE, "--namespace", install.NAMESPACE, "--wait")
+        try:
+            run("helm", "uninstall", install.RELEASE, "--namespace", install.NAMESPACE, "--wait")
+            assert "terminated" in space.get("pod", pinned)["status"]["containerStatuses"][0]["state"]
+        finally:
+            space.patch("pod", pinned, {"metadata": {"finalizers": None}})
+        eventually(lambda: not space.get("pod", pinned))
         assert not kubectl("get", "pods", "--all-namespaces", "--selector=sandboxrun.dev/sandbox", "-oname")
         assert space.list("networkpolicies,pdb") == []
         assert space.status(done)["stdout"] == "kept\n"

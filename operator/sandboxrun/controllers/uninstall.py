@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 from sandboxrun.api.clashes import policy_name
+from sandboxrun.api.constants import Object
 from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.api.runner import Captured
@@ -16,13 +17,14 @@ from sandboxrun.api.session import SessionPhase
 from sandboxrun.controllers import kube
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.lease import HOLD_SECONDS, Lease
+from sandboxrun.controllers.store import namespace_of
 from sandboxrun.controllers.view import View
 from sandboxrun.core import pod_status, sessions, statuses
 from sandboxrun.core.audit import audit_record
 from sandboxrun.core.budgets import BUDGET
 from sandboxrun.core.runs import Run, has_ended
 from sandboxrun.core.sessions import Session
-from sandboxrun.core.verdicts import Failure, Waiting
+from sandboxrun.core.verdicts import Failure, Waiting, listed
 from sandboxrun.serving.logs import audit, configure_logs
 
 # As long as Helm waits by default. If the uninstall fails, the operator then takes its Lease back.
@@ -43,12 +45,21 @@ async def _record_endings(api: kube.Api, view: View) -> None:
             await api.write_status(kube.SESSIONS, session.stored, status)
 
 
+def _pods_left(view: View) -> list[Object]:
+    """Somebody's finalizer can keep a deleted Pod for good, but not its code running."""
+
+    def is_held_back(pod: Object) -> bool:
+        return bool(pod["metadata"].get("finalizers")) and pod_status.is_deleting(pod) and pod_status.has_stopped(pod)
+
+    return [pod for pod in view.pods.all() if pod_status.is_sandbox(pod) and not is_held_back(pod)]
+
+
 async def _clear(api: kube.Api, view: View) -> bool:
     """False while Pods are left. Their policies go last, as code must never run without one."""
     for store in view.stores:
         await store.reload_all()
     await _record_endings(api, view)
-    if pods := [pod for pod in view.pods.all() if pod_status.is_sandbox(pod)]:
+    if pods := _pods_left(view):
         for pod in pods:
             if not pod_status.is_deleting(pod):
                 await api.delete(kube.PODS, pod)
@@ -63,7 +74,7 @@ async def _clear(api: kube.Api, view: View) -> bool:
 async def uninstall(arguments: argparse.Namespace) -> str | None:
     api = kube.Api(kube.in_cluster(1))
     leases = [Lease(api, arguments.namespace, name, "uninstall") for name in arguments.lease]
-    view, problem = View(api, arguments.watch_namespace), "Sandbox Pods are still there. Is one of their nodes down?"
+    view, problem = View(api, arguments.watch_namespace), ""
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS - 2 * HOLD_SECONDS):
             while True:
@@ -79,7 +90,8 @@ async def uninstall(arguments: argparse.Namespace) -> str | None:
                     problem = problem if error.is_stale else f"{error}: {error.message}"
                 await asyncio.sleep(0.5)
     await api.close()
-    return problem
+    names = listed(f"{namespace_of(pod)}/{pod['metadata']['name']}" for pod in _pods_left(view))
+    return problem or f"Sandbox Pods are still there: {names}. Is one of their nodes down?"
 
 
 if __name__ == "__main__":
