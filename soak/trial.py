@@ -13,9 +13,9 @@ from threading import Event
 from cluster.provider import Provider
 from dev import replicas
 from sandboxrun.api.constants import MIB, Object
-from soak.faults import Faults
+from soak.faults import KUBELET_RESTART, Faults
 from soak.tenants import Tenant
-from soak.workload import Task
+from soak.workload import NO_CONTAINER, Task
 
 TENANTS, WORKERS_EACH = 3, 2
 PAUSE_SECONDS = 4
@@ -39,6 +39,9 @@ class Outcome:
         found = [f"{self.verdicts[verdict]} with {verdict}" for verdict in BAD if self.verdicts[verdict]]
         if self.verdicts[UNPROVOKED] > 1 + MOST_UNPROVOKED_SHARE * self.verdicts.total():
             found.append(f"{self.verdicts[UNPROVOKED]} {UNPROVOKED}")
+        # A kubelet that is killed fails the start that it has under way.
+        if self.verdicts[NO_CONTAINER] > 1 + self.faults[KUBELET_RESTART]:
+            found.append(f"{self.verdicts[NO_CONTAINER]} times, {NO_CONTAINER}")
         if (growth := self.mebibytes[-1] - self.mebibytes[0]) > MOST_GROWTH_MEBIBYTES:
             found.append(f"the leader grew by {growth:.0f} MiB")
         return found + [f"leaked {name}" for name in self.leaks]
@@ -113,6 +116,6 @@ class Trial:
         for (tenant, task), status in self._statuses.items():
             verdict = task.judge(status, starts.get(task.name, 0), tenant.was_struck(task, status or {}))
             self._outcome.verdicts[verdict] += 1
-            if verdict in (*BAD, UNPROVOKED):
+            if verdict in (*BAD, UNPROVOKED, NO_CONTAINER):
                 told = {key: (status or {}).get(key) for key in ("reason", "message", "stdout", "exitCode")}
                 self._outcome.oddities.append(f"{verdict}: {task}, {starts.get(task.name, 0)} starts, {told}")

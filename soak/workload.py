@@ -14,6 +14,7 @@ FLOOD_BYTES = 100_000
 OVERRUN_SECONDS = 2
 # No fault may use up a timeout, since an outage of ours must not turn a result into one.
 AMPLE_SECONDS = 120
+NO_CONTAINER = "its container did not start"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Task:
             return "cancelled"
         if reason == Reason.SANDBOX_LOST or reason in NEVER_STARTED:
             if not was_struck and not starts and "did not start" in status["message"]:
-                return "never started, as its kubelet was killed"
+                return NO_CONTAINER
             return "lost with a Pod that was deleted" if was_struck else "failed without a fault of its own"
         return "right result" if starts == 1 and self._is_right(status, printed) else "wrong result"
 

@@ -1,7 +1,11 @@
 """The soak's judge must be able to convict."""
 
+from collections import Counter
+
 import pytest
 
+from soak.faults import KUBELET_RESTART
+from soak.trial import Outcome
 from soak.workload import Task
 
 TASK = Task("run-1", "cold", "fail", "kept", 3)
@@ -34,3 +38,10 @@ UNSTARTED = {"reason": "StartFailed", "message": "", "stdout": "", "completionTi
 )
 def test_verdicts(status, starts, verdict):
     assert TASK.judge(status, starts, False) == verdict
+
+
+@pytest.mark.parametrize(("restarts", "problems"), [(9, []), (2, ["10 times, its container did not start"])])
+def test_only_so_many_failed_starts_are_put_down_to_a_killed_kubelet(restarts, problems):
+    verdict = TASK.judge(UNSTARTED | {"message": "Container x did not start (Error, exit code 2)."}, 0, False)
+    outcome = Outcome(Counter({verdict: 10}), Counter({KUBELET_RESTART: restarts}), mebibytes=[90])
+    assert outcome.problems() == problems

@@ -57,20 +57,7 @@ class Trials:
             "Set the class's spec.runtimeClassName to that of gVisor or Kata, and remove spec.unsafeSkipProofs.",
         )
         yield _judge_network(self._ending(dials))
-        yield from _judge_confinement(facts)
-        ending = self._ending(memory)
-        yield judge(
-            "memory kill",
-            ending.get("reason") != "OutOfMemory" and f"Filling twice the limit gave: {_account(ending)}",
-            "Going over the limit ends the run as OutOfMemory.",
-            'With systemd cgroups, set systemd-cgroup = "true" for runsc, and check that the runtime reports kills.',
-        )
-        yield judge(
-            "process limit",
-            facts["forks"] >= PROCESSES and f"{facts['forks']} processes started under a limit of {PROCESSES}.",
-            f"Forking stopped within the limit of {PROCESSES}.",
-            "Upgrade the runtime to one that enforces RLIMIT_NPROC.",
-        )
+        yield from judge_confinement(facts, self._ending(memory))
         yield _judge_proxy(self._ending(proxied))
 
     def _targets(self) -> Object:
@@ -144,10 +131,23 @@ def _judge_proxy(status: Object) -> Finding:
     )
 
 
-def _judge_confinement(facts: Object) -> Iterator[Finding]:
+def judge_confinement(facts: Object, ending: Object) -> Iterator[Finding]:
+    """`ending` is the status of the run that fills its memory."""
     yield judge("read-only root", facts["rootIsWritable"] and "The root can be written.", "It is read-only.", ALTERED)
     held = facts["capabilities"] + (["uid 0"] if facts["uid"] == 0 else [])
     yield judge("capabilities", held and f"The code has {', '.join(held)}.", f"None, as uid {facts['uid']}.", ALTERED)
     allowed = [call for call, outcome in facts["calls"].items() if outcome != "EPERM"]
     refused = f"Refused: {', '.join(facts['calls'])}."
     yield judge("seccomp", allowed and f"Not refused: {', '.join(allowed)}.", refused, ALTERED)
+    yield judge(
+        "memory kill",
+        ending.get("reason") != "OutOfMemory" and f"Filling twice the limit gave: {_account(ending)}",
+        "Going over the limit ends the run as OutOfMemory.",
+        'With systemd cgroups, set systemd-cgroup = "true" for runsc, and check that the runtime reports kills.',
+    )
+    yield judge(
+        "process limit",
+        facts["forks"] >= PROCESSES and f"{facts['forks']} processes started under a limit of {PROCESSES}.",
+        f"Forking stopped within the limit of {PROCESSES}.",
+        "Upgrade the runtime to one that enforces RLIMIT_NPROC.",
+    )
