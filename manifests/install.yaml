@@ -2656,7 +2656,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [sandboxrun-proxy-ca], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [sandboxrun-proxy-link], verbs: [get, patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["sandboxrun-operator"], verbs: [get, patch]}
 ---
 # Source: sandboxrun/templates/rbac-operator.yaml
@@ -3118,8 +3118,7 @@ spec:
       reason: Forbidden
     - expression: >-
         !variables.wasSandbox
-        || variables.oldLabels.all(key, variables.labels[?key] == variables.oldLabels[?key])
-        && variables.labels.all(key, key in variables.oldLabels || !key.startsWith('sandboxrun.dev/'))
+        || variables.labels == variables.oldLabels
         && [variables.annotations, variables.oldAnnotations].all(each, each.all(key,
           !key.startsWith('sandboxrun.dev/') || variables.annotations[?key] == variables.oldAnnotations[?key]))
         && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences

@@ -35,8 +35,7 @@ spec:
       reason: Forbidden
     - expression: >-
         !variables.wasSandbox
-        || variables.oldLabels.all(key, variables.labels[?key] == variables.oldLabels[?key])
-        && variables.labels.all(key, key in variables.oldLabels || !key.startsWith('sandboxrun.dev/'))
+        || variables.labels == variables.oldLabels
         && [variables.annotations, variables.oldAnnotations].all(each, each.all(key,
           !key.startsWith('sandboxrun.dev/') || variables.annotations[?key] == variables.oldAnnotations[?key]))
         && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences

@@ -62,7 +62,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [sandboxrun-proxy-ca], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [sandboxrun-proxy-link], verbs: [get, patch]}
   {{- end }}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: {{ keys $operators | sortAlpha | toJson }}, verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -10,6 +10,7 @@ from tests.e2e.harness import SYSTEM, KubectlError, Namespace, eventually, exist
 system = Namespace(SYSTEM)
 OPERATOR = "deployment/sandboxrun-operator"
 AS_OPERATOR = f"--as=system:serviceaccount:{SYSTEM}:sandboxrun-operator"
+TO_OPERATOR = f"--serviceaccount={SYSTEM}:sandboxrun-operator"
 
 
 def send_signal(space, target, word, name):
@@ -32,6 +33,19 @@ def scaled_to_zero(deployment):
     finally:
         system.kubectl("scale", deployment, "--replicas=2")
         system.kubectl("rollout", "status", deployment, "--timeout=120s")
+
+
+@contextmanager
+def copy_of_pod(deployment, **container):
+    """Without labels, so that no Service or Deployment counts it."""
+    name, spec = unique("copy"), system.get("deployment", deployment)["spec"]["template"]["spec"]
+    spec["containers"][0] |= container
+    system.create(manifest("v1", "Pod", name, spec=spec))
+    try:
+        system.wait(name, "jsonpath={.status.phase}=Running", kind="pod")
+        yield name
+    finally:
+        system.kubectl("delete", "pod", name, "--grace-period=1", "--ignore-not-found")
 
 
 @contextmanager

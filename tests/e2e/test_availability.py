@@ -1,11 +1,13 @@
 """Two replicas, and one Lease. `make bench` has the times."""
 
 import json
+from datetime import datetime
 
 import pytest
 
 from dev import replicas
-from tests.e2e.faults import system
+from sandboxrun.controllers.lease import HOLD_SECONDS
+from tests.e2e.faults import OPERATOR, TO_OPERATOR, copy_of_pod, scaled_to_zero, system
 from tests.e2e.harness import KubectlError, eventually, manifest, unique
 
 pytestmark = pytest.mark.disruptive
@@ -58,6 +60,36 @@ def test_a_leader_that_lost_its_lease_starts_nothing(space, witness):
     assert witness.starts() == ["start"]
 
 
+def test_a_deleted_lease_comes_back_only_once_its_holder_has_stopped(space):
+    renewed = system.get("lease", replicas.OPERATOR)["spec"]["renewTime"]
+    system.kubectl("delete", "lease", replicas.OPERATOR)
+    created = eventually(lambda: system.get("lease", replicas.OPERATOR))["metadata"]["creationTimestamp"]
+    assert (datetime.fromisoformat(created) - datetime.fromisoformat(renewed)).total_seconds() > HOLD_SECONDS
+    assert space.output(code="print(1)") == "1\n"
+
+
+def test_two_operators_never_serve_one_namespace_at_once(space):
+    """As while an upgrade gives the namespace to a new shard."""
+    shard, waits = unique("shard"), "another operator serves some of our namespaces"
+    system.kubectl("create", "role", shard, "--verb=get,patch", "--resource=leases", f"--resource-name={shard}")
+    system.kubectl("create", "rolebinding", shard, f"--role={shard}", TO_OPERATOR)
+    arguments = system.get("deployment", replicas.OPERATOR)["spec"]["template"]["spec"]["containers"][0]["args"]
+    try:
+        with copy_of_pod(
+            replicas.OPERATOR, args=[*arguments, f"--lease={shard}", f"--watch-namespace={space.name}"]
+        ) as pod:
+            eventually(lambda: waits in system.kubectl("logs", pod))
+            assert space.output(code="print(1)") == "1\n"
+            assert '"leading"' not in system.kubectl("logs", pod)
+            with scaled_to_zero(OPERATOR):
+                assert space.output(code="print(2)") == "2\n"
+            eventually(lambda: all(waits in system.kubectl("logs", each) for each in replicas.pods()))
+            assert replicas.holder() not in replicas.pods()
+    finally:
+        system.kubectl("delete", "role,rolebinding,lease", shard, "--ignore-not-found")
+    assert space.output(code="print(3)") == "3\n"
+
+
 def test_sandboxes_are_proven_with_one_canary_gone_and_a_drain_cannot_take_both(space):
     first, second = replicas.pods("sandboxrun-canary")
     system.wait("sandboxrun-canary", "jsonpath={.status.disruptionsAllowed}=1", kind="pdb")
@@ -75,14 +107,8 @@ def test_sandboxes_are_proven_with_one_canary_gone_and_a_drain_cannot_take_both(
 
 
 def test_a_proxy_that_is_deleted_while_it_starts_does_not_sit_out_its_grace_period():
-    spec = system.get("deployment", "sandboxrun-proxy")["spec"]["template"]["spec"]
     # Like the proxy during its imports, this has no handler for SIGTERM.
-    spec["containers"][0] |= {"command": ["python", "-c", "import time; time.sleep(600)"], "args": []}
-    name = unique("starting")
-    system.create(manifest("v1", "Pod", name, spec=spec))
-    try:
-        system.wait(name, "jsonpath={.status.phase}=Running", kind="pod")
-        system.kubectl("delete", "pod", name, "--wait=false")
-        eventually(lambda: not system.get("pod", name), spec["terminationGracePeriodSeconds"] / 5)
-    finally:
-        system.kubectl("delete", "pod", name, "--wait=false", "--ignore-not-found")
+    with copy_of_pod("sandboxrun-proxy", command=["python", "-c", "import time; time.sleep(600)"], args=[]) as pod:
+        grace = system.get("pod", pod)["spec"]["terminationGracePeriodSeconds"]
+        system.kubectl("delete", "pod", pod, "--wait=false")
+        eventually(lambda: not system.get("pod", pod), grace / 5)

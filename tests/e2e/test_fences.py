@@ -118,6 +118,7 @@ def test_an_editor_cannot_relabel_or_change_a_sandbox(space, sandbox, editor):
         ("label", "pod", name, "sandboxrun.dev/sandbox-"),
         ("label", "pod", name, "sandboxrun.dev/network=loopback", "--overwrite"),
         ("label", "pod", name, "sandboxrun.dev/pool-uid=1"),
+        ("label", "pod", name, "app=web"),
         ("annotate", "pod", name, "sandboxrun.dev/class-"),
         ("set", "image", f"pod/{name}", f"{CONTAINER}=other"),
         ("patch", "pod", name, "--type=merge", "-p", '{"metadata": {"ownerReferences": null}}'),

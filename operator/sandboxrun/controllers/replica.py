@@ -39,7 +39,13 @@ class Replica:
         self._configuration = kube.in_cluster(API_CONNECTIONS + 2 * len(settings.watch_namespace))
         self._api = kube.Api(self._configuration)
         # With connections of its own, so that no flood of runs can cost the leader its Lease.
-        self._lease = Lease(kube.Api(kube.in_cluster(2)), settings.namespace, settings.lease, settings.pod_name)
+        self._lease = Lease(
+            kube.Api(kube.in_cluster(2)),
+            settings.namespace,
+            settings.lease,
+            settings.pod_name,
+            settings.watch_namespace,
+        )
         self._api.may_write = self._lease.is_held
         self._view, self._lull = View(self._api, settings.watch_namespace), Lull()
         self._admission = Admission(self._api, self._view, settings.namespace, settings.runner_image)
