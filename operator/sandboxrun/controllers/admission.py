@@ -29,6 +29,11 @@ from sandboxrun.core.verdicts import RefusedError
 MAX_REFERENCED_BYTES = 16 * MIB
 
 
+class NoProxyKeysError(kube.ApiError):
+    def __init__(self) -> None:
+        super().__init__("GET the proxy's keys", 0, "not there yet")
+
+
 class Admission:
     def __init__(self, api: kube.Api, view: View, namespace: str, runner_image: str) -> None:
         self.installation = Installation(namespace, runner_image, canary_ip="")
@@ -77,7 +82,7 @@ class Admission:
         """While the proxy's keys are on their way, only its own sandboxes wait."""
         wants_proxy = shape.network and shape.network.effective_mode == NetworkMode.PROXY
         if wants_proxy and self.expects_proxy and not self.installation.proxy:
-            raise kube.ApiError("GET the proxy's keys", 0, "not there yet")
+            raise NoProxyKeysError
         return self.installation
 
     async def admit_session(self, session: Session) -> SessionPlan:

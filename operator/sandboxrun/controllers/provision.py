@@ -10,6 +10,7 @@ from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Reason
 from sandboxrun.api.sandbox_class import Retention
+from sandboxrun.controllers.admission import NoProxyKeysError
 from sandboxrun.controllers.clock import now
 from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.progress import Progress
@@ -62,7 +63,17 @@ class Provisioner:
         """Take a Pod off the record, so that its going is not reported as a loss."""
         await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
 
-    async def start_warm(self, run: Run, progress: Progress) -> bool:
+    async def admit(self, run: Run, progress: Progress, *, may_start_warm: bool) -> None:
+        """Raises RefusedError."""
+        try:
+            if not (may_start_warm and await self._start_warm(run, progress)):
+                progress.admitted = await self._admission.admit(run)
+        except NoProxyKeysError:
+            if lacks_pod(run.stored):
+                self._allotment.stand_aside(run.namespace, self._place(run))
+            raise
+
+    async def _start_warm(self, run: Run, progress: Progress) -> bool:
         """The short path: write Running, claim a Pod and read the class, side by side.
 
         The code leaves only when all three have gone well. False means that the run has yet to be admitted.

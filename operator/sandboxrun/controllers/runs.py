@@ -148,8 +148,7 @@ class RunController:
             case step.Admit() if not pod and (wait := self._provisioner.idle_wait(run, progress)):
                 return wait
             case step.Admit():
-                if pod or run.status.phase or not await self._provisioner.start_warm(run, progress):
-                    progress.admitted = await self._admission.admit(run)
+                await self._provisioner.admit(run, progress, may_start_warm=not (pod or run.status.phase))
             case step.StepBack():
                 await self._provisioner.disown(run)
             case step.ProvidePod():
