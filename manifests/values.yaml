@@ -43,7 +43,7 @@ operator:
 proxy:
   enabled: true
   replicas: 2
-  # The cluster's ranges of Pods, Services and nodes, if any is not a private one. They are refused like private ones.
+  # Any public ranges of the cluster's Pods, Services, nodes and API server. They are refused like private ones.
   clusterCIDRs: []
   # How long a replica that is being replaced keeps serving its open connections.
   drainSeconds: 300

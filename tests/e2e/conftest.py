@@ -162,4 +162,4 @@ def world(make_class, registry):
     """A namespace with the mock servers, and a class that may reach them."""
     with Namespace.temporary() as space:
         mock = Mock(space.name, registry)
-        yield World(space, mock, make_class(**mock.class_fields()))
+        yield World(space, mock, make_class(**mock.class_fields(presets={"mocks": [f"{mock.other}:8443"]})))

@@ -8,7 +8,7 @@ import pytest
 
 from dev import replicas
 from tests.e2e.egress import BEARER, CONNECT, CURL, TOKEN, new_path, output
-from tests.e2e.faults import operator_log, system
+from tests.e2e.faults import TO_OPERATOR, copy_of_pod, operator_log, system
 from tests.e2e.harness import GO_IMAGE, NODE_IMAGE, STOCK_IMAGE, eventually, manifest, unique
 
 SCHEMES_AND_HOSTS = [("https", "api"), ("https", "other"), ("http", "other")]
@@ -239,9 +239,7 @@ def test_through_a_companys_proxy(world, make_class, url, by_name):
     mock, path, login = world.mock, new_path(), unique("login")
     system.create(manifest("v1", "Secret", login, stringData={"username": login, "password": "pass word"}))
     system.kubectl("create", "role", login, "--verb=get", "--resource=secrets", f"--resource-name={login}")
-    system.kubectl(
-        "create", "rolebinding", login, f"--role={login}", f"--serviceaccount={system.name}:sandboxrun-operator"
-    )
+    system.kubectl("create", "rolebinding", login, f"--role={login}", TO_OPERATOR)
     upstream = {
         "url": url.format(mock.unlisted),
         "secretName": login,
@@ -260,3 +258,24 @@ def test_through_a_companys_proxy(world, make_class, url, by_name):
     (head,) = [request["head"] for request in mock.requests("/upstream") if encoded in request["head"]]
     assert head.startswith(f"CONNECT {mock.api if by_name else mock.addresses[0]}:443 ")
     assert world.authorizations(path)[0] == f"Bearer {mock.token}"
+
+
+def test_behind_a_companys_proxy_with_tls_a_closed_tunnel_frees_its_place(world, make_class):
+    mock, target = world.mock, f"{world.mock.other}:7000"
+    fields = mock.class_fields(upstreamProxy={"url": f"https://{mock.unlisted}:3129"}, maxConnections=1)
+    code = f"""{CONNECT}
+import time
+for _ in range(3):
+    while (opened := connect("{target}"))[1].split()[1] == "429":
+        time.sleep(0.2)
+    opened[0].sendall(b"name\\nlast words")
+    opened[0].shutdown(socket.SHUT_WR)
+    print(opened[0].makefile("rb").read())
+"""
+    shape = world.shape(allow=[target]) | {"className": make_class(**fields)}
+    assert world.space.output(**shape, code=code) == "b'hello\\nlast words'\n" * 3
+
+
+def test_the_proxy_starts_where_the_api_server_goes_by_a_name():
+    with copy_of_pod("sandboxrun-proxy", env=[{"name": "KUBERNETES_SERVICE_HOST", "value": "localhost"}]) as pod:
+        eventually(lambda: '"ready"' in system.kubectl("logs", pod))

@@ -15,14 +15,14 @@ from tests.e2e.test_mcp import call, over_stdio
 
 @pytest.fixture
 def trip(world):
-    """Shell code that calls a host with a credential and one without, and a check that both calls arrived."""
+    """Shell code that needs a credential, an allowed host and a preset in turn, and a check that each call arrived."""
     path, mock = new_path(), world.mock
-    yield f"{CURL} {BEARER} https://{mock.api}{path} https://{mock.other}{path}"
-    assert [mock.token in header for header in world.authorizations(path)] == [True, False]
+    yield f"{CURL} {BEARER} https://{mock.api}{path} https://{mock.other}{path} https://{mock.other}:8443{path}"
+    assert [mock.token in header for header in world.authorizations(path)] == [True, False, False]
 
 
 def flags(world):
-    access = ("--allow", world.mock.other, "--preset", "balanced", "--credential", "TOKEN=token")
+    access = ("--allow", world.mock.other, "--preset", "mocks", "--credential", "TOKEN=token")
     return ("--class", world.class_name, "--language", "dev", *access)
 
 
@@ -31,7 +31,7 @@ def test_the_command_line(world, trip, mode):
     code, stdout, stderr = world.space.cli(
         "run", mode, *flags(world), "--", "sh", "-c", f"{trip} https://{world.mock.unlisted}"
     )
-    assert (code, stdout) == (56, b"ok\nok\n")
+    assert (code, stdout) == (56, b"ok\nok\nok\n")
     assert f"sandboxrun: The proxy refused {world.mock.unlisted}:443.".encode() in stderr
 
 
@@ -41,7 +41,7 @@ def test_mcp(world, trip):
             assert f"reaches only: {world.mock.other}" in client.instructions
             return await call(client, "run_shell", command=trip)
 
-    assert asyncio.run(main())["stdout"] == "ok\nok\n"
+    assert asyncio.run(main())["stdout"] == "ok\nok\nok\n"
 
 
 @pytest.fixture(scope="module")
@@ -58,19 +58,19 @@ def test_pipeline_steps(world, registry, trip, kind):
         "className": world.class_name,
         "language": "dev",
         "allow": f"example.test,\n{world.mock.other} ",
-        "presets": "balanced",
+        "presets": "mocks",
         "credentials": "TOKEN=token/token",
     }
     start = Step.of_argo if kind == "Argo" else lambda *where, **given: Step.of_tekton(*where, kind, **given)
     step = start(world.space, registry, **parameters)
-    assert (step.exit_code(), step.results()["stdout"]) == (0, "ok\nok\n")
+    assert (step.exit_code(), step.results()["stdout"]) == (0, "ok\nok\nok\n")
     world.space.kubectl("delete", "configmap", step.pod)
 
 
 def test_a_custom_run(world, trip):
-    network = {"allow": f"example.test {world.mock.other}", "presets": "", "credentials": "TOKEN=token"}
+    network = {"allow": f"example.test {world.mock.other}", "presets": "mocks", "credentials": "TOKEN=token"}
     params = {"command": ["sh", "-c", trip], "className": world.class_name, "language": "dev", "network": network}
-    assert custom_runs.ending(world.space, custom_runs.submit(world.space, params))["stdoutResult"] == "ok\nok\n"
+    assert custom_runs.ending(world.space, custom_runs.submit(world.space, params))["stdoutResult"] == "ok\nok\nok\n"
 
 
 def test_the_doctor_tries_hosts_through_the_proxy(world):

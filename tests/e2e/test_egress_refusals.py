@@ -87,6 +87,36 @@ def test_a_mismatched_host_or_server_name_reaches_nothing(world, box, arguments)
     assert world.mock.requests(path) == []
 
 
+@pytest.mark.parametrize("record", ["15030100020100", "160201"], ids=["an alert first", "an odd version"])
+def test_tls_whose_server_name_cannot_be_read_is_refused(world, record):
+    target = f"{world.mock.other}:443"
+    code = f"""{CONNECT}
+tunnel, _ = connect("{target}")
+tunnel.sendall(bytes.fromhex("{record}") + bytes(100))
+tunnel.recv(1)
+"""
+    status = world.space.run(**world.shape(allow=[target]), code=code)
+    assert [each["host"] for each in status.get("deniedHosts", [])] == [target]
+
+
+def test_a_deleted_secret_cuts_the_connections_that_used_it(world):
+    """The host stays on the list in its own right."""
+    host, name = world.mock.api, unique("secret")
+    world.space.cli_output("secret", "set", name, "--host", host, stdin=b"value")
+    code = f"""{CONNECT}
+import ssl
+held = ssl.create_default_context().wrap_socket(connect("{host}:443")[0], server_hostname="{host}")
+held.sendall(f"GET /events?pause=100 HTTP/1.1\\r\\nHost: {host}\\r\\nX-Key: {{os.environ['KEY']}}\\r\\n\\r\\n".encode())
+while b"data: 1" not in held.recv(1000):
+    pass
+"""
+    with world.session(allow=[host], credentials=[f"KEY={name}"]) as box:
+        output(box.run(code))
+        world.space.kubectl("delete", "secret", name)
+        assert output(box.run("print(b'data: 2' in held.makefile('rb').read())")) == "False\n"
+        assert status_of(box, f"{host}:443").startswith("200")
+
+
 def test_a_refused_upload_on_an_open_connection_is_told_why(world, box):
     code = f"""
 import base64, http.client, os, urllib.parse
@@ -297,3 +327,17 @@ def test_after_a_rotation_old_and_new_sandboxes_both_work(world, box):
     eventually(lambda: "407" in box.exec(f"{CURL} --max-time 3 https://{world.mock.api}/unlogged").stderr)
     with world.session(credentials=["TOKEN=token"]) as fresh:
         assert trusted(fresh)
+
+
+@pytest.mark.disruptive
+def test_a_run_that_waits_for_the_proxys_keys_holds_up_no_other(space):
+    system.create(manifest("v1", "ResourceQuota", "none", spec={"hard": {"secrets": "0"}}))
+    try:
+        with scaled_to_zero(OPERATOR):
+            system.kubectl("delete", "secret", "sandboxrun-proxy-ca")
+        waiting = space.submit(code="print(1)", network={"mode": "Proxy"})
+        assert space.output(code="print(2)", startTimeoutSeconds=90) == "2\n"
+        assert "startTime" not in space.status(waiting)
+    finally:
+        system.kubectl("delete", "quota", "none")
+    assert space.ending(waiting)["stdout"] == "1\n"

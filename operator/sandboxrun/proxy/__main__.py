@@ -5,6 +5,7 @@ import logging
 import os
 import resource
 import signal
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,8 +28,9 @@ SETTLE_SECONDS = 3
 async def serve(arguments: argparse.Namespace) -> None:
     link, ready, stopping = arguments.link.read_text(), asyncio.Event(), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
-    # On some clouds the range of Services is a public one.
-    own = [ipaddress.ip_network(os.environ["KUBERNETES_SERVICE_HOST"]), *arguments.cluster_cidr]
+    # On some clouds the range of Services is a public one, or this variable holds a name.
+    api_server = socket.getaddrinfo(os.environ["KUBERNETES_SERVICE_HOST"], None, type=socket.SOCK_STREAM)
+    own = [*(ipaddress.ip_network(entry[4][0]) for entry in api_server), *arguments.cluster_cidr]
     door = Door(Passes(Operators(arguments.operator, link), link), own, arguments.connections_per_namespace)
     server = await asyncio.start_server(door.serve, port=PROXY_PORT, backlog=1024)
     await serve_probes(ready)

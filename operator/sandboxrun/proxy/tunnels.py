@@ -17,11 +17,14 @@ from sandboxrun.proxy.visit import Visit
 CHUNK_BYTES = 256 * 1024
 LONGEST_HELLO_BYTES = 64 * 1024
 TLS_HANDSHAKE = b"\x16\x03"
+# Some servers take a hello after an alert, or under any version. Only on this port can such bytes be nothing but TLS.
+TLS_RECORD, TLS_PORT = re.compile(rb"[\x14-\x18]"), 443
 SERVER_NAME_EXTENSION = 0
 UNRECOGNIZED_NAME_ALERT = b"\x15\x03\x03\x00\x02\x02\x70"
 HTTP_REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/1\.")
 # No host is spelt so.
 UNREADABLE = "?"
+QUIET_SECONDS = 2
 
 
 async def carry(visit: Visit, attempt: Attempt, client: Stream, server: Stream) -> None:
@@ -39,7 +42,7 @@ async def carry(visit: Visit, attempt: Attempt, client: Stream, server: Stream) 
             returning.cancel()
             await asyncio.wait([greeting, returning])
 
-        opening, server_name = await _read_opening(client[0])
+        opening, server_name = await _read_opening(client[0], attempt.port)
         is_tls = opening.startswith(TLS_HANDSHAKE)
         try:
             permit = await visit.permit(attempt := replace(attempt, server_name=server_name))
@@ -53,9 +56,20 @@ async def carry(visit: Visit, attempt: Attempt, client: Stream, server: Stream) 
             await Interception(visit, client, opening, tunnel, {(permit.host, attempt.port): server}).serve()
         else:
             await _relay(visit, opening, client[0], server[1], outward=True)
+            if not server[1].can_write_eof():
+                # TLS to an upstream proxy has no half-close, so the server would never learn that we are done.
+                await _await_quiet(visit, returning, client[1])
+                await stop_bringing_back()
 
 
-async def _read_opening(reader: asyncio.StreamReader) -> tuple[bytes, str | None]:
+async def _await_quiet(visit: Visit, returning: asyncio.Task[None], client: asyncio.StreamWriter) -> None:
+    received = None
+    while not returning.done() and (received != visit.record.received or client.transport.get_write_buffer_size()):
+        received = visit.record.received
+        await asyncio.wait([returning], timeout=QUIET_SECONDS)
+
+
+async def _read_opening(reader: asyncio.StreamReader, port: int) -> tuple[bytes, str | None]:
     """With the server name, if the bytes begin TLS and have one."""
     data = await reader.read(CHUNK_BYTES)
     while data and TLS_HANDSHAKE.startswith(data[:2]):
@@ -69,7 +83,7 @@ async def _read_opening(reader: asyncio.StreamReader) -> tuple[bytes, str | None
         if len(data) > LONGEST_HELLO_BYTES or not (more := await reader.read(CHUNK_BYTES)):
             return data, UNREADABLE
         data += more
-    return data, None
+    return data, UNREADABLE if port == TLS_PORT and TLS_RECORD.match(data) else None
 
 
 async def _relay(

@@ -100,6 +100,8 @@ class Visit:
             self.cut.set()
 
     def _is_covered(self, grant: Grant) -> bool:
+        if not self.record.credentials <= {each.env for each in grant.credentials}:
+            return False
         try:
             return all(decide(grant, attempt, self._cluster_ranges) for attempt in self._dialled.values())
         except Exception:
