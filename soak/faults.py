@@ -14,7 +14,6 @@ API_PORT, KUBELET_PORT = 6443, 10250
 STALL_SECONDS = 28
 RESET_SECONDS = 2
 TABLE = "soak"
-KUBELET_RESTART = "restart the kubelet"
 
 
 class Faults:
@@ -27,7 +26,7 @@ class Faults:
             "stall the leader's connections": self._stall,
         }
         self.others: dict[str, Callable[[], None]] = {
-            KUBELET_RESTART: lambda: self._restart("kubelet"),
+            "restart the kubelet": lambda: self._restart("kubelet"),
             "cut every channel": self._cut_channels,
             "delete Pods": self._delete_pods,
         }

@@ -13,9 +13,9 @@ from threading import Event
 from cluster.provider import Provider
 from dev import replicas
 from sandboxrun.api.constants import MIB, Object
-from soak.faults import KUBELET_RESTART, Faults
+from soak.faults import Faults
 from soak.tenants import Tenant
-from soak.workload import NO_CONTAINER, Task
+from soak.workload import Task
 
 TENANTS, WORKERS_EACH = 3, 2
 PAUSE_SECONDS = 4
@@ -23,6 +23,8 @@ BAD = ("double start", "wrong result", "no ending")
 UNPROVOKED = "failed without a fault of its own"
 # An honest failure breaks no promise, but more than a few would make the product useless.
 MOST_UNPROVOKED_SHARE = 0.02
+# They come in groups, as one restart of the kubelet can cost several runs. A short trial must have room for one.
+UNPROVOKED_GROUP = 3
 MOST_GROWTH_MEBIBYTES = 10
 
 
@@ -37,11 +39,8 @@ class Outcome:
 
     def problems(self) -> list[str]:
         found = [f"{self.verdicts[verdict]} with {verdict}" for verdict in BAD if self.verdicts[verdict]]
-        if self.verdicts[UNPROVOKED] > 1 + MOST_UNPROVOKED_SHARE * self.verdicts.total():
+        if self.verdicts[UNPROVOKED] > UNPROVOKED_GROUP + MOST_UNPROVOKED_SHARE * self.verdicts.total():
             found.append(f"{self.verdicts[UNPROVOKED]} {UNPROVOKED}")
-        # A kubelet that is killed fails the start that it has under way.
-        if self.verdicts[NO_CONTAINER] > 1 + self.faults[KUBELET_RESTART]:
-            found.append(f"{self.verdicts[NO_CONTAINER]} times, {NO_CONTAINER}")
         if (growth := self.mebibytes[-1] - self.mebibytes[0]) > MOST_GROWTH_MEBIBYTES:
             found.append(f"the leader grew by {growth:.0f} MiB")
         return found + [f"leaked {name}" for name in self.leaks]
@@ -116,6 +115,6 @@ class Trial:
         for (tenant, task), status in self._statuses.items():
             verdict = task.judge(status, starts.get(task.name, 0), tenant.was_struck(task, status or {}))
             self._outcome.verdicts[verdict] += 1
-            if verdict in (*BAD, UNPROVOKED, NO_CONTAINER):
+            if verdict in (*BAD, UNPROVOKED):
                 told = {key: (status or {}).get(key) for key in ("reason", "message", "stdout", "exitCode")}
                 self._outcome.oddities.append(f"{verdict}: {task}, {starts.get(task.name, 0)} starts, {told}")

@@ -1,5 +1,6 @@
 """What each run does, and whether its ending is true."""
 
+import re
 from dataclasses import dataclass
 from random import Random
 
@@ -14,7 +15,8 @@ FLOOD_BYTES = 100_000
 OVERRUN_SECONDS = 2
 # No fault may use up a timeout, since an outage of ours must not turn a result into one.
 AMPLE_SECONDS = 120
-NO_CONTAINER = "its container did not start"
+# What containerd says when its caller, the kubelet, dies during a start.
+INTERRUPTED_START = re.compile("did not start .*context canceled")
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Task:
         if reason == Reason.CANCELLED and self.fate == "cancelled":
             return "cancelled"
         if reason == Reason.SANDBOX_LOST or reason in NEVER_STARTED:
-            if not was_struck and not starts and "did not start" in status["message"]:
-                return NO_CONTAINER
+            if not was_struck and not starts and INTERRUPTED_START.search(status["message"]):
+                return "never started, as its kubelet was killed"
             return "lost with a Pod that was deleted" if was_struck else "failed without a fault of its own"
         return "right result" if starts == 1 and self._is_right(status, printed) else "wrong result"
 

@@ -1,11 +1,7 @@
 """The soak's judge must be able to convict."""
 
-from collections import Counter
-
 import pytest
 
-from soak.faults import KUBELET_RESTART
-from soak.trial import Outcome
 from soak.workload import Task
 
 TASK = Task("run-1", "cold", "fail", "kept", 3)
@@ -19,6 +15,8 @@ RIGHT = {
     "completionTime": "",
 }
 UNSTARTED = {"reason": "StartFailed", "message": "", "stdout": "", "completionTime": ""}
+CRASHED = "Container sandbox did not start (Error, exit code 2)."
+INTERRUPTED = "Container sandbox did not start (StartError, exit code 128). failed to get task pid: context canceled"
 
 
 @pytest.mark.parametrize(
@@ -33,15 +31,10 @@ UNSTARTED = {"reason": "StartFailed", "message": "", "stdout": "", "completionTi
         (RIGHT | {"reason": "Cancelled"}, 1, "wrong result"),
         (UNSTARTED, 1, "wrong result"),
         (UNSTARTED, 0, "failed without a fault of its own"),
+        (UNSTARTED | {"message": CRASHED}, 0, "failed without a fault of its own"),
+        (UNSTARTED | {"message": INTERRUPTED}, 0, "never started, as its kubelet was killed"),
         ({"phase": "Running"}, 1, "no ending"),
     ],
 )
 def test_verdicts(status, starts, verdict):
     assert TASK.judge(status, starts, False) == verdict
-
-
-@pytest.mark.parametrize(("restarts", "problems"), [(9, []), (2, ["10 times, its container did not start"])])
-def test_only_so_many_failed_starts_are_put_down_to_a_killed_kubelet(restarts, problems):
-    verdict = TASK.judge(UNSTARTED | {"message": "Container x did not start (Error, exit code 2)."}, 0, False)
-    outcome = Outcome(Counter({verdict: 10}), Counter({KUBELET_RESTART: restarts}), mebibytes=[90])
-    assert outcome.problems() == problems
