@@ -14,4 +14,4 @@ k8s_custom_deploy(
     delete_cmd='%s uninstall --ignore-not-found sandboxrun' % helm,
     deps=['operator', 'images', 'manifests', 'requirements'],
 )
-local_resource('generated files', cmd='make -s generate', deps=['operator/sandboxrun/api'])
+local_resource('generated files', cmd='make -s generate', deps=['operator/sandboxrun/api', 'operator/sandboxrun/common'])

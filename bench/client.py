@@ -12,8 +12,8 @@ from kubernetes.aio.client import ApiClient, Configuration
 from kubernetes.aio.config import load_kube_config
 
 from cluster.provider import Provider
-from sandboxrun.api.constants import API_VERSION, Object
-from sandboxrun.controllers import kube
+from sandboxrun import kube
+from sandboxrun.common.constants import API_VERSION, Object
 
 NAMESPACES = kube.Resource("", "v1", "namespaces")
 PATIENCE_SECONDS = 300

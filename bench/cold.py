@@ -10,8 +10,8 @@ from bench.jobs import Jobs
 from bench.report import Report, Target
 from cluster.shell import step
 from dev import replicas
-from sandboxrun.api.constants import API_VERSION
-from sandboxrun.controllers import kube
+from sandboxrun import kube
+from sandboxrun.common.constants import API_VERSION
 
 SAMPLES = 15
 BURST = 30

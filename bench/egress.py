@@ -10,8 +10,8 @@ from bench.warm import PAUSE_SECONDS, full_pool, warm_run
 from cluster.shell import run, step
 from dev import images, replicas
 from dev.mock import MOCK_IMAGE, Mock
-from sandboxrun.api.constants import Object
-from sandboxrun.controllers import kube
+from sandboxrun import kube
+from sandboxrun.common.constants import Object
 
 DOWNLOAD_MEBIBYTES, DOWNLOADS, ROUNDS, WARM_SAMPLES = 200, 5, 5, 30
 MOST_GROWTH_MEBIBYTES = 20

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from bench.client import Bench, Watch, unique
 from cluster.shell import run
 from dev.crds import build_crd
-from sandboxrun.api.constants import GROUP, VERSION, Object
+from sandboxrun import kube
 from sandboxrun.api.kinds import RUN
-from sandboxrun.controllers import kube
+from sandboxrun.common.constants import GROUP, VERSION, Object
 
 CRDS = kube.Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions")
 # A run's schema in a group that no operator watches.

@@ -15,8 +15,8 @@ from bench.warm import PAUSE_SECONDS, full_pool, warm_run
 from cluster.shell import step
 from dev.tekton import custom_run_kind
 from sandboxrun import AsyncClient
-from sandboxrun.api.constants import API_VERSION
-from sandboxrun.controllers.custom_runs import CUSTOM_RUNS
+from sandboxrun.common.constants import API_VERSION
+from sandboxrun.controllers.run.custom_runs import CUSTOM_RUNS
 
 SAMPLES, STATEMENTS = 15, 200
 SDK_FRESH, MCP_FRESH = "SDK: a warm cell", "MCP: execute_python, warm"

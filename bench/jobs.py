@@ -3,12 +3,12 @@
 import time
 
 from bench.client import Bench, Watch, unique
-from sandboxrun.api.constants import Object
+from sandboxrun import kube
 from sandboxrun.api.shape import Shape
-from sandboxrun.controllers import kube
-from sandboxrun.core.classes import usable_class
-from sandboxrun.core.pod_builder import Installation, build_template
-from sandboxrun.core.shapes import resolve_shape
+from sandboxrun.common.constants import Object
+from sandboxrun.core.sandbox.pod_builder import Installation, build_template
+from sandboxrun.core.spec.classes import usable_class
+from sandboxrun.core.spec.shapes import resolve_shape
 
 JOBS = kube.Resource("batch", "v1", "jobs")
 

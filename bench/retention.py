@@ -11,8 +11,8 @@ from bench.report import Report, Target
 from bench.warm import full_pool, sample_beside_floor
 from cluster.shell import holds_within, step
 from dev import replicas
-from sandboxrun.api.constants import KIB
-from sandboxrun.controllers import kube
+from sandboxrun import kube
+from sandboxrun.common.constants import KIB
 
 STAGES, SESSIONS, BATCH, SAMPLES = (500, 5000), 5, 10, 30
 LARGE = f"print('x' * {64 * KIB - 1})"

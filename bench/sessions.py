@@ -17,10 +17,9 @@ from bench.floor import Floor
 from bench.report import Report, Target
 from bench.warm import PAUSE_SECONDS, full_pool
 from cluster.shell import run, step
-from sandboxrun import Client, Session
-from sandboxrun.api.constants import API_VERSION, CONTAINER, MIB
-from sandboxrun.channel.transport import ExecClient
-from sandboxrun.controllers import kube
+from sandboxrun import Client, Session, kube
+from sandboxrun.common.constants import API_VERSION, CONTAINER, MIB
+from sandboxrun.kube.exec import ExecClient
 
 SANDBOXRUN = str(Path(sysconfig.get_path("scripts"), "sandboxrun"))
 STATEMENTS, EXECS, SESSIONS, RUNS_EACH, TRANSFERS, COMMANDS = 300, 30, 4, 50, 3, 15

@@ -13,8 +13,8 @@ from bench.floor import Floor
 from bench.jobs import Jobs
 from bench.report import Report, Target, percentile
 from cluster.shell import run, step
-from sandboxrun.api.constants import API_VERSION, MIB, Object
-from sandboxrun.controllers import kube
+from sandboxrun import kube
+from sandboxrun.common.constants import API_VERSION, MIB, Object
 from sandboxrun.core.names import POOL_UID_LABEL
 
 SAMPLES = 50

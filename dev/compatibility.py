@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from cluster.shell import SetupError
 from dev.crds import build_crd
 from dev.paths import ROOT
-from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import KINDS
+from sandboxrun.common.constants import Object
 
 RELEASED = ROOT / "tests/released/fields.jsonl"
 CEILINGS = ("maxLength", "maxItems", "maxProperties", "maximum")

@@ -3,8 +3,8 @@
 from typing import Any
 
 from sandboxrun.api.base import Model
-from sandboxrun.api.constants import GROUP, VERSION, Object
 from sandboxrun.api.kinds import Kind
+from sandboxrun.common.constants import GROUP, VERSION, Object
 
 SCALE = {
     "specReplicasPath": ".spec.replicas",

@@ -2,7 +2,7 @@
 
 import json
 
-from sandboxrun.api.constants import Object
+from sandboxrun.common.constants import Object
 
 SOURCE = {"type": "prometheus", "uid": "${source}"}
 WIDTH, HEIGHT, COLUMNS = 8, 8, 3

@@ -11,7 +11,7 @@ from cluster.provider import Provider
 from cluster.shell import SetupError, run
 from dev import install
 from dev.paths import ROOT
-from sandboxrun.api.constants import Object
+from sandboxrun.common.constants import Object
 
 NAMESPACE = "sandboxrun-demo"
 EXAMPLES = {"pandas-csv": "Completed", "plot": "Completed", "blocked-network": "NonZeroExit", "timeout": "TimedOut"}

@@ -39,9 +39,9 @@ class Image:
     @cached_property
     def tag(self) -> str:
         digest = hashlib.sha256("".join(parent.tag for _, parent in self.parents).encode())
-        for pattern in (f"{self.folder}/*", *self.sources):
+        for pattern in (f"{self.folder}/**/*", *self.sources):
             for path in sorted(ROOT.glob(pattern)):
-                if path.is_file() and not path.name.endswith("_test.go"):
+                if path.is_file() and not path.name.endswith(("_test.go", ".pyc")):
                     digest.update(f"{path.relative_to(ROOT)}\0".encode() + path.read_bytes())
         return digest.hexdigest()[:16]
 
@@ -61,16 +61,17 @@ class Image:
 
 def _of_the_package(name: str, *parts: str) -> Image:
     """Its tag follows only the parts that it runs, so that a change elsewhere restarts nothing."""
-    sources = (f"operator/sandboxrun/{part}/*.py" for part in (".", "api", *parts))
-    return Image(name, "images/package", ".", (f"requirements/{name}.txt", *sources), arguments=(("PART", name),))
+    sources = (f"operator/sandboxrun/{part}/**/*.py" for part in ("api", "common", "protocol", *parts))
+    files = (f"requirements/{name}.txt", "operator/sandboxrun/*.py", *sources)
+    return Image(name, "images/package", ".", files, arguments=(("PART", name),))
 
 
 RUNNER = Image("runner", "images/runner", cross_compiles=True)
 PYTHON = Image("python", "images/python", parents=(("RUNNER_IMAGE", RUNNER),))
 DEV = Image("dev", "images/dev", parents=(("RUNNER_IMAGE", RUNNER),))
-OPERATOR = _of_the_package("operator", "channel", "controllers", "core", "serving")
+OPERATOR = _of_the_package("operator", "controllers", "core", "kube", "serving")
 PROXY = _of_the_package("proxy", "proxy", "serving")
-CLI = _of_the_package("cli", "channel", "cli", "client", "doctor", "mcp")
+CLI = _of_the_package("cli", "cli", "client", "doctor", "mcp")
 # In the order of building: parents, then what a first run needs.
 PRODUCT = (RUNNER, PYTHON, OPERATOR, PROXY, DEV, CLI)
 

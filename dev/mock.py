@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cluster.shell import holds_within, run, succeeds
 from dev.images import DEV, Image
 from dev.install import NAMESPACE
-from sandboxrun.api.constants import OPERATOR_ACCOUNT, SECRETS_ROLE, Object
+from sandboxrun.common.constants import OPERATOR_ACCOUNT, SECRETS_ROLE, Object
 from sandboxrun.serving.certificates import certificate_of, issue, new_authority
 
 MOCK_IMAGE = Image("test-mock", "tests/images/mock", parents=(("DEV_IMAGE", DEV),))

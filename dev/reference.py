@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from dev.crds import schema_of
 from sandboxrun.api.base import MAX_INTEGER
-from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import Kind
+from sandboxrun.common.constants import Object
 
 MARKER = "<!-- `make generate` writes the rest of this page from the models. -->"
 

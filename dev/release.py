@@ -17,7 +17,7 @@ from cluster.shell import SetupError, run, step
 from dev import images, install
 from dev.generate import generate
 from dev.paths import CHART, ROOT
-from sandboxrun.api.constants import RELEASE as VERSION
+from sandboxrun.common.constants import RELEASE as VERSION
 
 TOOLS = CondaTools("release", ("syft=1.44.0", "crane=0.21.6"))
 FOLDER = ROOT / "dist/release"

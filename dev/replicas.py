@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cluster.shell import SetupError, holds_within, run
 from dev.install import NAMESPACE
-from sandboxrun.api.constants import PROXY
+from sandboxrun.common.constants import PROXY
 
 OPERATOR = "sandboxrun-operator"
 # For a Pod with Python and a process namespace of its own: the processes with a word in their command.

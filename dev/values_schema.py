@@ -11,9 +11,9 @@ import yaml
 from cluster.shell import SetupError
 from dev.crds import schema_of
 from dev.paths import CHART
-from sandboxrun.api.constants import Object
 from sandboxrun.api.kinds import CLASS, POOL
 from sandboxrun.api.sandbox_class import Toleration
+from sandboxrun.common.constants import Object
 
 # The keywords of a CRD's schema that mean the same in JSON Schema. The API server checks the CEL rules.
 SHARED_KEYWORDS = {"description", "required", "pattern", "minimum", "maximum"} | {

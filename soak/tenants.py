@@ -6,11 +6,11 @@ from contextlib import suppress
 from threading import Lock
 
 from cluster.shell import holds_within, run
-from sandboxrun.api.constants import API_VERSION, Object
 from sandboxrun.client.cluster import RUNS, SESSIONS, Cluster
 from sandboxrun.client.errors import ClusterError, NotFoundError, PermissionDeniedError
 from sandboxrun.client.kubeconfig import find_target
 from sandboxrun.client.runs import has_ended
+from sandboxrun.common.constants import API_VERSION, Object
 from soak.workload import MOUNTS, Task
 
 ENDING_PATIENCE_SECONDS = 300

@@ -12,7 +12,7 @@ from threading import Event
 
 from cluster.provider import Provider
 from dev import replicas
-from sandboxrun.api.constants import MIB, Object
+from sandboxrun.common.constants import MIB, Object
 from soak.faults import Faults
 from soak.tenants import Tenant
 from soak.workload import Task

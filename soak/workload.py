@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from random import Random
 
-from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import NEVER_STARTED, Reason
+from sandboxrun.common.constants import Object
 
 MOUNTS = [{"claimName": "witness", "path": "/witness", "readOnly": False}]
 PLACES = {"session": 50, "warm": 38, "cold": 12}

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from dev import replicas
-from sandboxrun.controllers.lease import HOLD_SECONDS
+from sandboxrun.kube.leader_election import HOLD_SECONDS
 from tests.e2e.faults import OPERATOR, TO_OPERATOR, copy_of_pod, scaled_to_zero, system
 from tests.e2e.harness import KubectlError, eventually, manifest, unique
 

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 
-from sandboxrun.core.canary import PORTS_POLICY, build_ports_policy
+from sandboxrun.core.sandbox.canary import PORTS_POLICY, build_ports_policy
 from tests.e2e.faults import AS_OPERATOR, system
 from tests.e2e.harness import API_VERSION, KubectlError, Namespace, eventually, kubectl, manifest, shell
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sandboxrun.core.canary import PORTS_POLICY
+from sandboxrun.core.sandbox.canary import PORTS_POLICY
 from tests.e2e.faults import scaled_to_zero, system
 from tests.e2e.harness import STOCK_IMAGE, eventually, existing, kubectl, manifest, never_started, shell, unique
 

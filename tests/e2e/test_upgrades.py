@@ -8,7 +8,7 @@ import yaml
 from cluster.shell import run
 from dev import install, replicas
 from dev.paths import ROOT
-from sandboxrun.core.budgets import BUSY_ANNOTATIONS
+from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS
 from tests.e2e.faults import can_operator, system
 from tests.e2e.harness import Namespace, eventually, kubectl, shell
 from tests.unit.test_released import is_within

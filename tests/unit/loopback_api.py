@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from kubernetes.aio.client import Configuration
 
-from sandboxrun.controllers import kube
+from sandboxrun import kube
 
 
 @dataclass

@@ -4,16 +4,17 @@ from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from sandboxrun.api.runner import RunnerResult, RunnerState
-from sandboxrun.core import policies, statuses
-from sandboxrun.core.classes import usable_class
-from sandboxrun.core.lifecycle import Admitted
-from sandboxrun.core.ownership import owned_by
-from sandboxrun.core.plans import plan_run
-from sandboxrun.core.pod_builder import Installation, build_pod, build_template
-from sandboxrun.core.references import Referenced
-from sandboxrun.core.runs import Run
-from sandboxrun.core.sandboxes import Channel, Sandbox
+from sandboxrun.core.run import statuses
+from sandboxrun.core.run.lifecycle import Admitted
+from sandboxrun.core.run.plans import plan_run
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox import policies
+from sandboxrun.core.sandbox.ownership import owned_by
+from sandboxrun.core.sandbox.pod_builder import Installation, build_pod, build_template
+from sandboxrun.core.sandbox.sandboxes import Channel, Sandbox
+from sandboxrun.core.spec.classes import usable_class
+from sandboxrun.core.spec.references import Referenced
+from sandboxrun.protocol.runner import RunnerResult, RunnerState
 
 T0 = datetime(2030, 1, 1, tzinfo=UTC)
 INSTALLATION = Installation("sandboxrun-system", "example.test/runner:1", "10.96.0.7")

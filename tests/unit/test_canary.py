@@ -11,14 +11,14 @@ from dev.install import render
 from dev.paths import CHART
 from sandboxrun.api.pool import PoolSpec
 from sandboxrun.api.sandbox_class import Retention, SkippedProofs
-from sandboxrun.controllers import watch_health
-from sandboxrun.controllers.canary import CanaryController
-from sandboxrun.controllers.watch_health import WatchHealth
-from sandboxrun.core import lifecycle
-from sandboxrun.core.canary import CanaryState, build_ports_policy, first_state, needs_ports_policy, next_state
-from sandboxrun.core.pools import Stage, assess
-from sandboxrun.core.sandboxes import obstacle
+from sandboxrun.controllers.sandbox.canary import CanaryController
+from sandboxrun.core.pool.pools import Stage, assess
+from sandboxrun.core.run import lifecycle
+from sandboxrun.core.sandbox.canary import CanaryState, build_ports_policy, first_state, needs_ports_policy, next_state
+from sandboxrun.core.sandbox.sandboxes import obstacle
 from sandboxrun.core.verdicts import Waiting
+from sandboxrun.kube import watch_health
+from sandboxrun.kube.watch_health import WatchHealth
 from tests.unit.loopback_api import listing, running, serving, until
 from tests.unit.samples import admit, at, heard, new_run, proven_sandbox, state
 from tests.unit.test_lifecycle import PLAN, READY, WAITING

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun.api.run_status import Limits
-from sandboxrun.api.runner import Captured, CollectedFile
-from sandboxrun.channel.frames import HEADER, MAX_PAYLOAD, Decoder, Frame, Kind, ProtocolError
-from sandboxrun.channel.transcript import OFFSET, Stream, Transcript
-from sandboxrun.core import statuses
+from sandboxrun.core.run import statuses
+from sandboxrun.protocol.frames import HEADER, MAX_PAYLOAD, Decoder, Frame, Kind, ProtocolError
+from sandboxrun.protocol.runner import Captured, CollectedFile
+from sandboxrun.protocol.transcript import OFFSET, Stream, Transcript
 from tests.unit.samples import at, new_run, result, started, state
 
 LIMITS = Limits(timeout_seconds=1, stdout_bytes=16, stderr_bytes=8, outputs_bytes=4)

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun import SandboxError
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client import results
 from sandboxrun.client.downloads import Download, matches
+from sandboxrun.protocol.frames import Frame, Kind
 
 
 def entry(path, kind="file", **fields):

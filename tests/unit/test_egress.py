@@ -6,13 +6,13 @@ import subprocess
 
 import pytest
 
-from sandboxrun.api.constants import NETWORK_MODES
-from sandboxrun.api.credentials import header_value, parse_credential
 from sandboxrun.api.network import NetworkMode
-from sandboxrun.core import egress
-from sandboxrun.core.plans import plan_run
-from sandboxrun.core.pod_builder import Installation, InstalledProxy, build_template
-from sandboxrun.core.references import Referenced, Unread
+from sandboxrun.common.constants import NETWORK_MODES
+from sandboxrun.common.credentials import header_value, parse_credential
+from sandboxrun.core.egress import grants
+from sandboxrun.core.run.plans import plan_run
+from sandboxrun.core.sandbox.pod_builder import Installation, InstalledProxy, build_template
+from sandboxrun.core.spec.references import Referenced, Unread
 from sandboxrun.core.verdicts import RefusedError
 from sandboxrun.serving.certificates import certificate_of, check_authority, new_authority
 from tests.unit.samples import admit, new_run, sandbox_class
@@ -46,7 +46,7 @@ def test_the_clients_list_of_modes_is_the_operators():
 def test_the_request_has_a_placeholder_and_the_grant_has_the_value():
     run = new_run(network={"credentials": [CREDENTIAL], "presets": ["balanced"]})
     request = plan(**run.stored["spec"]).request
-    grant = egress.build_grant(run, run.spec.network, sandbox_class(), referenced(), None)
+    grant = grants.build_grant(run, run.spec.network, sandbox_class(), referenced(), None)
     assert "s3cret" not in request.model_dump_json() + repr(grant)
     assert [(each.placeholder, each.value) for each in grant.credentials] == [(request.env["TOKEN"], "s3cret")]
     assert {"api.openai.com", "*.example.org:8443"} < set(grant.allow)
@@ -55,7 +55,7 @@ def test_the_request_has_a_placeholder_and_the_grant_has_the_value():
 def test_a_credential_that_is_withdrawn_grants_nothing_and_the_rest_holds():
     run = new_run(network={"credentials": [CREDENTIAL], "allow": ["example.net", "1.2.3"]})
     for secrets in (referenced(hosts=""), Referenced("team", "system", {("Secret", "github"): Unread.MISSING})):
-        grant = egress.build_grant(run, run.spec.network, sandbox_class(), secrets, None)
+        grant = grants.build_grant(run, run.spec.network, sandbox_class(), secrets, None)
         assert (grant.credentials, grant.allow) == ([], ["example.net"])
 
 

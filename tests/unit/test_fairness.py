@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandboxrun.core import pod_status, tenancy
-from sandboxrun.core.audit import audit_record
-from sandboxrun.core.lines import Line, Place
-from sandboxrun.core.ownership import claim_fields, held_by, kept_by_pool
-from sandboxrun.core.pod_builder import build_pod
-from sandboxrun.core.runs import Run
+from sandboxrun.core.run.audit import audit_record
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.ownership import claim_fields, held_by, kept_by_pool
+from sandboxrun.core.sandbox.pod_builder import build_pod
+from sandboxrun.core.scheduling import tenancy
+from sandboxrun.core.scheduling.lines import Line, Place
 from sandboxrun.core.verdicts import RefusedError
 from tests.unit.samples import admit, in_state, new_run, proven_sandbox, sandbox_class
 

@@ -4,16 +4,17 @@ import pytest
 import yaml
 
 from dev.paths import ROOT
-from sandboxrun.api.runner import Captured, RunnerResult
 from sandboxrun.client.results import from_runner
-from sandboxrun.core import pod_status, statuses
-from sandboxrun.core.classes import usable_class
-from sandboxrun.core.pod_builder import build_template
-from sandboxrun.core.references import Referenced
-from sandboxrun.core.sandboxes import find_loss
-from sandboxrun.core.session_plans import plan_session
-from sandboxrun.core.sessions import Session
-from sandboxrun.core.shapes import resolve_shape
+from sandboxrun.core.run import statuses
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.pod_builder import build_template
+from sandboxrun.core.sandbox.sandboxes import find_loss
+from sandboxrun.core.session.plans import plan_session
+from sandboxrun.core.session.sessions import Session
+from sandboxrun.core.spec.classes import usable_class
+from sandboxrun.core.spec.references import Referenced
+from sandboxrun.core.spec.shapes import resolve_shape
+from sandboxrun.protocol.runner import Captured, RunnerResult
 from tests.unit.samples import (
     INSTALLATION,
     admit,

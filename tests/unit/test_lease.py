@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from sandboxrun.controllers import lease
+from sandboxrun.kube import leader_election as lease
 from tests.unit.loopback_api import failure, listing, running, serving, until
 
 FREE = {"metadata": {"name": "operator", "namespace": "home", "resourceVersion": "1"}, "spec": {}}

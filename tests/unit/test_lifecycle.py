@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 from sandboxrun.api.run_status import Reason
-from sandboxrun.api.runner import Captured
 from sandboxrun.api.sandbox_class import Retention
-from sandboxrun.core import lifecycle as step
-from sandboxrun.core import statuses
 from sandboxrun.core.names import RUN_UID_LABEL, WARMUP_ANNOTATION
-from sandboxrun.core.ownership import kept_by_pool, owned_by
-from sandboxrun.core.runs import Run, slim
+from sandboxrun.core.run import lifecycle as step
+from sandboxrun.core.run import statuses
+from sandboxrun.core.run.runs import Run, slim
+from sandboxrun.core.sandbox.ownership import kept_by_pool, owned_by
 from sandboxrun.core.verdicts import Failure, Waiting
+from sandboxrun.protocol.runner import Captured
 from tests.unit.samples import (
     T0,
     admit,

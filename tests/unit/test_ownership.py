@@ -2,12 +2,12 @@
 
 import pytest
 
-from sandboxrun.core.budgets import BUSY_ANNOTATIONS, SAFE_TO_EVICT
 from sandboxrun.core.names import warm_pod_name
-from sandboxrun.core.ownership import claim_fields, held_by, kept_by_pool, pool_uid_of
-from sandboxrun.core.pod_builder import build_pod
-from sandboxrun.core.runs import Run
-from sandboxrun.core.sessions import Session
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS, SAFE_TO_EVICT
+from sandboxrun.core.sandbox.ownership import claim_fields, held_by, kept_by_pool, pool_uid_of
+from sandboxrun.core.sandbox.pod_builder import build_pod
+from sandboxrun.core.session.sessions import Session
 from tests.unit.samples import admit, new_run
 
 POOL = {"metadata": {"name": "agent", "uid": "pool-uid"}}

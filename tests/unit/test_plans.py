@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun.api.quantity import byte_count, millicores
-from sandboxrun.core import images
+from sandboxrun.core.spec import images
 from sandboxrun.core.verdicts import RefusedError, plain, quoted
 from tests.unit.samples import admit, new_run
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from sandboxrun.api.pool import PoolSpec
 from sandboxrun.core.names import WARMUP_ANNOTATION
-from sandboxrun.core.pool_plans import plan_pool, preference
-from sandboxrun.core.pools import Member, Stage, assess, backoff, decide_changes
-from sandboxrun.core.references import Referenced
+from sandboxrun.core.pool.plans import plan_pool, preference
+from sandboxrun.core.pool.pools import Member, Stage, assess, backoff, decide_changes
+from sandboxrun.core.spec.references import Referenced
 from sandboxrun.core.verdicts import RefusedError
 from tests.unit.samples import INSTALLATION, admit, at, changed, heard, new_run, proven_sandbox, sandbox_class, state
 

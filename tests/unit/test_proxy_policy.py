@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandboxrun.api.grants import Grant, Substitution, Upstream
-from sandboxrun.api.hosts import normal_host, parse_pattern
+from sandboxrun.common.hosts import normal_host, parse_pattern
+from sandboxrun.protocol.grants import Grant, Substitution, Upstream
 from sandboxrun.proxy.headers import with_credentials, without_credentials
 from sandboxrun.proxy.policy import Attempt, RefusalError, decide
 

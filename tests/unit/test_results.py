@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun.api.run_status import Reason
-from sandboxrun.api.runner import Captured, CollectedFile
-from sandboxrun.channel.transcript import Stream
-from sandboxrun.core import fitting, statuses
+from sandboxrun.core.run import output_budget, statuses
 from sandboxrun.core.verdicts import Failure
+from sandboxrun.protocol.runner import Captured, CollectedFile
+from sandboxrun.protocol.transcript import Stream
 from tests.unit.samples import at, new_run, result, started
 
 
@@ -21,7 +21,7 @@ def captured(data, limit):
 @given(st.binary(max_size=300) | st.text(max_size=100).map(str.encode), st.integers(0, 200), st.integers(250, 1500))
 def test_bytes_are_exact_or_marked_and_always_fit(data, limit, room):
     files = [CollectedFile(path="a", size=len(data), content=data)]
-    fields = fitting.fit_output(captured(data, limit), Captured(), result(outputs=files), room)
+    fields = output_budget.fit_output(captured(data, limit), Captured(), result(outputs=files), room)
     kept = base64.b64decode(fields["stdout_base64"]) if fields["stdout_base64"] else fields["stdout"].encode()
     assert (kept != data, fields["stdout_bytes"]) == (fields["stdout_truncated"], len(data))
     assert len(kept) <= limit
@@ -33,16 +33,16 @@ def test_bytes_are_exact_or_marked_and_always_fit(data, limit, room):
         )
     assert outputs or fields["outputs_truncated"]
     del fields["outputs_truncated"]
-    assert fitting.encoded_size(fields) + sum(map(fitting.encoded_size, outputs)) <= room
+    assert output_budget.encoded_size(fields) + sum(map(output_budget.encoded_size, outputs)) <= room
 
 
 @given(st.text(max_size=60), st.integers(0, 60))
 def test_a_cut_keeps_text_text(text, limit):
-    assert fitting.fit_output(captured(text.encode(), limit), Captured(), None, 10**6)["stdout_base64"] is None
+    assert output_budget.fit_output(captured(text.encode(), limit), Captured(), None, 10**6)["stdout_base64"] is None
 
 
 def test_the_size_is_gos():
-    assert fitting.encoded_size("<é\0\n\u2028") == len(r'"\u003cé\u0000\n\u2028"'.encode())
+    assert output_budget.encoded_size("<é\0\n\u2028") == len(r'"\u003cé\u0000\n\u2028"'.encode())
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun.api.sandbox_class import SkippedProofs
-from sandboxrun.core import policies
-from sandboxrun.core.ownership import run_uid_of
-from sandboxrun.core.sandboxes import obstacle
+from sandboxrun.core.sandbox import policies
+from sandboxrun.core.sandbox.ownership import run_uid_of
+from sandboxrun.core.sandbox.sandboxes import obstacle
 from sandboxrun.core.verdicts import Failure, Waiting
 from tests.unit.samples import admit, at, changed, heard, in_state, new_run, proven_sandbox, state
 

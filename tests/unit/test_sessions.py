@@ -6,14 +6,17 @@ import pytest
 
 from sandboxrun.api.run_status import Reason
 from sandboxrun.api.sandbox_class import Retention
-from sandboxrun.channel.frames import OFFSET, Frame, Kind, ProtocolError
-from sandboxrun.channel.transcript import Transcript
-from sandboxrun.core import lifecycle, session_lifecycle, session_runs, sessions, statuses
-from sandboxrun.core.canary import CanaryState
-from sandboxrun.core.references import Referenced
-from sandboxrun.core.session_plans import plan_session
-from sandboxrun.core.sessions import Session
+from sandboxrun.core.run import lifecycle, statuses
+from sandboxrun.core.sandbox.canary import CanaryState
+from sandboxrun.core.session import lifecycle as session_lifecycle
+from sandboxrun.core.session import runs as session_runs
+from sandboxrun.core.session import sessions
+from sandboxrun.core.session.plans import plan_session
+from sandboxrun.core.session.sessions import Session
+from sandboxrun.core.spec.references import Referenced
 from sandboxrun.core.verdicts import Failure, RefusedError
+from sandboxrun.protocol.frames import OFFSET, Frame, Kind, ProtocolError
+from sandboxrun.protocol.transcript import Transcript
 from tests.unit.samples import (
     INSTALLATION,
     T0,

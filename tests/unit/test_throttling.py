@@ -6,9 +6,10 @@ import json
 import pytest
 from aiohttp import web
 
-from sandboxrun.channel.transport import ExecClient, ExecError
-from sandboxrun.controllers import following, kube
-from sandboxrun.controllers.store import Store
+from sandboxrun import kube
+from sandboxrun.kube import reflector as following
+from sandboxrun.kube.cache import Store
+from sandboxrun.kube.exec import ExecClient, ExecError
 from tests.unit.loopback_api import failure, listing, running, serving, until
 
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from sandboxrun.controllers.turns import Turns
+from sandboxrun.controllers.scheduling.turns import Turns
 
 
 def test_a_long_line_in_one_namespace_does_not_hold_up_another():

@@ -12,9 +12,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from sandboxrun.controllers import following, kube, watch_health, watches
-from sandboxrun.controllers.store import Store
-from sandboxrun.controllers.watch_health import WatchHealth
+from sandboxrun import kube
+from sandboxrun.kube import kopf_watches as watches
+from sandboxrun.kube import reflector as following
+from sandboxrun.kube import watch_health
+from sandboxrun.kube.cache import Store
+from sandboxrun.kube.watch_health import WatchHealth
 from tests.unit.loopback_api import failure, listing, running, serving, until
 
 POD = {"metadata": {"name": "a", "namespace": "team", "uid": "pod-uid", "resourceVersion": "1"}}

@@ -1,1 +1,1 @@
-"""Models of the custom resources and of the runner's messages."""
+"""The pydantic models of the four custom resources. The CRDs and the field references are generated from them."""

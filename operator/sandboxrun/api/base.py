@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
-from sandboxrun.api.constants import KIB, Object
+from sandboxrun.common.constants import KIB, Object
 
 DAY_SECONDS = 24 * 3600
 MAX_INTEGER = 2**53 - 1

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 
 from sandboxrun.api.base import Count, KeyName, Model, ObjectName, ShortName, VariableName, keyed_by, rule, validations
-from sandboxrun.api.constants import KIB
-from sandboxrun.api.hosts import FORMS
+from sandboxrun.common.constants import KIB
+from sandboxrun.common.hosts import FORMS
 
 MAX_DENIED_HOSTS = 20
 SHIPPED_PRESETS = {

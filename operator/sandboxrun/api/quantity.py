@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from sandboxrun.api.base import rule, validations
-from sandboxrun.api.constants import BYTE_UNITS
+from sandboxrun.common.constants import BYTE_UNITS
 
 _NUMBER = r"([0-9]+|[0-9]*[.][0-9]+)"
 _CPU = f"^{_NUMBER}(m?)$"

@@ -20,8 +20,8 @@ from sandboxrun.api.base import (
     rule,
     validations,
 )
-from sandboxrun.api.constants import KIB, Object
 from sandboxrun.api.shape import Shape
+from sandboxrun.common.constants import KIB, Object
 
 MAX_TEXT_BYTES = 512 * KIB
 EDITABLE_FIELDS = ("ttlSecondsAfterFinished", "cancel")

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from sandboxrun.api.base import Conditions, Count, Model, ObjectName, ShortName, Status, Text, Time
-from sandboxrun.api.constants import MIB
 from sandboxrun.api.network import DeniedHosts
 from sandboxrun.api.shape import Resources
+from sandboxrun.common.constants import MIB
 
 MAX_OUTPUT_FILES = 100
 MAX_FIGURES = 20

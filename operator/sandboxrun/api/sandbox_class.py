@@ -20,12 +20,12 @@ from sandboxrun.api.base import (
     rule,
     validations,
 )
-from sandboxrun.api.constants import KIB, MIB
 from sandboxrun.api.network import NetworkBounds
 from sandboxrun.api.quantity import Bytes
 from sandboxrun.api.run import Seconds
 from sandboxrun.api.session import SessionSeconds
 from sandboxrun.api.shape import Resources
+from sandboxrun.common.constants import KIB, MIB
 
 DEFAULT_RESOURCES = Resources(cpu="1", memory="512Mi", processes=64, scratch="128Mi")
 MAX_RESOURCES = Resources(cpu="16", memory="32Gi", processes=2048, scratch="16Gi")

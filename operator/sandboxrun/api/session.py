@@ -19,11 +19,11 @@ from sandboxrun.api.base import (
     unchanged,
     validations,
 )
-from sandboxrun.api.constants import Object
 from sandboxrun.api.network import DeniedHosts, wants_proxy
 from sandboxrun.api.quantity import Bytes
 from sandboxrun.api.run_status import SandboxInfo
 from sandboxrun.api.shape import Shape
+from sandboxrun.common.constants import Object
 
 SessionSeconds = Annotated[int, Field(ge=5, le=30 * DAY_SECONDS)]
 

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import click
 import yaml
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.wording import printable
 from sandboxrun.client.client import Client
 from sandboxrun.client.cluster import Cluster
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.results import RunResult, Transfer
+from sandboxrun.common.constants import Object
+from sandboxrun.common.wording import printable
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 COULD_NOT_RUN = 125

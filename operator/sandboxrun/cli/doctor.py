@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import click
 
-from sandboxrun.api.wording import printable
 from sandboxrun.cli import common, flags
 from sandboxrun.client.errors import SandboxError
+from sandboxrun.common.wording import printable
 from sandboxrun.doctor.findings import Finding
 
 MARKS = {"passed": "ok", "failed": "FAILED", "skipped": "skipped"}

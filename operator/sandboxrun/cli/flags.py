@@ -5,9 +5,9 @@ import re
 
 import click
 
-from sandboxrun.api.constants import BYTE_UNITS, NETWORK_MODES, Object
-from sandboxrun.api.credentials import FORM
 from sandboxrun.cli.common import stacked
+from sandboxrun.common.constants import BYTE_UNITS, NETWORK_MODES, Object
+from sandboxrun.common.credentials import FORM
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import click
 
-from sandboxrun.channel.frames import Kind
 from sandboxrun.cli import common
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.line import Line, raise_for_answer
 from sandboxrun.client.options import CHUNK_BYTES
 from sandboxrun.client.uploads import input_frames
+from sandboxrun.protocol.frames import Kind
 
 
 def forward(line: Line, ports: Iterable[tuple[int, int]]) -> None:

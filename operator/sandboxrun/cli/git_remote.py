@@ -5,11 +5,11 @@ import sys
 from contextlib import closing
 from urllib.parse import parse_qsl, urlencode
 
-from sandboxrun.api.constants import WORKSPACE
 from sandboxrun.cli import common
 from sandboxrun.cli.stdin import read_stdin
 from sandboxrun.client.client import Client
 from sandboxrun.client.errors import SandboxError
+from sandboxrun.common.constants import WORKSPACE
 
 SERVICES = {"connect git-upload-pack": "upload-pack", "connect git-receive-pack": "receive-pack"}
 

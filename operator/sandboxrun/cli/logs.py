@@ -6,8 +6,6 @@ from contextlib import closing
 
 import click
 
-from sandboxrun.api.constants import CONTAINER, Object
-from sandboxrun.channel.frames import OFFSET, Frame, Kind
 from sandboxrun.cli import common
 from sandboxrun.cli.run import announce_cuts
 from sandboxrun.client.cluster import BROKEN, RUNS, Cluster
@@ -15,6 +13,8 @@ from sandboxrun.client.errors import InvalidRequestError, NotFoundError, Permiss
 from sandboxrun.client.options import chunks
 from sandboxrun.client.results import kept_bytes, parse_message
 from sandboxrun.client.runs import await_ending, has_ended
+from sandboxrun.common.constants import CONTAINER, Object
+from sandboxrun.protocol.frames import OFFSET, Frame, Kind
 
 # Without -f, a session's runner has sent all that it holds by then.
 REPLAY_SECONDS = 0.5

@@ -6,9 +6,9 @@ import sys
 
 import click
 
-from sandboxrun.api.constants import RELEASE
 from sandboxrun.cli import common, doctor, inside, logs, mcp, run, secrets, sessions, step
 from sandboxrun.client.errors import SandboxError
+from sandboxrun.common.constants import RELEASE
 
 NAME = "sandboxrun"
 RUNS_CODE = ("run", "exec", "step")

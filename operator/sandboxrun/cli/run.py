@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from sandboxrun.api.constants import KIB, Object
 from sandboxrun.cli import common, flags
 from sandboxrun.cli.stdin import piped_stdin
 from sandboxrun.client.client import plan_run
 from sandboxrun.client.cluster import RUNS, SESSIONS
 from sandboxrun.client.errors import NotStartedError, SandboxLostError
 from sandboxrun.client.results import RunResult
+from sandboxrun.common.constants import KIB, Object
 
 MAX_CODE_BYTES = 512 * KIB
 LANGUAGES = {".py": "python", ".sh": "shell"}

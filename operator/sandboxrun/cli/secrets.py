@@ -5,11 +5,11 @@ import sys
 
 import click
 
-from sandboxrun.api.constants import HEADERS_ANNOTATION, HOSTS_ANNOTATION, Object
-from sandboxrun.api.credentials import DEFAULT_KEY, MAX_VALUE_BYTES, check_header_name, header_value
-from sandboxrun.api.hosts import parse_pattern, split_list
 from sandboxrun.cli import common
 from sandboxrun.client.errors import NotFoundError
+from sandboxrun.common.constants import HEADERS_ANNOTATION, HOSTS_ANNOTATION, Object
+from sandboxrun.common.credentials import DEFAULT_KEY, MAX_VALUE_BYTES, check_header_name, header_value
+from sandboxrun.common.hosts import parse_pattern, split_list
 
 
 @click.group()

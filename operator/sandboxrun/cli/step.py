@@ -8,13 +8,13 @@ from pathlib import Path
 
 import click
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.cutting import cut_to_fit, encoded_size
-from sandboxrun.api.hosts import split_list
 from sandboxrun.cli import common, flags
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.options import Listener
+from sandboxrun.common.constants import Object
+from sandboxrun.common.cutting import cut_to_fit, encoded_size
+from sandboxrun.common.hosts import split_list
 
 PREFIX, BASE64 = "SANDBOXRUN_", "_BASE64"
 TEXTS = ("language", "stdin", "class_name", "image", "size", "cpu", "memory", "scratch", "network")

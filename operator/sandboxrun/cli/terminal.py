@@ -10,8 +10,6 @@ import tty
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from sandboxrun.api.constants import Object
-from sandboxrun.channel.frames import Kind
 from sandboxrun.cli import common
 from sandboxrun.cli.stdin import read_stdin
 from sandboxrun.client import results
@@ -20,6 +18,8 @@ from sandboxrun.client.line import Line, raise_for_answer
 from sandboxrun.client.output import Output
 from sandboxrun.client.session import build_job
 from sandboxrun.client.uploads import input_frames
+from sandboxrun.common.constants import Object
+from sandboxrun.protocol.frames import Kind
 
 END_OF_FILE = b"\x04"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from sandboxrun.api.hosts import parse_pattern
 from sandboxrun.client.cluster import BRIEF_PATIENCE_SECONDS, SESSIONS, Cluster
 from sandboxrun.client.errors import InvalidRequestError
+from sandboxrun.common.hosts import parse_pattern
 
 
 def edit_allow_list(cluster: Cluster, name: str, change: Callable[[list[str]], Sequence[str]]) -> None:

@@ -11,8 +11,6 @@ from urllib.parse import urlencode
 
 from websockets.http11 import Response
 
-from sandboxrun.api.constants import CONTAINER, KIB, MIB, RUNNER, Object
-from sandboxrun.channel.frames import Decoder, Frame, Kind, ProtocolError
 from sandboxrun.client.cluster import BRIEF_PATIENCE_SECONDS, BROKEN, Cluster
 from sandboxrun.client.connections import TRUSTED_IDLE_SECONDS
 from sandboxrun.client.credentials import Identity
@@ -21,6 +19,8 @@ from sandboxrun.client.options import require_text
 from sandboxrun.client.results import checked, parse_message
 from sandboxrun.client.retries import Backoff, requested_delay
 from sandboxrun.client.websocket import WebSocket
+from sandboxrun.common.constants import CONTAINER, KIB, MIB, RUNNER, Object
+from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
 
 STDIN, STDOUT = b"\x00", b"\x01"
 HELLO_PATIENCE_SECONDS = 30

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Self, Unpack
 
-from sandboxrun.api.constants import KIB, Object
 from sandboxrun.client import results
 from sandboxrun.client.cluster import BRIEF_PATIENCE_SECONDS, REQUEST_ANNOTATION, SESSIONS, Cluster, is_made_by
 from sandboxrun.client.errors import InvalidRequestError, SandboxError
@@ -23,6 +22,7 @@ from sandboxrun.client.options import (
 )
 from sandboxrun.client.results import RunResult
 from sandboxrun.client.runs import carry_out
+from sandboxrun.common.constants import KIB, Object
 
 if TYPE_CHECKING:
     from sandboxrun.client.session import Session

@@ -11,7 +11,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from http import HTTPStatus
 from urllib.parse import urlencode
 
-from sandboxrun.api.constants import API_VERSION, GROUP, Object
 from sandboxrun.client.connections import Connection, Pool, Server
 from sandboxrun.client.credentials import Credentials, Identity
 from sandboxrun.client.errors import (
@@ -24,6 +23,7 @@ from sandboxrun.client.errors import (
 from sandboxrun.client.interrupts import scope
 from sandboxrun.client.kubeconfig import Target
 from sandboxrun.client.retries import Backoff, requested_delay
+from sandboxrun.common.constants import API_VERSION, GROUP, Object
 
 RUNS, SESSIONS = "sandboxruns", "sandboxsessions"
 REQUEST_ANNOTATION = f"{GROUP}/request"

@@ -11,8 +11,8 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from sandboxrun.api.constants import Object
 from sandboxrun.client.kubeconfig import bad_config
+from sandboxrun.common.constants import Object
 
 CONNECT_TIMEOUT_SECONDS = 10
 # A load balancer may drop a quieter connection without a word.

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from sandboxrun.api.constants import Object
 from sandboxrun.client.connections import Server
 from sandboxrun.client.kubeconfig import ORIGIN, Target, bad_config, current_user, inline_or_file, read_filled
 from sandboxrun.client.plugins import Issued, refresh_through_kubectl, run_plugin
+from sandboxrun.common.constants import Object
 
 Headers = list[tuple[str, str]]
 # A user that has one of these does not run its `exec` plug-in, as in client-go.

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
-from sandboxrun.api.constants import MIB
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client.errors import TransferError, protocol_error
 from sandboxrun.client.results import Transfer, checked, parse_message, plain_path
+from sandboxrun.common.constants import MIB
+from sandboxrun.protocol.frames import Frame, Kind
 
 DEFAULT_MAX_BYTES = 1024 * MIB
 MAX_ENTRIES = 100_000

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.wording import printable
+from sandboxrun.common.constants import Object
+from sandboxrun.common.wording import printable
 
 if TYPE_CHECKING:
     from sandboxrun.client.results import RunResult

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from sandboxrun.api.cutting import cut_to_fit
+from sandboxrun.common.cutting import cut_to_fit
 
 MAX_BYTES_PER_CHARACTER = 4
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from sandboxrun.api.constants import Object
 from sandboxrun.client.errors import ClusterError
+from sandboxrun.common.constants import Object
 
 ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

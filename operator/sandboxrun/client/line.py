@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from sandboxrun.api.constants import Object
-from sandboxrun.channel.frames import Kind
 from sandboxrun.client.cluster import SESSIONS, Cluster
 from sandboxrun.client.errors import (
     InvalidRequestError,
@@ -18,6 +16,8 @@ from sandboxrun.client.errors import (
 )
 from sandboxrun.client.interrupts import scope
 from sandboxrun.client.results import checked
+from sandboxrun.common.constants import Object
+from sandboxrun.protocol.frames import Kind
 
 if TYPE_CHECKING:
     from sandboxrun.client.attachment import Attachment, Operation

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from sandboxrun.api.constants import API_VERSION, KIB, Object
-from sandboxrun.api.credentials import parse_credential
 from sandboxrun.client.cluster import checked_name
 from sandboxrun.client.errors import InvalidRequestError
+from sandboxrun.common.constants import API_VERSION, KIB, Object
+from sandboxrun.common.credentials import parse_credential
 
 CHUNK_BYTES = 256 * KIB
 RESOURCES = ("cpu", "memory", "processes", "scratch")

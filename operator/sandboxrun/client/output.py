@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from sandboxrun.api.constants import MIB, Object
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client.results import RunResult
+from sandboxrun.common.constants import MIB, Object
+from sandboxrun.protocol.frames import Frame, Kind
 
 # Without a listener, code that prints without end must not fill the caller's memory.
 MAX_KEPT_BYTES = 64 * MIB

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sandboxrun.api.constants import Object
 from sandboxrun.client.errors import PermissionDeniedError
 from sandboxrun.client.kubeconfig import Origin, bad_config, inline_or_file
+from sandboxrun.common.constants import Object
 
 NEVER = datetime.max.replace(tzinfo=UTC)
 EXTENSION = "client.authentication.k8s.io/exec"

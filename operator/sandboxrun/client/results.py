@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.wording import STATE_LOST, ended_for_memory, printable, signal_name
 from sandboxrun.client.errors import NotStartedError, SandboxLostError, protocol_error
+from sandboxrun.common.constants import Object
+from sandboxrun.common.wording import STATE_LOST, ended_for_memory, printable, signal_name
 
 Value = TypeVar("Value")
 OUTCOMES = {

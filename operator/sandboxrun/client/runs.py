@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from sandboxrun.api.constants import Object
 from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.errors import (
     InvalidRequestError,
@@ -12,6 +11,7 @@ from sandboxrun.client.errors import (
     SandboxLostError,
 )
 from sandboxrun.client.line import Progress
+from sandboxrun.common.constants import Object
 
 
 def has_ended(run: Object) -> bool:

@@ -7,8 +7,6 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
-from sandboxrun.api.constants import MIB, WORKSPACE, Object
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client import results
 from sandboxrun.client.allow_lists import edit_allow_list
 from sandboxrun.client.cluster import SESSIONS
@@ -28,6 +26,8 @@ from sandboxrun.client.options import (
 from sandboxrun.client.output import Output
 from sandboxrun.client.results import FileInfo, RunResult, Transfer, checked, parse_message
 from sandboxrun.client.uploads import Upload, file_frames, input_frames
+from sandboxrun.common.constants import MIB, WORKSPACE, Object
+from sandboxrun.protocol.frames import Frame, Kind
 
 MAX_READ_BYTES = 256 * MIB
 

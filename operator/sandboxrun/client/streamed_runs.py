@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sandboxrun.api.constants import WORKSPACE, Object
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client import results
 from sandboxrun.client.attachment import BrokenOffError
 from sandboxrun.client.cluster import RUNS, Cluster
@@ -23,6 +21,8 @@ from sandboxrun.client.results import RunResult
 from sandboxrun.client.runs import await_ending, carry_out
 from sandboxrun.client.session import Session, checked_globs
 from sandboxrun.client.uploads import input_frames
+from sandboxrun.common.constants import WORKSPACE, Object
+from sandboxrun.protocol.frames import Frame, Kind
 
 
 def check_transfers(options: Object) -> None:

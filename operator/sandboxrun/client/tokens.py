@@ -3,11 +3,11 @@
 import base64
 from urllib.parse import urlsplit
 
-from sandboxrun.api.constants import API_VERSION, GROUP, Object
 from sandboxrun.client.cluster import SESSIONS
 from sandboxrun.client.errors import InvalidRequestError, PermissionDeniedError
 from sandboxrun.client.kubeconfig import inline_or_file
 from sandboxrun.client.line import Line
+from sandboxrun.common.constants import API_VERSION, GROUP, Object
 
 RBAC = "rbac.authorization.k8s.io"
 LEAST_SECONDS = 600

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client.attachment import json_frame
 from sandboxrun.client.options import Input, chunks
 from sandboxrun.client.results import Transfer
+from sandboxrun.protocol.frames import Frame, Kind
 
 
 def input_frames(source: Input) -> Iterator[Frame]:

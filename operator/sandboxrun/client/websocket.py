@@ -22,8 +22,8 @@ from websockets.protocol import State
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
-from sandboxrun.api.constants import KIB
 from sandboxrun.client.credentials import Headers
+from sandboxrun.common.constants import KIB
 
 # Pings keep proxies from cutting a quiet connection. One that brings no pong, nor anything else, is dead.
 PING_SECONDS, SILENCE_SECONDS = 5, 60

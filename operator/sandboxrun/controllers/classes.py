@@ -1,16 +1,16 @@
 """Keeps each class's Ready condition true to the facts."""
 
-from sandboxrun.api.constants import Object
+from sandboxrun import kube
 from sandboxrun.api.sandbox_class import ClassStatus
-from sandboxrun.controllers import kube
-from sandboxrun.controllers.admission import Admission
-from sandboxrun.controllers.clock import now
-from sandboxrun.controllers.queue import WorkQueue
-from sandboxrun.controllers.store import uid_of
-from sandboxrun.controllers.view import View
-from sandboxrun.core.classes import require_runtime
+from sandboxrun.common.constants import Object
+from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.planner import Admission
 from sandboxrun.core.conditions import condition
+from sandboxrun.core.spec.classes import require_runtime
 from sandboxrun.core.verdicts import RefusedError
+from sandboxrun.kube.cache import uid_of
+from sandboxrun.kube.clock import now
+from sandboxrun.kube.work_queue import WorkQueue
 
 
 class ClassController:

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from sandboxrun.controllers import kube
-from sandboxrun.controllers.admission import Admission
-from sandboxrun.controllers.allotment import Allotment
-from sandboxrun.controllers.denials import Denials
-from sandboxrun.controllers.events import Events
-from sandboxrun.controllers.lull import Lull
-from sandboxrun.controllers.metrics import Metrics
-from sandboxrun.controllers.sandboxes import Sandboxes
-from sandboxrun.controllers.stock import Stock
-from sandboxrun.controllers.view import View
+from sandboxrun import kube
+from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.deferred_work import Lull
+from sandboxrun.controllers.egress.denials import Denials
+from sandboxrun.controllers.planner import Admission
+from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
+from sandboxrun.controllers.scheduling.allotment import Allotment
+from sandboxrun.controllers.scheduling.stock import Stock
+from sandboxrun.controllers.telemetry.events import Events
+from sandboxrun.controllers.telemetry.metrics import Metrics
 
 
 @dataclass(frozen=True)

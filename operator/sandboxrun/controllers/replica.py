@@ -7,21 +7,21 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sandboxrun.controllers import kube
-from sandboxrun.controllers.admission import Admission
-from sandboxrun.controllers.canary import CANARY_CONNECTIONS, CanaryController
-from sandboxrun.controllers.clock import now
-from sandboxrun.controllers.following import Follower
-from sandboxrun.controllers.lease import Lease
-from sandboxrun.controllers.lull import Lull
-from sandboxrun.controllers.metrics import Metrics
+from sandboxrun import kube
+from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.deferred_work import Lull
+from sandboxrun.controllers.manager import lead
+from sandboxrun.controllers.planner import Admission
+from sandboxrun.controllers.sandbox.canary import CANARY_CONNECTIONS, CanaryController
 from sandboxrun.controllers.settings import Settings
-from sandboxrun.controllers.store import Store
 from sandboxrun.controllers.tasks import first_of
-from sandboxrun.controllers.view import View
-from sandboxrun.controllers.watch_health import WatchHealth
-from sandboxrun.controllers.watches import watch_forever
-from sandboxrun.controllers.wiring import lead
+from sandboxrun.controllers.telemetry.metrics import Metrics
+from sandboxrun.kube.cache import Store
+from sandboxrun.kube.clock import now
+from sandboxrun.kube.kopf_watches import watch_forever
+from sandboxrun.kube.leader_election import Lease
+from sandboxrun.kube.reflector import Follower
+from sandboxrun.kube.watch_health import WatchHealth
 from sandboxrun.serving.probes import serve_probes
 
 log = logging.getLogger(__name__)

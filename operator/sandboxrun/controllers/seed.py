@@ -10,9 +10,9 @@ import sys
 from http import HTTPStatus
 from pathlib import Path
 
-from sandboxrun.api.constants import API_VERSION, GROUP, VERSION, Object
+from sandboxrun import kube
 from sandboxrun.api.kinds import CLASS, POOL
-from sandboxrun.controllers import kube
+from sandboxrun.common.constants import API_VERSION, GROUP, VERSION, Object
 
 SEEDED_LABEL = f"{GROUP}/seeded"
 SEEDED_KINDS = (CLASS, POOL)

@@ -8,23 +8,25 @@ import asyncio
 import sys
 from contextlib import suppress
 
-from sandboxrun.api.clashes import policy_name
-from sandboxrun.api.constants import Object
+from sandboxrun import kube
 from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.run_status import Phase, Reason
-from sandboxrun.api.runner import Captured
 from sandboxrun.api.session import SessionPhase
-from sandboxrun.controllers import kube
-from sandboxrun.controllers.clock import now
-from sandboxrun.controllers.lease import HOLD_SECONDS, Lease
-from sandboxrun.controllers.store import namespace_of
-from sandboxrun.controllers.view import View
-from sandboxrun.core import pod_status, sessions, statuses
-from sandboxrun.core.audit import audit_record
-from sandboxrun.core.budgets import BUDGET
-from sandboxrun.core.runs import Run, has_ended
-from sandboxrun.core.sessions import Session
+from sandboxrun.common.clashes import policy_name
+from sandboxrun.common.constants import Object
+from sandboxrun.controllers.caches import View
+from sandboxrun.core.run import statuses
+from sandboxrun.core.run.audit import audit_record
+from sandboxrun.core.run.runs import Run, has_ended
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.budgets import BUDGET
+from sandboxrun.core.session import sessions
+from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.verdicts import Failure, Waiting, listed
+from sandboxrun.kube.cache import namespace_of
+from sandboxrun.kube.clock import now
+from sandboxrun.kube.leader_election import HOLD_SECONDS, Lease
+from sandboxrun.protocol.runner import Captured
 from sandboxrun.serving.logs import audit, configure_logs
 
 # As long as Helm waits by default. If the uninstall fails, the operator then takes its Lease back.

@@ -1,6 +1,6 @@
 """Names and paths that the operator, its Pods and its policies share."""
 
-from sandboxrun.api.constants import GROUP, RUNNER, WORKSPACE
+from sandboxrun.common.constants import GROUP, RUNNER, WORKSPACE
 
 # Public: owners offer a Secret, ConfigMap or claim with it.
 USE_LABEL = f"{GROUP}/use"

@@ -9,9 +9,9 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from sandboxrun.api.base import Model
-from sandboxrun.api.constants import Object
 from sandboxrun.api.run_status import Reason
-from sandboxrun.api.wording import printable
+from sandboxrun.common.constants import Object
+from sandboxrun.common.wording import printable
 
 Spec = TypeVar("Spec", bound=Model)
 

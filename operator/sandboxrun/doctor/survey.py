@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from sandboxrun.api.clashes import REMEDY, clashing, network_labels, policy_name
-from sandboxrun.api.constants import API_VERSION, CANARY, MANAGED_BY, NETWORK_MODES, OPERATOR_ACCOUNT, PROXY, Object
 from sandboxrun.client.cluster import Cluster, checked_name
 from sandboxrun.client.errors import NotFoundError
+from sandboxrun.common.clashes import REMEDY, clashing, network_labels, policy_name
+from sandboxrun.common.constants import API_VERSION, CANARY, MANAGED_BY, NETWORK_MODES, OPERATOR_ACCOUNT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from mcp.server.auth.provider import AccessToken
 
-from sandboxrun.api.constants import GROUP
 from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.errors import ClusterError, PermissionDeniedError
+from sandboxrun.common.constants import GROUP
 
 SCOPE = "create-sandboxruns"
 # How long a right that was taken away may go on working.

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic import BaseModel, Field
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.cutting import cut_to_fit
+from sandboxrun.common.constants import Object
+from sandboxrun.common.cutting import cut_to_fit
 
 TRACEBACK = "Traceback (most recent call last):"
 IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}

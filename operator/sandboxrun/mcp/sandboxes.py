@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from sandboxrun.api.constants import Object
 from sandboxrun.client.asynchronous import AsyncClient, AsyncSession
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, NotStartedError, SandboxError
 from sandboxrun.client.options import new_name
+from sandboxrun.common.constants import Object
 from sandboxrun.mcp.settings import Settings
 
 Returned = TypeVar("Returned")

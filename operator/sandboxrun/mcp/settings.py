@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from sandboxrun.api.constants import Object
+from sandboxrun.common.constants import Object
 
 
 @dataclass(frozen=True)

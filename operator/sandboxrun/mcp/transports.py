@@ -13,10 +13,10 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 from pydantic import AnyHttpUrl
 
-from sandboxrun.api.constants import RELEASE, Object
-from sandboxrun.api.credentials import parse_credential
 from sandboxrun.client.asynchronous import AsyncClient
 from sandboxrun.client.client import Client
+from sandboxrun.common.constants import RELEASE, Object
+from sandboxrun.common.credentials import parse_credential
 from sandboxrun.mcp.access import SCOPE, KubernetesTokens
 from sandboxrun.mcp.calls import Cancellations, send_progress, with_session_ids
 from sandboxrun.mcp.images import PlainImages

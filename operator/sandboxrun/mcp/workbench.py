@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from mcp.server.auth.middleware.auth_context import get_access_token
 
-from sandboxrun.api.constants import Object
-from sandboxrun.api.cutting import cut_to_fit
 from sandboxrun.client.asynchronous import AsyncSession
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.results import RunResult
+from sandboxrun.common.constants import Object
+from sandboxrun.common.cutting import cut_to_fit
 from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback
 from sandboxrun.mcp.sandboxes import Sandboxes
 from sandboxrun.mcp.settings import Settings

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from sandboxrun.api.constants import PROXY_PORT
+from sandboxrun.common.constants import PROXY_PORT
 from sandboxrun.proxy import protocols
 from sandboxrun.proxy.door import Door
 from sandboxrun.proxy.operators import Operators

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from sandboxrun.api.grants import Grant, Upstream
-from sandboxrun.api.hosts import Address, as_address, is_listed, join_authority
+from sandboxrun.common.hosts import Address, as_address, is_listed, join_authority
+from sandboxrun.protocol.grants import Grant, Upstream
 from sandboxrun.proxy.policy import is_internal
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]

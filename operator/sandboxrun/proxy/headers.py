@@ -4,7 +4,7 @@ import base64
 import binascii
 from collections.abc import Iterable, Sequence
 
-from sandboxrun.api.grants import Substitution
+from sandboxrun.protocol.grants import Substitution
 
 Fields = tuple[tuple[bytes, bytes], ...]
 # What we wrote, and what stood there before.

@@ -29,7 +29,7 @@ from mitmproxy.proxy.layers.http._hooks import (
 from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import ConnectionIO, LiveConnectionHandler
 
-from sandboxrun.api.hosts import normal_host
+from sandboxrun.common.hosts import normal_host
 from sandboxrun.proxy import backlog, headers
 from sandboxrun.proxy.dialling import Stream
 from sandboxrun.proxy.policy import Attempt, RefusalError

@@ -7,8 +7,8 @@ from http import HTTPStatus
 
 import aiohttp
 
-from sandboxrun.api.grants import GRANTS_PATH, GRANTS_PORT, Grant, Question
-from sandboxrun.api.hosts import join_authority
+from sandboxrun.common.hosts import join_authority
+from sandboxrun.protocol.grants import GRANTS_PATH, GRANTS_PORT, Grant, Question
 from sandboxrun.proxy.policy import RefusalError
 from sandboxrun.proxy.telemetry import OPERATOR_ERRORS
 from sandboxrun.serving.certificates import mutual_tls

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable
 from http import HTTPStatus
 
-from sandboxrun.api.grants import Grant, Question, token_password
 from sandboxrun.api.network import MAX_DENIED_HOSTS, DeniedHost
+from sandboxrun.protocol.grants import Grant, Question, token_password
 from sandboxrun.proxy.headers import basic_login
 from sandboxrun.proxy.operators import NoAnswerError, Operators
 from sandboxrun.proxy.policy import RefusalError

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from sandboxrun.api.grants import Grant, Substitution
-from sandboxrun.api.hosts import Address, as_address, is_listed, join_authority, normal_host, split_authority
+from sandboxrun.common.hosts import Address, as_address, is_listed, join_authority, normal_host, split_authority
+from sandboxrun.protocol.grants import Grant, Substitution
 
 Range = ipaddress.IPv4Network | ipaddress.IPv6Network
 INTERNAL_SUFFIXES = (".localhost", ".cluster.local")

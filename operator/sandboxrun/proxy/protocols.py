@@ -20,7 +20,7 @@ from mitmproxy.proxy.layers.http import _http1, _http2
 from mitmproxy.proxy.layers.http._http_h2 import BufferedH2Connection
 from mitmproxy.proxy.tunnel import TunnelLayer
 
-from sandboxrun.api.constants import KIB, MIB
+from sandboxrun.common.constants import KIB, MIB
 
 STREAM_WINDOW_BYTES, CONNECTION_WINDOW_BYTES = 256 * KIB, 2 * MIB
 INTERIM_STATUS = re.compile(rb"HTTP/1\.[01] 1(?!01)[0-9]{2}")

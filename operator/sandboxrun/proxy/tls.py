@@ -10,7 +10,7 @@ from service_identity import CertificateError, VerificationError
 from service_identity.cryptography import verify_certificate_hostname, verify_certificate_ip_address
 
 from sandboxrun.api.base import DAY_SECONDS
-from sandboxrun.api.hosts import as_address
+from sandboxrun.common.hosts import as_address
 from sandboxrun.serving.certificates import issue
 
 HTTP_1, HTTP_2 = b"http/1.1", b"h2"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from http import HTTPStatus
 
-from sandboxrun.api.grants import Grant
-from sandboxrun.api.hosts import as_address
+from sandboxrun.common.hosts import as_address
+from sandboxrun.protocol.grants import Grant
 from sandboxrun.proxy import dialling
 from sandboxrun.proxy.dialling import Stream
 from sandboxrun.proxy.passes import Pass

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from sandboxrun.api.hosts import as_address
+from sandboxrun.common.hosts import as_address
 
 AUTHORITY_LIFE = timedelta(days=3650)
 HOST_LIFE = timedelta(days=30)

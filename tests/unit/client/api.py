@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from websockets.utils import accept_key
 
-from sandboxrun.channel.frames import Frame, Kind
+from sandboxrun.protocol.frames import Frame, Kind
 
 SESSION_UID = "uid"
 WAIT_SECONDS = 20

@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 
 from sandboxrun import ClusterError, PermissionDeniedError
-from sandboxrun.channel.frames import Frame, Kind
 from sandboxrun.client import websocket
 from sandboxrun.client.attachment import Attachment, BrokenOffError
+from sandboxrun.protocol.frames import Frame, Kind
 from tests.unit.client.api import SESSION_UID, WAIT_SECONDS, Request, reply
 
 PING, PONG = 0x89, b"\x8a\x00"

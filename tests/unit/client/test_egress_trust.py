@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 import pytest
 from OpenSSL import SSL
 
-from sandboxrun.api.grants import Upstream
+from sandboxrun.protocol.grants import Upstream
 from sandboxrun.proxy import dialling
 from sandboxrun.proxy.tls import toward_server
 from tests.unit.client.certificates import INTERMEDIATE, ROOT, SIBLING

@@ -13,7 +13,7 @@ import pytest
 import urllib3
 
 from dev.paths import ROOT
-from sandboxrun.core import egress
+from sandboxrun.core.egress import grants
 from tests.unit.samples import new_run, sandbox_class
 from tests.unit.test_egress import plan, referenced
 
@@ -26,7 +26,7 @@ def test_clients_with_roots_of_their_own_are_pointed_to_ours(name):
 
 def test_balanced_has_githubs_hosts_for_lfs_and_patches():
     run = new_run(network={"presets": ["balanced"]})
-    assert set(egress.build_grant(run, run.spec.network, sandbox_class(), referenced(), None).allow) > {
+    assert set(grants.build_grant(run, run.spec.network, sandbox_class(), referenced(), None).allow) > {
         "lfs.github.com",
         "github-cloud.githubusercontent.com",
         "github-cloud.s3.amazonaws.com",

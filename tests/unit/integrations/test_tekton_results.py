@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from sandboxrun.api.cutting import encoded_size
 from sandboxrun.cli import common
 from sandboxrun.cli.step import step
 from sandboxrun.client.results import RunResult
-from sandboxrun.core import custom_runs
+from sandboxrun.common.cutting import encoded_size
+from sandboxrun.core.run import custom_runs
 from tests.unit.samples import at
 from tests.unit.test_pipelines import custom
 

@@ -10,7 +10,7 @@ import yaml
 from cluster.shell import SetupError, run
 from dev import generate, install, values_schema
 from dev.paths import CHART, ROOT
-from sandboxrun.core.classes import usable_class
+from sandboxrun.core.spec.classes import usable_class
 
 # Every key that a release has had, in the forms that Helm and GitOps tools give. Never remove one.
 RELEASED = """

@@ -1,1 +1,0 @@
-"""The channel to a sandbox's runner."""

@@ -1,0 +1,49 @@
+"""Counts the hosts that the proxy refused, for the status of runs and sessions."""
+
+import asyncio
+from collections import Counter
+
+from sandboxrun import kube
+from sandboxrun.api.network import MAX_DENIED_HOSTS, DeniedHost
+from sandboxrun.common.constants import Object
+from sandboxrun.controllers.caches import View
+from sandboxrun.core.run.runs import has_ended
+from sandboxrun.kube.cache import uid_of
+from sandboxrun.kube.work_queue import WorkQueue
+
+# Most runs end sooner, and take their counts with their ending. The others' must outlast this operator.
+WRITE_DELAY_SECONDS = 1
+
+
+class Denials:
+    def __init__(self, api: kube.Api, view: View) -> None:
+        self._api, self._view = api, view
+        self._tallies: dict[str, Counter[str]] = {}
+        self._queue = WorkQueue(self._write)
+        view.runs.listeners.append(lambda old, new: self._forget(old) if not new or has_ended(new) else None)
+        view.sessions.listeners.append(lambda old, new: None if new else self._forget(old))
+
+    def add(self, holder: Object, denied: list[DeniedHost]) -> None:
+        earlier = {each["host"]: each["count"] for each in holder["status"].get("deniedHosts", [])}
+        tally = self._tallies.setdefault(uid_of(holder), Counter(earlier))
+        for each in denied:
+            if each.host in tally or len(tally) < MAX_DENIED_HOSTS:
+                tally[each.host] += each.count
+        self._queue.add(uid_of(holder))
+
+    def of(self, uid: str) -> list[DeniedHost]:
+        return [DeniedHost(host=host, count=count) for host, count in self._tallies.get(uid, {}).items()]
+
+    def _forget(self, holder: Object | None) -> None:
+        if holder:
+            self._tallies.pop(uid_of(holder), None)
+
+    async def _write(self, uid: str) -> None:
+        await asyncio.sleep(WRITE_DELAY_SECONDS)
+        store = self._view.runs if self._view.runs.get(uid) else self._view.sessions
+        while (stored := store.get(uid)) and (denied := [each.to_object() for each in self.of(uid)]):
+            try:
+                store.put(await self._api.patch(store.resource, stored, {"/status/deniedHosts": denied}, "/status"))
+                return
+            except kube.ApiError as error:
+                await store.recover(stored, error)

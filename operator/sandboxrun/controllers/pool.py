@@ -1,0 +1,218 @@
+"""Keeps each pool full."""
+
+import logging
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+from sandboxrun import kube
+from sandboxrun.api.kinds import POOL
+from sandboxrun.api.pool import PoolSpec, PoolStatus
+from sandboxrun.api.run_status import Reason
+from sandboxrun.common.constants import Object
+from sandboxrun.controllers.context import Context
+from sandboxrun.controllers.scheduling.stock import Shelf
+from sandboxrun.core.names import warm_pod_name
+from sandboxrun.core.pool import pools
+from sandboxrun.core.pool.plans import PoolPlan
+from sandboxrun.core.pool.pools import Member, Stage
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.ownership import holder_uid_of, kept_by_pool, pool_uid_of
+from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
+from sandboxrun.kube.cache import namespace_of, uid_of
+from sandboxrun.kube.clock import now
+from sandboxrun.kube.work_queue import WorkQueue
+
+log = logging.getLogger(__name__)
+# How long steady traffic may put off a pool's upkeep.
+LONGEST_DELAY = timedelta(seconds=10)
+
+
+@dataclass
+class Upkeep:
+    """What we know of a pool beyond the API."""
+
+    # The versions of the pool and its class that the rest is about.
+    basis: object = None
+    plan: PoolPlan | None = None
+    problem: Failure | Waiting | None = None
+    failures: int = 0
+    retry_at: datetime = field(default_factory=now)
+    make_way_at: datetime = field(default_factory=now)
+    postponed_since: datetime | None = None
+    ready: set[str] = field(default_factory=set)
+
+    def fail(self, problem: Failure | Waiting) -> None:
+        self.problem = problem
+        if now() >= self.retry_at:
+            # Room can come at any moment, so the wait for it stays short.
+            self.failures = min(self.failures + 1, 2 if isinstance(problem, Waiting) else 100)
+            self.retry_at = now() + pools.backoff(self.failures)
+
+
+class PoolController:
+    def __init__(self, context: Context) -> None:
+        self.queue = WorkQueue(self._reconcile)
+        self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
+        self._stock, self._events, self._lull = context.stock, context.events, context.lull
+        self._view, self._allotment, self._metrics = context.view, context.allotment, context.metrics
+        view = context.view
+        self._upkeep: dict[str, Upkeep] = {}
+        view.pools.listeners.append(self._on_pool)
+        view.pods.listeners.append(self._on_pod)
+        for store in (view.classes, view.runtime_classes, view.policies):
+            store.listeners.append(self._on_surroundings)
+
+    def _on_pool(self, old: Object | None, new: Object | None) -> None:
+        if old and not new:
+            self._stock.offer(namespace_of(old), uid_of(old), None)
+        self.queue.add(uid_of(new or old or {}))
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        for pod in filter(None, (old, new)):
+            self.queue.add(pool_uid_of(pod))
+        if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or holder_uid_of(new))):
+            self._sandboxes.forget(uid_of(old))
+            if not pod_status.is_deleting(new or old):
+                # It has only lost its labels. Nobody else would remove it.
+                self._sandboxes.delete_soon(old)
+
+    def _on_surroundings(self, old: Object | None, new: Object | None) -> None:
+        namespace = namespace_of(new or old or {})
+        for stored in self._view.pools.group(namespace) if namespace else self._view.pools.all():
+            self.queue.add(uid_of(stored))
+
+    async def _reconcile(self, uid: str) -> datetime | None:
+        stored = self._view.pools.get(uid)
+        if not stored or "deletionTimestamp" in stored["metadata"]:
+            self._upkeep.pop(uid, None)
+            for pod in self._pods(uid):
+                await self._sandboxes.delete(pod, unchanged=True)
+            return None
+        upkeep = self._upkeep.setdefault(uid, Upkeep())
+        # Judging every Pod again is work too, and each claim asks for it.
+        upkeep.postponed_since = upkeep.postponed_since or now()
+        again = self._lull.postpone(upkeep.postponed_since + LONGEST_DELAY)
+        if again and upkeep.plan and not self._stock.has_line(namespace_of(stored)):
+            return again
+        upkeep.postponed_since = None
+        try:
+            return await self._maintain(stored, upkeep)
+        except kube.ApiError as error:
+            if error.is_stale:
+                await self._view.pools.refresh(stored)
+            raise
+
+    async def _maintain(self, stored: Object, upkeep: Upkeep) -> datetime | None:
+        spec = await self._plan(stored, upkeep)
+        members = self._assess(stored, spec, upkeep)
+        shelf = Shelf(stored["metadata"]["name"], upkeep.plan)
+        shelf.ready = [uid_of(member.pod) for member in members if member.stage == Stage.READY]
+        shelf.starting = (
+            0 if upkeep.problem else sum(member.stage in (Stage.STARTING, Stage.PROVEN) for member in members)
+        )
+        self._stock.offer(namespace_of(stored), uid_of(stored), shelf)
+
+        waits = [
+            member.problem for member in members if member.problem and member.problem.reason == Reason.UNSCHEDULABLE
+        ]
+        short_of_room = (bool(waits) or isinstance(upkeep.problem, Waiting)) and now() >= upkeep.make_way_at
+        changes = pools.decide_changes(members, spec.replicas, self._pace(upkeep), short_of_room=short_of_room)
+        if short_of_room and changes.remove:
+            upkeep.make_way_at = now() + pools.MAKE_WAY_INTERVAL
+        for member in changes.remove:
+            if uid_of(member.pod) not in self._stock.claiming:
+                await self._sandboxes.delete(member.pod, unchanged=True)
+        for _ in range(changes.add):
+            if upkeep.plan and now() >= upkeep.retry_at:
+                await self._add_pod(stored, upkeep.plan, upkeep)
+        await self._report(stored, pools.pool_status(stored, members, upkeep.problem or next(iter(waits), None), now()))
+
+        times = [member.look_again for member in members]
+        times += [
+            await self._sandboxes.read_warning(member.pod) for member in members if member.stage == Stage.STARTING
+        ]
+        times += [time for time in (upkeep.retry_at, upkeep.make_way_at) if time > now()]
+        return min(filter(None, times), default=None)
+
+    def _pods(self, uid: str) -> list[Object]:
+        pods = (pod for pod in self._view.pods_of_pool(uid) if not pod_status.is_deleting(pod))
+        return sorted((pod for pod in pods if uid_of(pod) not in self._stock.claiming), key=pod_status.created_at)
+
+    async def _plan(self, stored: Object, upkeep: Upkeep) -> PoolSpec:
+        """Reads the API only after a change, or to retry."""
+        spec = parse_spec(PoolSpec, stored["spec"])
+        chosen = self._view.class_named(spec.chosen_class) or {}
+        basis = [
+            stored["metadata"]["generation"],
+            chosen.get("spec"),
+            self._view.runtime_class_names(),
+            self._admission.installation,
+        ]
+        if basis != upkeep.basis:
+            upkeep.plan, upkeep.problem, upkeep.failures, upkeep.retry_at = None, None, 0, now()
+        if not upkeep.plan and now() >= upkeep.retry_at:
+            try:
+                upkeep.plan, upkeep.problem, upkeep.failures = await self._admission.admit_pool(stored, spec), None, 0
+            except RefusedError as error:
+                upkeep.fail(error.failure)
+        upkeep.basis = basis
+        return spec
+
+    def _assess(self, stored: Object, spec: PoolSpec, upkeep: Upkeep) -> list[Member]:
+        members = []
+        for pod in self._pods(uid_of(stored)):
+            if not upkeep.plan or namespace_of(pod) != namespace_of(stored):
+                members.append(Member(pod, Stage.DEAD))
+                continue
+            link = self._sandboxes.connect(pod, partial(self.queue.add, uid_of(stored)))
+            member = pools.assess(self._sandboxes.observe(pod), upkeep.plan, spec, now())
+            if member.stage == Stage.PROVEN and link:
+                link.prepare(upkeep.plan.request)
+            elif member.stage == Stage.FAILED and member.problem:
+                upkeep.fail(member.problem)
+                self._metrics.note_failure(member.problem.reason)
+            elif member.stage == Stage.READY and not member.outdated and uid_of(pod) not in upkeep.ready:
+                upkeep.problem, upkeep.failures, upkeep.retry_at = None, 0, now()
+            members.append(member)
+        upkeep.ready = {uid_of(member.pod) for member in members if member.stage == Stage.READY}
+        return members
+
+    def _pace(self, upkeep: Upkeep) -> int:
+        """While runs are being served, half the cores are left to them. A failing pool tries one Pod at a time."""
+        cores = self._sandboxes.turns.cores
+        if upkeep.problem:
+            return int(now() >= upkeep.retry_at)
+        return cores // 2 if self._lull.was_busy_lately() else cores
+
+    async def _add_pod(self, stored: Object, plan: PoolPlan, upkeep: Upkeep) -> None:
+        namespace, name = namespace_of(stored), stored["metadata"]["name"]
+        metadata = kept_by_pool(stored, plan.warmup_hash, plan.template)
+        metadata["name"] = warm_pod_name(name, secrets.token_hex(5))
+        try:
+            await self._admission.check_mounts(namespace, plan.shape.mounts)
+            # Where room is short, it goes to the runs that wait for it.
+            outcome = self._allotment.shortage(namespace, plan.shape.sandbox_class.name) or (
+                await self._sandboxes.create(namespace, plan.shape, plan.template, metadata, plan.backstop_seconds)
+            )
+        except RefusedError as error:
+            upkeep.fail(error.failure)
+            return
+        if isinstance(outcome, Waiting):
+            upkeep.fail(outcome)
+        elif isinstance(upkeep.problem, Waiting):
+            upkeep.problem = None
+
+    async def _report(self, stored: Object, status: PoolStatus) -> None:
+        before = PoolStatus.model_validate(stored.get("status", {}))
+        if status == before:
+            return
+        self._view.pools.put(await self._api.write_status(kube.POOLS, stored, status))
+        stalled = next(condition for condition in status.conditions or [] if condition.type == "Stalled")
+        if stalled.status == "True" and stalled not in (before.conditions or []):
+            log.info(
+                "pool stalled",
+                extra={"namespace": namespace_of(stored), "uid": uid_of(stored), "reason": stalled.reason},
+            )
+            self._events.record(POOL, stored, stalled.reason, stalled.message, warning=True)

@@ -1,0 +1,75 @@
+"""Writes a run's status, and announces a change only once it is stored."""
+
+import logging
+from datetime import datetime
+from http import HTTPStatus
+
+from sandboxrun import kube
+from sandboxrun.api.kinds import RUN
+from sandboxrun.api.run_status import Reason, RunStatus
+from sandboxrun.common.constants import Object
+from sandboxrun.controllers.egress.denials import Denials
+from sandboxrun.controllers.telemetry.events import Events
+from sandboxrun.core.run import statuses
+from sandboxrun.core.run.plans import RunPlan
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.verdicts import Failure
+from sandboxrun.kube.cache import Store
+from sandboxrun.kube.clock import now
+from sandboxrun.protocol.runner import Captured, RunnerResult
+from sandboxrun.protocol.transcript import Transcript
+
+log = logging.getLogger(__name__)
+ORDINARY = (Reason.STARTED, Reason.COMPLETED, Reason.CANCELLED)
+
+
+def _is_about_content(error: kube.ApiError) -> bool:
+    too_large = "too large" in error.message or "larger than max" in error.message
+    return too_large or error.is_refusal or error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+class RunWriter:
+    def __init__(self, api: kube.Api, store: Store, events: Events, denials: Denials) -> None:
+        self._api, self._store, self._events, self._denials = api, store, events, denials
+
+    async def write(self, run: Run, status: RunStatus) -> None:
+        if status == run.status:
+            return
+        self._store.put(await self._api.write_status(kube.RUNS, run.stored, status))
+        if status.reason != run.status.reason:
+            self._announce(run, status)
+
+    async def begin(self, run: Run, plan: RunPlan, pod: Object, instance: str, first_seen: datetime) -> None:
+        info = statuses.sandbox_info(pod, plan.shape, instance)
+        await self.write(run, statuses.running(run, info, plan.request.limits, first_seen, now()))
+
+    async def amend(self, run: Run, field: str, value: object) -> None:
+        """One field, as we no longer hold the rest of an ended run's status."""
+        self._store.put(await self._api.patch(kube.RUNS, run.stored, {f"/status/{field}": value}, "/status"))
+
+    async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript, pod: Object | None) -> None:
+        image_id = pod_status.image_id(pod) if pod else None
+        denied = self._denials.of(run.uid)
+        streams = heard.stdout.captured(), heard.stderr.captured()
+        if run.status.start_time and not heard.state:
+            streams = Captured(heard=False), Captured(heard=False)
+        try:
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied))
+        except kube.ApiError as error:
+            if not _is_about_content(error):
+                raise
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied, minimal=True))
+
+    def _announce(self, run: Run, status: RunStatus) -> None:
+        # No message: it can quote a command or a path.
+        facts = {"phase": status.phase, "reason": status.reason, "exitCode": status.exit_code}
+        pod = status.sandbox and status.sandbox.pod_name
+        log.info(
+            "run changed", extra={"namespace": run.namespace, "run": run.name, "uid": run.uid, "pod": pod, **facts}
+        )
+        warning = status.reason not in ORDINARY
+        # A session has many quick runs, and two Events for each would cost as much as the runs.
+        routine = status.reason in (Reason.QUEUED, Reason.STARTING) or (run.session_name and not warning)
+        if not routine:
+            self._events.record(RUN, run.stored, status.reason or "", status.message or "", warning=warning)

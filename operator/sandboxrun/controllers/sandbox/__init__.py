@@ -1,0 +1,1 @@
+"""Creates, observes and deletes sandboxes."""

@@ -1,0 +1,234 @@
+"""Keeps a channel to one runner open, and tells it what it has not yet acted on."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from sandboxrun import kube
+from sandboxrun.api.quantity import millicores
+from sandboxrun.api.run_status import Limits
+from sandboxrun.common.constants import CONTAINER, KIB, MIB, Object
+from sandboxrun.controllers.scheduling.turns import Turns
+from sandboxrun.core.egress.proxy_settings import ProxyAccess, Request
+from sandboxrun.core.names import BRIDGE_COMMAND
+from sandboxrun.core.sandbox.sandboxes import Channel
+from sandboxrun.kube.api import LONGEST_RETRY_AFTER_SECONDS
+from sandboxrun.kube.clock import now
+from sandboxrun.kube.exec import ExecClient, ExecError, ExecStream
+from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
+from sandboxrun.protocol.runner import OpenRequest, PrepareRequest, StartRequest
+from sandboxrun.protocol.transcript import Transcript
+
+EARLY_TRY_SECONDS = (0.2, 0.1, 0.1, 0.2)
+FIRST_RETRY_SECONDS = 0.1
+LONGEST_RETRY_SECONDS = 2.0
+# Well above what an honest runner sends. Code that writes to the bridge itself is held to it.
+BYTES_PER_SECOND = MIB
+BURST_BYTES = 4 * MIB
+FRAME_COST_BYTES = KIB
+
+
+class Meter:
+    """Slows the reading of one sandbox, so that it cannot take the operator's CPU from the others."""
+
+    def __init__(self) -> None:
+        self._paid_until = 0.0
+
+    async def spend(self, cost: int) -> None:
+        clock = time.monotonic()
+        self._paid_until = max(self._paid_until, clock - BURST_BYTES / BYTES_PER_SECOND) + cost / BYTES_PER_SECOND
+        if self._paid_until > clock + 0.05:
+            await asyncio.sleep(self._paid_until - clock)
+
+
+class Link:
+    def __init__(
+        self,
+        api: kube.Api,
+        execs: ExecClient,
+        turns: Turns,
+        pod: Object,
+        proxy_access: Callable[[], ProxyAccess | None],
+        on_change: Callable[[], None],
+    ) -> None:
+        self.transcript = Transcript()
+        self.channel = Channel(deaf_at=now())
+        self.on_change = on_change
+        self._api, self._execs, self._turns = api, execs, turns
+        self._namespace, self._pod_name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        self._node_name = pod["spec"]["nodeName"]
+        self._meter, self._proxy_access = Meter(), proxy_access
+        # Sent in this order, once on each connection. The runner acts on each only once.
+        self._orders: dict[Kind, Frame] = {}
+        self._has_orders = asyncio.Event()
+        self._running = asyncio.Event()
+        self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
+
+    def prepare(self, request: PrepareRequest) -> None:
+        self._order(Frame.of(Kind.PREPARE, self._addressed(request)))
+
+    def open_session(self, request: OpenRequest) -> None:
+        self._order(Frame.of(Kind.OPEN, self._addressed(request)))
+
+    def start(self, request: StartRequest) -> None:
+        self._expect(request.run_uid, self.transcript.instance, request.limits)
+        self._order(Frame.of(Kind.START, self._addressed(request)))
+        self.channel = replace(self.channel, requested_at=now())
+
+    def resume(self, run_uid: str, instance: str, limits: Limits) -> None:
+        """Hear of a run that an earlier operator began. Only a fresh connection replays what the runner holds."""
+        self._expect(run_uid, instance, limits)
+        self.channel = replace(self.channel, state=None, connected=False, deaf_at=now())
+        self._reconnect()
+
+    def _addressed(self, request: Request) -> Request:
+        """The request names the instance that was proven, and any other refuses it."""
+        fields: Object = {"instance": self.transcript.instance}
+        if request.trust and (access := self._proxy_access()):
+            request = access.added_to(request)
+            # A warm Pod has had these 200 KiB with its preparation.
+            fields |= {"trust": None} if self.channel.was_warm else {}
+        return request.model_copy(update=fields)
+
+    def _expect(self, run_uid: str, instance: str, limits: Limits) -> None:
+        self.transcript.expect(run_uid, instance, limits)
+        self._orders.clear()
+        self.channel = replace(
+            self.channel, result=None, requested_at=None, started_at=None, cancelled_at=None, redialled_at=None
+        )
+
+    def note_running(self) -> None:
+        """Until the kubelet says so, connecting is a guess, and a failure means nothing."""
+        if not self._running.is_set():
+            self._running.set()
+            if not self.channel.state:
+                self.channel = replace(self.channel, deaf_at=now())
+
+    def cancel(self, run_uid: str) -> None:
+        self._order(Frame(Kind.CANCEL, run_uid.encode()))
+        if run_uid == self.transcript.run_uid:
+            self.channel = replace(self.channel, cancelled_at=now())
+
+    def redial(self) -> None:
+        self._reconnect()
+        self.channel = replace(self.channel, redialled_at=now(), redialling=True)
+
+    def _reconnect(self) -> None:
+        if self._tasks:
+            self._tasks[0].cancel()
+            self._tasks[0] = asyncio.create_task(self._stay_connected())
+
+    def stop_runner(self) -> None:
+        self._order(Frame(Kind.EXIT))
+
+    def close(self) -> None:
+        """What was heard stays readable."""
+        while self._tasks:
+            self._tasks.pop().cancel()
+
+    def _order(self, frame: Frame) -> None:
+        self._orders[Kind(frame.kind)] = frame
+        self._has_orders.set()
+
+    def _publish(self, channel: Channel) -> None:
+        if channel != self.channel:
+            self.channel = channel
+            self.on_change()
+
+    async def _read_node(self) -> None:
+        """Afresh for each Pod: after a reboot, a remembered boot ID would differ from runc's too."""
+        while self.channel.node_boot_id is None:
+            try:
+                node = await self._api.get(kube.NODES, "", self._node_name) or {}
+                status = node.get("status", {})
+                self._turns.note_node(
+                    self._node_name, math.ceil(millicores(status.get("capacity", {}).get("cpu", "2")) / 1000)
+                )
+                boot_id = status.get("nodeInfo", {}).get("bootID", "")
+                self._publish(replace(self.channel, node_boot_id=boot_id))
+            except kube.ApiError as error:
+                self._publish(replace(self.channel, error=str(error)))
+                await asyncio.sleep(LONGEST_RETRY_SECONDS)
+
+    async def _stay_connected(self) -> None:
+        for pause in EARLY_TRY_SECONDS:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._running.wait(), pause)
+            if self._running.is_set() or self.channel.fault:
+                break
+            await self._connect()
+        await self._running.wait()
+        pause = FIRST_RETRY_SECONDS
+        while not self.channel.fault:
+            await self._connect()
+            await asyncio.sleep(pause)
+            pause = min(1.5 * pause, LONGEST_RETRY_SECONDS)
+
+    async def _connect(self) -> None:
+        try:
+            async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
+                self.channel = replace(self.channel, redialling=False)
+                await self._converse(stream)
+            raise ExecError("the channel closed")
+        except ExecError as error:
+            deaf_at = now() if error.api_unreachable else self.channel.deaf_at
+            since = self.channel.disconnected_at or now()
+            self._publish(
+                replace(self.channel, connected=False, disconnected_at=since, error=str(error), deaf_at=deaf_at)
+            )
+            await asyncio.sleep(min(error.retry_after, LONGEST_RETRY_AFTER_SECONDS))
+
+    async def _converse(self, stream: ExecStream) -> None:
+        decoder, speaker = Decoder(), asyncio.create_task(self._speak(stream))
+        try:
+            async for data in stream:
+                await self._meter.spend(len(data) + FRAME_COST_BYTES)
+                for frame in decoder.feed(data):
+                    self._hear(frame)
+                    await self._meter.spend(FRAME_COST_BYTES)
+        except ProtocolError as error:
+            self._publish(replace(self.channel, fault=str(error)))
+        finally:
+            speaker.cancel()
+
+    def _hear(self, frame: Frame) -> None:
+        heard, before = self.transcript, self.channel
+        heard.take(frame)
+        if frame.kind not in (Kind.STATE, Kind.RESULT):
+            return
+        if heard.started or heard.result:
+            # It may hold secrets and megabytes, and is never needed again.
+            self._orders.pop(Kind.START, None)
+            self._has_orders.set()
+        self._publish(
+            replace(
+                before,
+                connected=True,
+                disconnected_at=None,
+                was_warm=before.was_warm or bool(heard.state and heard.state.warmup == "ready"),
+                first_heard_at=before.first_heard_at or now(),
+                proven_at=before.proven_at or (now() if heard.state and heard.state.network == "proven" else None),
+                started_at=before.started_at or (now() if heard.started else None),
+                state=heard.state,
+                result=heard.result,
+            )
+        )
+
+    async def _speak(self, stream: ExecStream) -> None:
+        sent: list[Frame] = []
+        # The listening side notices a broken connection, and reconnects.
+        with suppress(ConnectionError):
+            while True:
+                if not self._api.may_write():
+                    await asyncio.sleep(FIRST_RETRY_SECONDS)
+                    continue
+                self._has_orders.clear()
+                unsent = b"".join(frame.encode() for frame in self._orders.values() if frame not in sent)
+                sent = list(self._orders.values())
+                if unsent:
+                    await stream.send(unsent)
+                else:
+                    await self._has_orders.wait()

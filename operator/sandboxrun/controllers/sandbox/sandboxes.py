@@ -1,0 +1,227 @@
+"""Makes, observes and removes sandboxes: Pods with their policy and their link."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+from http import HTTPStatus
+
+from sandboxrun import kube
+from sandboxrun.api.network import NetworkMode
+from sandboxrun.api.run_status import Reason, SandboxInfo
+from sandboxrun.common.clashes import policy_name
+from sandboxrun.common.constants import Object
+from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.egress.keys import Keys
+from sandboxrun.controllers.sandbox.canary import CanaryController
+from sandboxrun.controllers.sandbox.runner_connection import Link
+from sandboxrun.controllers.scheduling.turns import Turns
+from sandboxrun.core.sandbox import pod_status, policies
+from sandboxrun.core.sandbox.ownership import is_warm, owner_name
+from sandboxrun.core.sandbox.pod_builder import PodTemplate, build_pod
+from sandboxrun.core.sandbox.sandboxes import Sandbox
+from sandboxrun.core.scheduling import tenancy
+from sandboxrun.core.spec.classes import SandboxClass
+from sandboxrun.core.spec.shapes import ResolvedShape
+from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
+from sandboxrun.kube.cache import Store, namespace_of, uid_of
+from sandboxrun.kube.clock import now
+from sandboxrun.kube.exec import ExecClient
+from sandboxrun.kube.work_queue import WorkQueue
+
+# How often to ask why a Pod is slow to start. Only its Events say.
+WARNING_INTERVAL = timedelta(seconds=5)
+
+
+@dataclass
+class Contact:
+    link: Link | None = None
+    warning: str = ""
+    warning_due: datetime = field(default_factory=lambda: now() + WARNING_INTERVAL)
+
+
+def refusal_as_wait(error: kube.ApiError, part: str) -> Waiting:
+    """Raises RefusedError for a refusal that will not pass, and any other error again."""
+    if not error.is_refusal:
+        raise error
+    verdict = pod_status.explain_refusal(error.message, part)
+    if isinstance(verdict, Failure):
+        raise RefusedError(verdict.message, verdict.reason) from None
+    return verdict
+
+
+class Sandboxes:
+    def __init__(
+        self,
+        api: kube.Api,
+        execs: ExecClient,
+        view: View,
+        keys: Keys,
+        canary: CanaryController,
+        operator_namespace: str,
+    ) -> None:
+        self._api, self._execs, self._view, self._operator_namespace = api, execs, view, operator_namespace
+        self._keys, self._canary = keys, canary
+        self._contacts: dict[str, Contact] = {}
+        self.turns = Turns()
+        self._strays: dict[str, Object] = {}
+        self._stray_queue = WorkQueue(self._delete_stray)
+        self._being_made: Counter[tuple[str, str]] = Counter()
+        self._policy_lock = asyncio.Lock()
+
+    def lack_of_room(self, namespace: str, chosen: SandboxClass) -> Waiting | None:
+        pods = len(tenancy.counted_pods(self._view.pods.group(namespace), chosen))
+        return tenancy.lack_of_room(namespace, chosen, pods + self._being_made[namespace, chosen.name])
+
+    async def create(
+        self, namespace: str, shape: ResolvedShape, template: PodTemplate, metadata: Object, backstop_seconds: int
+    ) -> Object | Waiting:
+        """The policy comes first, so that no Pod exists without it. Raises RefusedError."""
+        if lack := self.lack_of_room(namespace, shape.sandbox_class):
+            return lack
+        one = Counter([(namespace, shape.sandbox_class.name)])
+        self._being_made += one
+        try:
+            return await self._create(namespace, template, shape.network, metadata, backstop_seconds)
+        except kube.ApiError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                # An earlier attempt got through, although its answer did not. The next look finds the Pod.
+                await self._view.pods.reload(namespace)
+            return refusal_as_wait(error, "Pod")
+        finally:
+            self._being_made -= one
+
+    async def _create(
+        self, namespace: str, template: PodTemplate, mode: NetworkMode, metadata: Object, backstop_seconds: int
+    ) -> Object:
+        policy = await self._ensure_policy(namespace, mode)
+        pod = build_pod(template, metadata, policies.stamp(policy, mode), backstop_seconds)
+        if mode != NetworkMode.NONE and (
+            clash := policies.describe_clashes(self._policies(namespace), pod["metadata"]["labels"], mode)
+        ):
+            raise RefusedError(clash, Reason.ISOLATION_UNVERIFIED)
+        return self._view.pods.put(await self._api.create(kube.PODS, namespace, pod))
+
+    async def delete(self, pod: Object, *, unchanged: bool = False) -> None:
+        try:
+            deleting = await self._api.delete(kube.PODS, pod, unchanged=unchanged)
+        except kube.ApiError as error:
+            if not error.is_stale:
+                raise
+            await self._view.pods.refresh(pod)
+        else:
+            if self._view.pods.get(uid_of(pod)):
+                self._view.pods.put(deleting)
+
+    async def delete_orphans(self, owners: Store, uid: str, pods: list[Object]) -> None:
+        """Unless their owner exists, and our watch has yet to deliver it."""
+        for pod in pods:
+            if pod_status.is_deleting(pod):
+                continue
+            if await owners.discover(uid, namespace_of(pod), owner_name(pod, uid)):
+                return
+            await self.delete(pod)
+
+    def delete_soon(self, pod: Object) -> None:
+        self._strays[uid_of(pod)] = pod
+        self._stray_queue.add(uid_of(pod))
+
+    async def _delete_stray(self, uid: str) -> None:
+        if pod := self._strays.get(uid):
+            await self.delete(pod)
+            self._strays.pop(uid, None)
+
+    async def find(self, namespace: str, owned: list[Object], recorded: SandboxInfo | None) -> Object | None:
+        """The Pod that a status names, or without one any that its owner has."""
+        if not recorded:
+            # A warm Pod that was given up may linger on a dead node. Only a cold one holds a name that we need.
+            useful = (pod for pod in owned if not (is_warm(pod) and pod_status.is_deleting(pod)))
+            return next((pod for pod in useful if namespace_of(pod) == namespace), None)
+        # Our watch also loses a Pod that has merely lost its label.
+        pod = self._view.pods.get(recorded.pod_uid) or await self._api.get(kube.PODS, namespace, recorded.pod_name)
+        return pod if pod and uid_of(pod) == recorded.pod_uid else None
+
+    def link(self, pod_uid: str) -> Link | None:
+        contact = self._contacts.get(pod_uid)
+        return contact.link if contact else None
+
+    def connect(self, pod: Object, on_change: Callable[[], None]) -> Link | None:
+        """Open a link if the Pod can take one and has none."""
+        contact = self._contacts.setdefault(uid_of(pod), Contact())
+        running = pod_status.is_running(pod)
+        if not contact.link and (running or pod_status.is_about_to_run(pod)):
+            contact.link = Link(self._api, self._execs, self.turns, pod, partial(self._keys.access_for, pod), on_change)
+        if not contact.link:
+            return None
+        # A claim hands the link from the pool to the run.
+        contact.link.on_change = on_change
+        if running:
+            contact.link.note_running()
+        elif pod_status.has_stopped(pod):
+            contact.link.close()
+        return contact.link
+
+    def connect_shared(self, pod: Object, on_change: Callable[[], None] | None = None) -> Link | None:
+        """For a session's Pod. After a restart its run may come first, and leaves the changes to the session."""
+        known = self.link(uid_of(pod))
+        link = self.connect(pod, on_change or (known.on_change if known else lambda: None))
+        if link:
+            link.transcript.shared = True
+        return link
+
+    def forget(self, pod_uid: str) -> None:
+        if (contact := self._contacts.pop(pod_uid, None)) and contact.link:
+            contact.link.close()
+
+    def observe(self, pod: Object) -> Sandbox:
+        contact = self._contacts.get(uid_of(pod)) or Contact()
+        channel = contact.link.channel if contact.link else None
+        return Sandbox(pod, self._policies(namespace_of(pod)), channel, contact.warning, self._canary.state)
+
+    async def read_warning(self, pod: Object) -> datetime | None:
+        """Look at the Events of a Pod that is not running yet, and return when to look again."""
+        contact = self._contacts.get(uid_of(pod))
+        if not contact or pod_status.is_running(pod) or not pod["spec"].get("nodeName"):
+            return None
+        if now() < contact.warning_due:
+            return contact.warning_due
+        contact.warning_due = now() + WARNING_INTERVAL
+        selector = f"involvedObject.uid={uid_of(pod)},type=Warning,reason!=FailedScheduling"
+        with suppress(kube.ApiError):
+            async for event in self._api.each(kube.EVENTS, namespace_of(pod), fieldSelector=selector):
+                # The first is the cause. Later ones repeat it with other IDs, and each change would be a write.
+                contact.warning = contact.warning or event.get("message", "")
+        return now()
+
+    def _policies(self, namespace: str) -> list[Object]:
+        return self._view.policies.group(namespace)
+
+    async def _ensure_policy(self, namespace: str, mode: NetworkMode) -> Object:
+        store, wanted = self._view.policies, policies.build_policy(mode, self._operator_namespace)
+
+        def current() -> Object | None:
+            name = policy_name(mode)
+            return next((policy for policy in store.group(namespace) if policy["metadata"]["name"] == name), None)
+
+        def intact() -> Object | None:
+            return found if (found := current()) and found["spec"] == wanted["spec"] else None
+
+        # With sockets, a policy that our watch has yet to deliver would matter.
+        if mode != NetworkMode.NONE or not intact():
+            await store.reload(namespace)
+        if found := intact():
+            return found
+        async with self._policy_lock:
+            if not (found := current()):
+                found = store.put(await self._api.create(kube.POLICIES, namespace, wanted))
+            elif found["spec"] != wanted["spec"]:
+                found = store.put(await self._api.patch(kube.POLICIES, found, {"/spec": wanted["spec"]}))
+        if found["spec"] != wanted["spec"]:
+            message = (
+                f"An admission controller changes NetworkPolicy {wanted['metadata']['name']}. An admin must exempt it."
+            )
+            raise RefusedError(message, Reason.ISOLATION_UNVERIFIED)
+        return found

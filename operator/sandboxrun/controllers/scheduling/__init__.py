@@ -1,0 +1,1 @@
+"""Gives workloads their Pods."""

@@ -1,0 +1,272 @@
+"""Decides the next step of a run from what is observed. A restart of the operator is just another start."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sandboxrun.api.run_status import Phase, Reason
+from sandboxrun.api.sandbox_class import Retention, Timeouts
+from sandboxrun.core.pool.plans import Demand
+from sandboxrun.core.run.plans import RunPlan
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.ownership import belongs_elsewhere, is_warm
+from sandboxrun.core.sandbox.pod_builder import PodTemplate
+from sandboxrun.core.sandbox.sandboxes import (
+    Channel,
+    Sandbox,
+    find_loss,
+    is_outmoded,
+    is_unfit,
+    needs_new_proof,
+    obstacle,
+)
+from sandboxrun.core.spec.classes import retention_seconds
+from sandboxrun.core.verdicts import Failure, Waiting
+from sandboxrun.protocol.runner import RunnerResult
+
+# The runner enforces the timeout. These bound a runner that the code has stopped.
+RESULT_GRACE = timedelta(seconds=5)
+REDIAL_GRACE = timedelta(seconds=3)
+DELIVERY_GRACE = timedelta(seconds=10)
+RECONNECT_GRACE = timedelta(seconds=15)
+LONGEST_IDLE = timedelta(seconds=10)
+EXIT_GRACE = timedelta(seconds=10)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    plan: RunPlan
+    template: PodTemplate
+
+    @property
+    def demand(self) -> Demand:
+        request = self.plan.request
+        command, code = request.command, request.files[0].content if request.files else b""
+        if request.source:
+            command, code = request.source.interpreter or [], request.source.text
+        return Demand(self.plan.shape, self.template, request.limits.timeout_seconds, command, code)
+
+
+@dataclass(frozen=True)
+class Wait:
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Admit:
+    """Resolve the class and the references."""
+
+
+@dataclass(frozen=True)
+class ProvidePod:
+    admitted: Admitted
+    until: datetime
+
+
+@dataclass(frozen=True)
+class ReplacePod:
+    """No code has reached it, and it is not the run's fault that it cannot serve."""
+
+
+@dataclass(frozen=True)
+class StepBack:
+    """Running was written, but the claim did not land, and so the code was never sent."""
+
+
+@dataclass(frozen=True)
+class ReportWait:
+    waiting: Waiting
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Write Running, and only then send the code."""
+
+    admitted: Admitted
+
+
+@dataclass(frozen=True)
+class SendCancel:
+    pass
+
+
+@dataclass(frozen=True)
+class Redial:
+    """The result is overdue. A connection that has stalled in silence looks the same."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    cause: Failure | RunnerResult
+
+
+@dataclass(frozen=True)
+class DeletePod:
+    """Nothing runs in it any more, so this may wait for a quiet moment."""
+
+    latest: datetime
+
+
+@dataclass(frozen=True)
+class RecordImage:
+    """The code was quicker than the kubelet's report on its container."""
+
+    image_id: str
+
+
+@dataclass(frozen=True)
+class StopRunner:
+    """Let the runner exit, so that its Pod keeps the log and nothing else."""
+
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Acknowledge:
+    """Record that an edit of an ended run was seen."""
+
+
+@dataclass(frozen=True)
+class Expire:
+    pass
+
+
+Action = (
+    Wait | Admit | ProvidePod | ReplacePod | StepBack | ReportWait | Begin | SendCancel | Redial | Finish
+    | DeletePod | RecordImage | StopRunner | Acknowledge | Expire
+)  # fmt: skip
+
+
+def decide(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
+    if run.status.finished:
+        return _after_ending(run, sandbox, retention, now)
+    if sandbox and run.status.sandbox and belongs_elsewhere(sandbox.pod, run.uid):
+        return StepBack()
+    if run.status.phase == Phase.RUNNING:
+        return _while_running(run, admitted, sandbox, now)
+    return _before_start(run, admitted, sandbox, now)
+
+
+def _fail(reason: Reason, message: str) -> Finish:
+    return Finish(Failure(reason, message))
+
+
+def start_deadline(run: Run, seconds: int) -> datetime:
+    # The creation time is rounded down to a second.
+    return run.created_at + timedelta(seconds=seconds + 1)
+
+
+def ending_before_start(run: Run, seconds: int, now: datetime) -> Finish | None:
+    if run.cancelled:
+        return _fail(Reason.CANCELLED, "Cancelled before the code started.")
+    if now >= start_deadline(run, seconds):
+        last = f" {run.status.message}" if run.status.message else ""
+        return _fail(Reason.START_TIMED_OUT, f"Not started within spec.startTimeoutSeconds ({seconds}).{last}")
+    return None
+
+
+def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+    # Without the class, the largest default stands in, so that a run ends even if admitting it never works.
+    seconds = run.stored["spec"].get("startTimeoutSeconds", Timeouts().max_start_seconds)
+    seconds = admitted.plan.start_timeout_seconds if admitted else seconds
+    if ending := ending_before_start(run, seconds, now):
+        return ending
+    if sandbox is None and run.status.sandbox and not run.status.sandbox.warm:
+        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
+    deadline = start_deadline(run, seconds)
+    if admitted is None:
+        return Admit()
+    if sandbox is None:
+        return ProvidePod(admitted, deadline)
+    return _while_starting(run, admitted, sandbox, deadline, now)
+
+
+def _while_starting(run: Run, admitted: Admitted, sandbox: Sandbox, deadline: datetime, now: datetime) -> Action:
+    if pod_status.is_deleting(sandbox.pod) and not run.status.sandbox:
+        return Wait(deadline)
+    if is_outmoded(sandbox, admitted.template) or needs_new_proof(sandbox):
+        return ReplacePod()
+    match obstacle(sandbox, admitted.template, admitted.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
+        case Failure() as failure:
+            return ReplacePod() if is_warm(sandbox.pod) else Finish(failure)
+        case Waiting() as waiting:
+            return ReportWait(waiting, min(deadline, waiting.until or deadline))
+        case _:
+            return ReplacePod() if is_unfit(sandbox) else Begin(admitted)
+
+
+def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+    """A result outranks everything, so that a late look still finds the truth."""
+    if sandbox is None:
+        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted while the code ran.")
+    channel = sandbox.channel
+    if channel and channel.result:
+        return Finish(channel.result)
+    if loss := find_loss(sandbox, run.status.sandbox):
+        return Finish(loss)
+    assert channel
+    if channel.state and not channel.state.run_uid and not channel.requested_at and not run.cancelled:
+        # The operator died between writing Running and sending the code.
+        if admitted and is_outmoded(sandbox, admitted.template):
+            # Only the sandbox's word says that the code never came, so no other Pod may have it.
+            return _fail(Reason.SANDBOX_LOST, "The sandbox was given up, because its class changed as the run began.")
+        return Begin(admitted) if admitted else Admit()
+    return await_result(run, channel, now)
+
+
+def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel | Redial | Finish:
+    timeout = run.status.limits.timeout_seconds if run.status.limits else 0
+    # In a session, the code may wait for a client's run for as long as its own timeout.
+    turn = timedelta(seconds=timeout if run.session_name else 0)
+    began = (run.status.start_time or run.created_at) + turn
+    if channel.requested_at:
+        latest = channel.requested_at + turn + DELIVERY_GRACE
+        began = min(channel.started_at or latest, latest)
+    deadline = began + timedelta(seconds=timeout) + RESULT_GRACE
+    if run.cancelled:
+        if channel.cancelled_at is None:
+            return SendCancel()
+        deadline = min(deadline, channel.cancelled_at + RESULT_GRACE)
+    if not channel.requested_at or channel.deaf_at > channel.requested_at:
+        # The Pod may hold a result that we have had no chance to fetch.
+        deadline = max(deadline, channel.deaf_at + RECONNECT_GRACE)
+    if not channel.redialled_at:
+        return Wait(deadline - REDIAL_GRACE) if now < deadline - REDIAL_GRACE else Redial()
+    if now < (deadline := max(deadline, channel.redialled_at + REDIAL_GRACE)):
+        return Wait(deadline)
+    if run.cancelled:
+        return _fail(Reason.CANCELLED, "Cancelled. The sandbox gave no result, and was removed.")
+    if channel.connected and not channel.redialling:
+        return _fail(Reason.TIMED_OUT, f"No result within spec.timeoutSeconds ({timeout}). The sandbox was removed.")
+    return _fail(Reason.SANDBOX_LOST, f"The sandbox was out of reach at its deadline: {channel.error or 'no answer'}.")
+
+
+def _retire(run: Run, sandbox: Sandbox, ended: datetime, now: datetime) -> Action | None:
+    """None leaves a stopped Pod in place, for the log of output that was cut."""
+    stopped, latest = pod_status.has_stopped(sandbox.pod), ended + EXIT_GRACE
+    if run.status.start_time and run.status.sandbox and not run.status.sandbox.image_id:
+        if image_id := pod_status.image_id(sandbox.pod):
+            return RecordImage(image_id)
+        if now < latest and not stopped and not sandbox.breach:
+            return Wait(latest)
+    if not stopped and sandbox.breach:
+        return DeletePod(now)
+    if not (run.status.stdout_truncated or run.status.stderr_truncated):
+        return DeletePod(ended + LONGEST_IDLE)
+    if stopped:
+        return None
+    return StopRunner(latest) if now < latest else DeletePod(now)
+
+
+def _after_ending(run: Run, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
+    ended = run.status.completion_time or run.created_at
+    if sandbox and not pod_status.is_deleting(sandbox.pod) and (action := _retire(run, sandbox, ended, now)):
+        return action
+    if run.status.observed_generation != run.metadata["generation"]:
+        return Acknowledge()
+    seconds = retention_seconds(run.stored["spec"].get("ttlSecondsAfterFinished"), retention)
+    if seconds is None:
+        return Wait()
+    expiry = ended + timedelta(seconds=seconds)
+    return Expire() if now >= expiry else Wait(expiry)

@@ -1,0 +1,107 @@
+"""Builds a run's status at each phase."""
+
+from datetime import datetime, timedelta
+
+from sandboxrun.api.network import DeniedHost
+from sandboxrun.api.run_status import NEVER_STARTED, Limits, Phase, Reason, RunStatus, SandboxInfo, Timing
+from sandboxrun.common.constants import Object
+from sandboxrun.common.wording import signal_name
+from sandboxrun.core.conditions import condition
+from sandboxrun.core.run import endings, output_budget
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.ownership import is_warm
+from sandboxrun.core.spec.shapes import ResolvedShape
+from sandboxrun.core.verdicts import Failure, Waiting
+from sandboxrun.protocol.runner import Captured, RunnerResult
+
+
+def sandbox_info(pod: Object, shape: ResolvedShape, instance: str | None = None) -> SandboxInfo:
+    return SandboxInfo(
+        pod_name=pod["metadata"]["name"],
+        pod_uid=pod["metadata"]["uid"],
+        instance=instance,
+        warm=is_warm(pod),
+        runtime_class_name=shape.sandbox_class.spec.runtime_class_name,
+        image_id=pod_status.image_id(pod),
+        resources=shape.allowance.to_resources(),
+    )
+
+
+def pending(run: Run, waiting: Waiting, sandbox: SandboxInfo | None, now: datetime) -> RunStatus:
+    return _summarise(run, RunStatus(sandbox=sandbox), Phase.PENDING, waiting.reason, waiting.message, now)
+
+
+def running(run: Run, sandbox: SandboxInfo | None, limits: Limits, first_seen: datetime, now: datetime) -> RunStatus:
+    # The creation time is rounded down to a second. Our own first sight is finer, if it was prompt.
+    created = first_seen if first_seen - run.created_at < timedelta(seconds=1.1) else run.created_at
+    status = RunStatus(sandbox=sandbox, limits=limits, start_time=now, timing=Timing(startup_ms=_ms(now - created)))
+    return _summarise(run, status, Phase.RUNNING, Reason.STARTED, "The code is running.", now)
+
+
+def ended(
+    run: Run,
+    cause: Failure | RunnerResult,
+    stdout: Captured,
+    stderr: Captured,
+    now: datetime,
+    image_id: str | None = None,
+    denied: list[DeniedHost] | None = None,
+    *,
+    minimal: bool = False,
+) -> RunStatus:
+    """A minimal ending has no output, for when the API server refuses the full one."""
+    result = cause if isinstance(cause, RunnerResult) else None
+    reason, message = endings.explain(run, cause, stderr)
+    before = run.status
+    sandbox = before.sandbox and before.sandbox.model_copy(update={"image_id": image_id or before.sandbox.image_id})
+    fields: Object = {"sandbox": sandbox, "completion_time": now, "denied_hosts": denied or before.denied_hosts}
+    if before.start_time and reason not in NEVER_STARTED:
+        run_ms = result.run_ms if result else _ms(now - before.start_time)
+        startup_ms = before.timing.startup_ms if before.timing else None
+        fields |= {
+            "start_time": before.start_time,
+            "limits": before.limits,
+            "duration": _duration(run_ms),
+            "timing": Timing(startup_ms=startup_ms, run_ms=run_ms, cpu_ms=result.cpu_ms if result else None),
+        }
+        if result:
+            fields |= {
+                "exit_code": result.exit_code,
+                "signal": signal_name(result.signal) if result.signal else None,
+                "peak_memory_bytes": result.peak_memory_bytes,
+                "state_lost": result.state_lost if run.session_name else None,
+            }
+    fields |= output_budget.fit_output(
+        stdout, stderr, result, 0 if minimal else output_budget.room_for_output(run.stored)
+    )
+    status = RunStatus(**fields)
+    notes = endings.note_denials(run, status) + endings.note_cuts(run, status)
+    if minimal:
+        notes = ["The API server refused the full result, so the output was dropped."]
+    phase = Phase.SUCCEEDED if reason == Reason.COMPLETED else Phase.FAILED
+    return _summarise(run, status, phase, reason, " ".join([message, *notes]), now)
+
+
+def _summarise(run: Run, status: RunStatus, phase: Phase, reason: Reason, message: str, now: datetime) -> RunStatus:
+    finished, failed = phase in (Phase.SUCCEEDED, Phase.FAILED), phase == Phase.FAILED
+    previous, message = run.status.conditions, message[:4000]
+    conditions = [
+        condition(previous, "Finished", finished, reason, now),
+        condition(previous, "Succeeded", not failed if finished else None, reason, now),
+        condition(previous, "Reconciling", not finished, reason, now),
+        condition(previous, "Stalled", failed, reason, now, message if failed else ""),
+    ]
+    summary = {"phase": phase, "reason": reason, "message": message, "conditions": conditions}
+    return status.model_copy(update=summary | {"observed_generation": run.metadata["generation"]})
+
+
+def _ms(span: timedelta) -> int:
+    return max(0, span // timedelta(milliseconds=1))
+
+
+def _duration(milliseconds: int) -> str:
+    if milliseconds < 1000:
+        return f"{milliseconds}ms"
+    minutes, seconds = divmod(milliseconds // 1000, 60)
+    return f"{minutes}m{seconds}s" if minutes else f"{milliseconds / 1000:.1f}s"

@@ -1,0 +1,1 @@
+"""Builds a sandbox's Pod and NetworkPolicy, and judges their state."""

@@ -1,0 +1,99 @@
+"""Whose a Pod is."""
+
+from sandboxrun.api.kinds import POOL, RUN, SESSION, Kind
+from sandboxrun.common.constants import API_VERSION, Object
+from sandboxrun.core.names import (
+    INHERITED_ANNOTATION,
+    POOL_UID_LABEL,
+    RUN_UID_LABEL,
+    SESSION_UID_LABEL,
+    WARMUP_ANNOTATION,
+)
+from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS, IDLE_ANNOTATIONS
+from sandboxrun.core.sandbox.pod_builder import PodTemplate
+from sandboxrun.core.sandbox.pod_status import is_sandbox
+from sandboxrun.core.workloads import Holder
+
+
+def owned_by(holder: Holder) -> Object:
+    """Metadata. Deleting the owner removes the object, also while the operator is down."""
+    label = RUN_UID_LABEL if holder.kind is RUN else SESSION_UID_LABEL
+    return {"labels": {label: holder.uid}, "ownerReferences": [_reference(holder.kind, holder.name, holder.uid)]}
+
+
+def held_by(holder: Holder, template: PodTemplate, *, spared: bool = True) -> Object:
+    """The metadata of a Pod that serves a run or a session. Autoscalers are asked to leave a `spared` one."""
+    return _inheriting(owned_by(holder) | {"annotations": BUSY_ANNOTATIONS if spared else {}}, holder.stored, template)
+
+
+def kept_by_pool(pool: Object, warmup_hash: str, template: PodTemplate) -> Object:
+    name, uid = pool["metadata"]["name"], pool["metadata"]["uid"]
+    metadata = {
+        "labels": {POOL_UID_LABEL: uid},
+        "annotations": IDLE_ANNOTATIONS | {WARMUP_ANNOTATION: warmup_hash},
+        "ownerReferences": [_reference(POOL, name, uid)],
+    }
+    return _inheriting(metadata, pool, template)
+
+
+def _inheriting(metadata: Object, owner: Object, template: PodTemplate) -> Object:
+    offered = owner["metadata"].get("labels", {})
+    inherited = {key: offered[key] for key in template.inherited_keys if key in offered}
+    record = {INHERITED_ANNOTATION: " ".join(inherited)} if inherited else {}
+    return metadata | {"labels": inherited | metadata["labels"], "annotations": metadata["annotations"] | record}
+
+
+def claim_fields(pod: Object, holder: Holder, template: PodTemplate, *, spared: bool = True) -> Object:
+    """The patch that moves a Pod from its pool to a run or session, and leaves it labelled as a cold one would be."""
+    claimed = held_by(holder, template, spared=spared)
+    annotations = {key: value for key, value in pod["metadata"]["annotations"].items() if key not in IDLE_ANNOTATIONS}
+    # The class's own values, which the idle ones hid.
+    annotations |= {key: value for key, value in template.annotations.items() if key in IDLE_ANNOTATIONS}
+    of_the_pool = {POOL_UID_LABEL, *annotations.pop(INHERITED_ANNOTATION, "").split()}
+    labels = {key: value for key, value in pod["metadata"]["labels"].items() if key not in of_the_pool}
+    return {
+        "/metadata/labels": labels | claimed["labels"],
+        "/metadata/annotations": annotations | claimed["annotations"],
+        "/metadata/ownerReferences": claimed["ownerReferences"],
+    }
+
+
+def owner_name(pod: Object, uid: str) -> str | None:
+    return next((each["name"] for each in pod["metadata"].get("ownerReferences", []) if each["uid"] == uid), None)
+
+
+def is_warm(pod: Object) -> bool:
+    return WARMUP_ANNOTATION in pod["metadata"].get("annotations", {})
+
+
+def pool_uid_of(pod: Object) -> str:
+    return "" if holder_uid_of(pod) else _owner_uid(pod, POOL, POOL_UID_LABEL)
+
+
+def run_uid_of(pod: Object) -> str:
+    return _owner_uid(pod, RUN, RUN_UID_LABEL)
+
+
+def session_uid_of(pod: Object) -> str:
+    return _owner_uid(pod, SESSION, SESSION_UID_LABEL)
+
+
+def holder_uid_of(pod: Object) -> str:
+    return run_uid_of(pod) or session_uid_of(pod)
+
+
+def belongs_elsewhere(pod: Object, run_uid: str) -> bool:
+    """True of a warm Pod that the run's claim never reached."""
+    return is_warm(pod) and (pool_uid_of(pod) or holder_uid_of(pod)) not in ("", run_uid)
+
+
+def _reference(kind: Kind, name: str, uid: str) -> Object:
+    return {"apiVersion": API_VERSION, "kind": kind.name, "name": name, "uid": uid, "controller": True}
+
+
+def _owner_uid(pod: Object, kind: Kind, label: str) -> str:
+    if not is_sandbox(pod):
+        return ""
+    owners = (owner["uid"] for owner in pod["metadata"].get("ownerReferences", []) if owner["kind"] == kind.name)
+    # An orphaning delete takes the reference away, and leaves the label.
+    return str(next(owners, pod["metadata"].get("labels", {}).get(label, "")))

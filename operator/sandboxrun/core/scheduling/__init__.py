@@ -1,0 +1,1 @@
+"""Decides which workload gets the next Pod."""

@@ -1,0 +1,1 @@
+"""Decisions about SandboxSessions, and about the runs in them."""

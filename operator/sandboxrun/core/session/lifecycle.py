@@ -1,0 +1,145 @@
+"""Decides the next step of a session from what is observed."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sandboxrun.api.run_status import Reason
+from sandboxrun.api.sandbox_class import Retention
+from sandboxrun.api.session import SessionPhase, SessionStatus
+from sandboxrun.core.run.lifecycle import Acknowledge, Admit, Expire, Wait
+from sandboxrun.core.run.statuses import sandbox_info
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.ownership import is_warm
+from sandboxrun.core.sandbox.sandboxes import Sandbox, find_loss, is_outmoded, is_unfit, needs_new_proof, obstacle
+from sandboxrun.core.session import sessions
+from sandboxrun.core.session.plans import SessionPlan
+from sandboxrun.core.session.sessions import Session
+from sandboxrun.core.verdicts import Failure, Waiting
+
+SUSPENDING = Waiting(Reason.SUSPENDING, "Waiting for the Pod to go.")
+RESUMING = Waiting(Reason.STARTING, "Resuming.")
+
+
+@dataclass(frozen=True)
+class Write:
+    status: SessionStatus
+    # Without a time, the session wants another look at once.
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class ProvidePod:
+    plan: SessionPlan
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Open:
+    """Tell the runner that it is a session's."""
+
+    plan: SessionPlan
+    until: datetime
+
+
+@dataclass(frozen=True)
+class RemovePod:
+    pass
+
+
+Action = Wait | Admit | Write | ProvidePod | Open | RemovePod | Acknowledge | Expire
+
+
+def decide(
+    session: Session,
+    plan: SessionPlan | None,
+    sandbox: Sandbox | None,
+    last_active: datetime,
+    retention: Retention,
+    now: datetime,
+) -> Action:
+    phase, has_pod = session.status.phase, sandbox is not None and not pod_status.is_deleting(sandbox.pod)
+    if phase == SessionPhase.ENDED:
+        return RemovePod() if has_pod else _after_ending(session, retention, now)
+    if session.deleting:
+        return _end(session, Failure(Reason.CANCELLED, "The session was deleted."), now)
+    if session.suspend:
+        # Off the record first, so that the Pod's going is not taken for a loss.
+        status = sessions.pending(session, SUSPENDING, now) if sandbox else sessions.suspended(session, now)
+        return Write(status) if status != session.status else RemovePod() if has_pod else Wait()
+    if phase == SessionPhase.READY:
+        return _while_ready(session, sandbox, last_active, now)
+    if session.status.reason == Reason.SUSPENDING and has_pod:
+        return RemovePod()
+    if session.status.reason in (Reason.SUSPENDING, Reason.SUSPENDED):
+        return Write(sessions.pending(session, RESUMING, now))
+    return _while_pending(session, plan, sandbox, now) if plan else Admit()
+
+
+def failed_start(session: Session, failure: Failure, now: datetime) -> Write:
+    """A session that has files is not ended by a failed resume, whose cause may be mended."""
+    if not session.status.start_time:
+        return _end(session, failure, now)
+    waiting = Waiting(failure.reason, f"{failure.message[:3800]} Suspend and resume the session to try again.")
+    return Write(sessions.pending(session, waiting, now), now + timedelta(minutes=1))
+
+
+def _end(session: Session, cause: Failure, now: datetime) -> Write:
+    return Write(sessions.ended(session, cause, now))
+
+
+def _while_pending(session: Session, plan: SessionPlan, sandbox: Sandbox | None, now: datetime) -> Action:
+    deadline = (session.pending_since or now) + timedelta(seconds=plan.start_timeout_seconds + 1)
+    if session.status.start_time:
+        deadline = now + timedelta(seconds=plan.start_timeout_seconds)
+    if now >= deadline:
+        message = f"Not ready within {plan.start_timeout_seconds} s. {session.status.message}"
+        return _end(session, Failure(Reason.START_TIMED_OUT, message), now)
+    if sandbox is None:
+        return ProvidePod(plan, deadline)
+    if pod_status.is_deleting(sandbox.pod):
+        return Wait(deadline)
+    shape, template = plan.demand.shape, plan.demand.template
+    if is_outmoded(sandbox, template) or needs_new_proof(sandbox):
+        return RemovePod()
+    state = sandbox.channel and sandbox.channel.state
+    match obstacle(sandbox, template, shape.sandbox_class.spec.unsafe_skip_proofs, now):
+        case Failure() as failure:
+            return RemovePod() if is_warm(sandbox.pod) else failed_start(session, failure, now)
+        case Waiting() as waiting:
+            return Write(sessions.pending(session, waiting, now), min(deadline, waiting.until or deadline))
+        case _ if state and state.session_uid == session.uid:
+            info = sandbox_info(sandbox.pod, shape, state.instance)
+            return Write(sessions.ready(session, info, plan.idle_seconds, plan.lifetime_seconds, now))
+        case _:
+            return RemovePod() if is_unfit(sandbox) else Open(plan, deadline)
+
+
+def _while_ready(session: Session, sandbox: Sandbox | None, last_active: datetime, now: datetime) -> Action:
+    status = session.status
+    if loss := find_loss(sandbox, status.sandbox):
+        return _end(session, loss, now)
+    expiry = status.expiry_time or now
+    if now >= expiry:
+        message = "The session reached its lifetime. Raise spec.lifetimeSeconds for a longer one."
+        return _end(session, Failure(Reason.LIFETIME_EXCEEDED, message), now)
+    # While we could not hear the runner, a client may have been at work.
+    since = max(last_active, sandbox.channel.deaf_at) if sandbox and sandbox.channel else last_active
+    idle_end = since + timedelta(seconds=status.idle_timeout_seconds or 0)
+    if now >= idle_end:
+        message = f"The session was idle for {status.idle_timeout_seconds} s (spec.idleTimeoutSeconds)."
+        return _end(session, Failure(Reason.IDLE_TIMEOUT, message), now)
+    return Acknowledge() if _is_unacknowledged(session) else Wait(min(expiry, idle_end))
+
+
+def _is_unacknowledged(session: Session) -> bool:
+    return bool(session.status.observed_generation != session.metadata["generation"])
+
+
+def _after_ending(session: Session, retention: Retention, now: datetime) -> Action:
+    if _is_unacknowledged(session):
+        return Acknowledge()
+    if session.claim_name and session.status.start_time:
+        # Its files would go with it.
+        return Wait()
+    expiry = (session.status.completion_time or now) + timedelta(seconds=retention.default_seconds)
+    return Expire() if now >= expiry else Wait(expiry)

@@ -1,0 +1,87 @@
+"""Decides the next step of an unfinished run that has a `sessionName`."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sandboxrun.api.run_status import Phase, Reason
+from sandboxrun.api.session import SessionPhase
+from sandboxrun.core.run import lifecycle
+from sandboxrun.core.run.lifecycle import Finish, Redial, ReportWait, SendCancel, Wait
+from sandboxrun.core.run.runs import Run
+from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.sandboxes import Sandbox, find_loss
+from sandboxrun.core.session.sessions import Session
+from sandboxrun.core.verdicts import Failure, Waiting, quoted
+from sandboxrun.protocol.runner import RunnerResult
+
+# Most waits are shorter than the write that would report them.
+UNREPORTED_WAIT = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class Send:
+    """Admit the run, write Running, and only then send the code."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a run stands in its session's line."""
+
+    first: bool
+    since: datetime
+    start_timeout_seconds: int
+
+
+Action = Wait | ReportWait | Send | SendCancel | Redial | Finish
+
+
+def decide(run: Run, session: Session | None, sandbox: Sandbox | None, place: Place, now: datetime) -> Action:
+    if run.status.phase == Phase.RUNNING:
+        return _while_running(run, session, sandbox, now)
+    if ending := lifecycle.ending_before_start(run, place.start_timeout_seconds, now):
+        return ending
+    if session is None or session.status.phase == SessionPhase.ENDED:
+        reason = Reason.SANDBOX_LOST if run.status.phase else Reason.REJECTED
+        return Finish(Failure(reason, f"{_fate(run, session)} The code had not started."))
+    deadline = lifecycle.start_deadline(run, place.start_timeout_seconds)
+    if not (awaited := _awaited(session, sandbox, place)):
+        return Send()
+    if now < place.since + UNREPORTED_WAIT:
+        return Wait(min(deadline, place.since + UNREPORTED_WAIT))
+    return ReportWait(Waiting(Reason.QUEUED, f"Waiting for {awaited}."), deadline)
+
+
+def _fate(run: Run, session: Session | None) -> str:
+    named = f"SandboxSession {quoted(run.session_name)}"
+    if session is None:
+        return f"{named} was deleted." if run.status.phase else f"spec.sessionName: there is no {named}."
+    if session.status.phase == SessionPhase.ENDED:
+        return f"{named} has ended: {session.status.message}"
+    return f"{named} was suspended or replaced."
+
+
+def _awaited(session: Session, sandbox: Sandbox | None, place: Place) -> str | None:
+    if session.suspend:
+        return "the session to be resumed"
+    channel = sandbox and sandbox.channel
+    usable = session.status.phase == SessionPhase.READY and not find_loss(sandbox, session.status.sandbox)
+    if not (usable and channel and channel.connected):
+        return "the session to be ready"
+    return None if place.first else "the runs before it in the session"
+
+
+def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, now: datetime) -> Action:
+    channel = sandbox and sandbox.channel
+    if channel and channel.result:
+        return Finish(channel.result)
+    if run.cancelled and (session is None or sandbox is None or pod_status.is_deleting(sandbox.pod)):
+        return Finish(Failure(Reason.CANCELLED, "Cancelled while the code ran."))
+    if session is None or session.status.phase != SessionPhase.READY:
+        memory = session is not None and session.status.reason == Reason.OUT_OF_MEMORY
+        return Finish(Failure(Reason.OUT_OF_MEMORY if memory else Reason.SANDBOX_LOST, _fate(run, session)))
+    if (loss := find_loss(sandbox, run.status.sandbox)) or not channel:
+        return Finish(loss or Failure(Reason.SANDBOX_LOST, _fate(run, session)))
+    if channel.state and channel.state.run_uid != run.uid and not channel.requested_at:
+        # The operator died between writing Running and sending the code.
+        return Finish(RunnerResult(run_uid=run.uid, outcome="notStarted")) if run.cancelled else Send()
+    return lifecycle.await_result(run, channel, now)

@@ -1,0 +1,1 @@
+"""Checks a spec against its SandboxClass and the objects that it names."""

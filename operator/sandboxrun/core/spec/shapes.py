@@ -1,0 +1,137 @@
+"""Resolves the shape that an author asks for against its class."""
+
+import math
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from sandboxrun.api.network import NetworkMode
+from sandboxrun.api.quantity import millicores
+from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, Language, Size
+from sandboxrun.api.shape import Mount, Shape
+from sandboxrun.common.constants import RUNNER_FOLDER
+from sandboxrun.core.egress.proxy_settings import PROXY_ENVIRONMENT, TRUST_FILE
+from sandboxrun.core.names import HOME, SCRATCH_FOLDERS
+from sandboxrun.core.spec import images
+from sandboxrun.core.spec.classes import SandboxClass
+from sandboxrun.core.spec.resources import Allowance
+from sandboxrun.core.verdicts import RefusedError, listed, quoted
+from sandboxrun.protocol.runner import Trust
+
+# A mount over these could stand in for the runner or for what it measures.
+SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", RUNNER_FOLDER)
+THREAD_VARIABLES = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS"),
+    *("RAYON_NUM_THREADS", "POLARS_MAX_THREADS", "GOMAXPROCS", "PYTHON_CPU_COUNT"),
+)
+# Flags such as -I and -S would keep Python from loading the hook that holds it.
+PLAIN_PYTHON = re.compile(r"python[\d.]*( -[uBOb]+)*")
+# Stock images expect a user with a name, and point caches into the read-only root.
+BASE_ENVIRONMENT = {
+    "HOME": HOME,
+    "USER": "sandbox",
+    "LOGNAME": "sandbox",
+    "TMPDIR": "/tmp",
+    "XDG_CACHE_HOME": f"{HOME}/.cache",
+    "GOPATH": f"{HOME}/go",
+    "CARGO_HOME": f"{HOME}/.cargo",
+    "npm_config_cache": f"{HOME}/.npm",
+    # The volumes' folders belong to root, and git would refuse to work in them.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+    # What Python still buffers at a timeout or memory kill would be lost.
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+@dataclass(frozen=True)
+class ResolvedShape:
+    sandbox_class: SandboxClass
+    language: Language
+    size: Size
+    image: str
+    runner_included: bool
+    allowance: Allowance
+    mounts: tuple[Mount, ...]
+    network: NetworkMode
+    # A session's own claim.
+    storage_claim: str | None = None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        threads = str(math.ceil(millicores(self.allowance.cpu) / 1000))
+        fixed = {variable.name: variable.value for variable in self.sandbox_class.spec.env or []}
+        proxied = PROXY_ENVIRONMENT if self.network == NetworkMode.PROXY else {}
+        return BASE_ENVIRONMENT | dict.fromkeys(THREAD_VARIABLES, threads) | proxied | fixed
+
+    @property
+    def trust(self) -> Trust | None:
+        """Without our own CA, which is added for each Pod."""
+        authorities = self.sandbox_class.spec.network.trusted_cas or ""
+        return Trust(path=TRUST_FILE, authorities=authorities) if self.network == NetworkMode.PROXY else None
+
+
+def resolve_shape(shape: Shape, language_name: str | None, chosen: SandboxClass) -> ResolvedShape:
+    spec = chosen.spec
+    language_name = language_name or spec.default_language
+    if not (language := spec.languages.get(language_name)):
+        raise RefusedError(
+            f"spec.language: {chosen} has no language {quoted(language_name)}. Use one of: {listed(spec.languages)}."
+        )
+    if not (size := spec.sizes.get(shape.size) if shape.size else Size()):
+        raise RefusedError(
+            f"spec.size: {chosen} has no size {quoted(shape.size or '')}. Use one of: {listed(spec.sizes)}."
+        )
+    image = shape.image or language.image
+    offering = [offered for offered in spec.languages.values() if offered.image == image]
+    if not offering and not images.is_allowed(image, spec.allowed_images):
+        raise RefusedError(
+            f"spec.image: {chosen} does not allow {quoted(image)}. Use an image that matches one of:"
+            f" {listed(spec.allowed_images)}; or ask an admin to add it to spec.allowedImages."
+        )
+    return ResolvedShape(
+        sandbox_class=chosen,
+        language=language,
+        size=size,
+        image=image,
+        runner_included=any(offered.runner_included for offered in offering),
+        allowance=_allowance(shape, size, chosen),
+        mounts=tuple(_checked_mount(index, mount) for index, mount in enumerate(shape.mounts or [])),
+        network=shape.network.effective_mode if shape.network else NetworkMode.NONE,
+    )
+
+
+def is_plain_python(language: Language) -> bool:
+    program, *flags = language.command
+    return bool(PLAIN_PYTHON.fullmatch(" ".join([posixpath.basename(program), *flags])))
+
+
+def normal_path(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return PurePosixPath(path).is_relative_to(folder)
+
+
+def _allowance(shape: Shape, size: Size, chosen: SandboxClass) -> Allowance:
+    policy = chosen.spec.resources
+    allowance = Allowance.of(DEFAULT_RESOURCES, policy.default, size.resources, shape.resources)
+    for field, problem in allowance.problems(policy.max):
+        asked = shape.resources is not None and getattr(shape.resources, field) is not None
+        source = f"spec.resources.{field}" if asked else f"spec.size: its {field}"
+        raise RefusedError(f"{source} is {problem} in {chosen}. Ask for an amount in range, or use another class.")
+    return allowance
+
+
+def _checked_mount(index: int, mount: Mount) -> Mount:
+    path = normal_path(mount.path)
+    hides_scratch = any(is_within(folder, path) for folder in SCRATCH_FOLDERS.values())
+    if hides_scratch or any(is_within(path, folder) for folder in SYSTEM_FOLDERS):
+        raise RefusedError(
+            f"spec.mounts[{index}].path: the sandbox needs {quoted(path)} itself."
+            " Use a folder such as /data or /workspace/data."
+        )
+    return mount.model_copy(update={"path": path, "read_only": mount.read_only is not False})

@@ -1,0 +1,153 @@
+"""The newest known version of each object of one resource."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+
+from sandboxrun.common.constants import Object
+from sandboxrun.kube.api import JSON, METADATA_ONLY, Api, ApiError
+from sandboxrun.kube.resources import Resource
+
+log = logging.getLogger(__name__)
+Listener = Callable[[Object | None, Object | None], None]
+
+
+def uid_of(stored: Object) -> str:
+    return str(stored["metadata"]["uid"])
+
+
+def namespace_of(stored: Object) -> str:
+    return str(stored["metadata"].get("namespace", ""))
+
+
+def without_managed_fields(stored: Object) -> Object:
+    stored["metadata"].pop("managedFields", None)
+    return stored
+
+
+class Store:
+    """Fed by a watch and by the answers to our own calls, so we never act twice on what we just changed.
+
+    Objects are kept by UID, so a namesake is always another object.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        resource: Resource,
+        namespaces: Sequence[str],
+        *,
+        label_selector: str = "",
+        large: bool = False,
+        slim: Callable[[Object], Object] = without_managed_fields,
+        groups: Callable[[Object], Iterable[str]] = lambda stored: [namespace_of(stored)],
+    ) -> None:
+        self.resource = resource
+        # An empty name stands for the whole cluster.
+        self.namespaces = list(namespaces) if namespaces and resource.namespaced else [""]
+        self.label_selector = label_selector
+        self.selectors = {"labelSelector": label_selector} if label_selector else {}
+        # Each is called with the old and the new version. One of them is None at creation and deletion.
+        self.listeners: list[Listener] = []
+        self._api, self._slim, self._groups_of, self._large = api, slim, groups, large
+        self._objects: dict[str, Object] = {}
+        self._groups: dict[str, dict[str, Object]] = {}
+
+    def get(self, uid: str) -> Object | None:
+        return self._objects.get(uid)
+
+    def all(self) -> list[Object]:
+        return list(self._objects.values())
+
+    def group(self, key: str) -> list[Object]:
+        return list(self._groups.get(key, {}).values())
+
+    def put(self, stored: Object) -> Object:
+        """Returns the newest version, which may be one that we already had."""
+        old = self._objects.get(uid_of(stored))
+        if old and not self._is_news(stored):
+            return old
+        new = self._slim(stored)
+        self._replace(uid_of(new), old, new)
+        return new
+
+    def remove(self, uid: str) -> None:
+        if old := self._objects.get(uid):
+            self._replace(uid, old, None)
+
+    def take(self, event: Object) -> None:
+        if event["type"] == "DELETED":
+            self.remove(uid_of(event["object"]))
+        else:
+            self.put(event["object"])
+
+    async def refresh(self, stored: Object) -> None:
+        fresh = await self._api.get(self.resource, namespace_of(stored), stored["metadata"]["name"])
+        if fresh and uid_of(fresh) == uid_of(stored):
+            self.put(fresh)
+        else:
+            self.remove(uid_of(stored))
+
+    async def recover(self, stored: Object, error: ApiError) -> None:
+        """Returns if the error came of our having had an old version, and raises it otherwise."""
+        if error.is_stale:
+            await self.refresh(stored)
+        if not error.is_stale or self.get(uid_of(stored)) is stored:
+            raise error
+
+    async def discover(self, uid: str, namespace: str, name: str | None) -> bool:
+        """Whether an object that we do not know exists after all, as watches of two kinds keep no order."""
+        if name and (stored := await self._api.get(self.resource, namespace, name)) and uid_of(stored) == uid:
+            self.put(stored)
+        return uid in self._objects
+
+    async def reload(self, namespace: str) -> str:
+        """A watch that had to start over never reports what was deleted in between. Returns the list's version.
+
+        Of large objects that are mostly known, only those that have changed are read.
+        """
+        missing = {uid_of(stored) for stored in (self.group(namespace) if namespace else self.all())}
+        accept = METADATA_ONLY if self._large and missing else JSON
+        async for page in self._api.pages(self.resource, namespace, accept, **self.selectors):
+            for stored in page["items"] or []:
+                missing.discard(uid_of(stored))
+                if accept == JSON:
+                    self.put(stored)
+                elif self._is_news(stored):
+                    await self.refresh(stored)
+        for uid in missing:
+            self.remove(uid)
+        return str(page["metadata"]["resourceVersion"])
+
+    async def reload_all(self) -> None:
+        """A listed namespace can be deleted, with our rights in it. That must not stop the others."""
+        for namespace in self.namespaces:
+            try:
+                await self.reload(namespace)
+            except ApiError as error:
+                if not (namespace and error.is_refusal):
+                    raise
+                log.warning("cannot read a listed namespace", extra={"error": str(error)})
+
+    def replay(self) -> None:
+        """For listeners that came after the objects."""
+        for stored in self.all():
+            for listener in self.listeners:
+                listener(None, stored)
+
+    def _is_news(self, stored: Object) -> bool:
+        old = self._objects.get(uid_of(stored))
+        return not old or int(old["metadata"]["resourceVersion"]) < int(stored["metadata"]["resourceVersion"])
+
+    def _replace(self, uid: str, old: Object | None, new: Object | None) -> None:
+        if old:
+            del self._objects[uid]
+            for key in self._groups_of(old):
+                del self._groups[key][uid]
+                if not self._groups[key]:
+                    del self._groups[key]
+        if new:
+            self._objects[uid] = new
+            for key in self._groups_of(new):
+                self._groups.setdefault(key, {})[uid] = new
+        for listener in self.listeners:
+            listener(old, new)

@@ -1,0 +1,64 @@
+"""A list and a watch of our own, for the kinds that kopf does not suit.
+
+kopf makes a first list of its own and gives no sign of its end, so a replica would read every stored result twice and
+not know when it is ready. It also looks for a kind only at its start, and Tekton may be installed after us.
+"""
+
+import asyncio
+import logging
+from functools import partial
+from http import HTTPStatus
+
+from sandboxrun import kube
+from sandboxrun.kube.cache import Store
+from sandboxrun.kube.watch_health import WatchHealth
+
+log = logging.getLogger(__name__)
+RETRY_SECONDS = 0.5
+ABSENT_RETRY_SECONDS = 3
+ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.NOT_IMPLEMENTED)
+
+
+class Follower:
+    """A namespace that refuses us counts as listed and watched, unless the store is `required`."""
+
+    def __init__(
+        self, api: kube.Api, store: Store, health: WatchHealth | None = None, *, required: bool = False
+    ) -> None:
+        self._api, self._store, self._health = api, store, health or WatchHealth()
+        self._required = required
+        self._health.expect(store, required=required)
+        self._listed = {namespace: asyncio.Event() for namespace in store.namespaces}
+
+    async def listed(self) -> None:
+        for event in self._listed.values():
+            await event.wait()
+
+    async def follow_forever(self) -> None:
+        await asyncio.gather(*map(self._follow, self._listed))
+
+    async def _follow(self, namespace: str) -> None:
+        store, version = self._store, ""
+        path = store.resource.path(namespace)
+        on_open = partial(self._health.note_opened, path)
+        while True:
+            try:
+                version = version or await store.reload(namespace)
+                self._listed[namespace].set()
+                async for event in self._api.watch(store.resource, namespace, version, on_open, **store.selectors):
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    if event["type"] != "BOOKMARK":
+                        store.take(event)
+            except kube.ApiError as error:
+                self._health.note_failure(path, error.status)
+                if error.status not in (*ABSENT, HTTPStatus.GONE):
+                    log.warning("cannot watch", extra={"error": str(error)})
+                if namespace and error.is_refusal and not self._required:
+                    # It is gone, or its admin has shut us out. The others must not wait for it.
+                    self._listed[namespace].set()
+                # After any other error the watch goes on where it was. A list would add to the server's load.
+                if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+                    version = ""
+                await asyncio.sleep(
+                    ABSENT_RETRY_SECONDS if error.status in ABSENT or error.is_refusal else RETRY_SECONDS
+                )
