@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from sandboxrun.core.run import statuses
-from sandboxrun.core.run.lifecycle import Admitted
+from sandboxrun.core.run.lifecycle import Planned
 from sandboxrun.core.run.plans import plan_run
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import policies
@@ -53,11 +53,11 @@ def edited(run, **spec):
     return Run(run.stored | {"spec": run.stored["spec"] | spec, "metadata": run.metadata | {"generation": 2}})
 
 
-def admit(run, objects=None, **class_spec):
+def plan_for(run, objects=None, **class_spec):
     plan = plan_run(
         run.uid, run.spec, sandbox_class(**class_spec), Referenced("team", "sandboxrun-system", objects or {})
     )
-    return Admitted(plan, build_template(plan.shape, INSTALLATION))
+    return Planned(plan, build_template(plan.shape, INSTALLATION))
 
 
 def state(**fields):
@@ -96,6 +96,6 @@ def heard(sandbox, **fields):
 
 
 def started(run):
-    admitted = admit(run)
+    admitted = plan_for(run)
     info = statuses.sandbox_info(proven_sandbox(admitted).pod, admitted.plan.shape, "one")
     return with_status(run, statuses.running(run, info, admitted.plan.request.limits, T0, T0))

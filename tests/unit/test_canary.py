@@ -20,7 +20,7 @@ from sandboxrun.core.verdicts import Waiting
 from sandboxrun.kube import watch_health
 from sandboxrun.kube.watch_health import WatchHealth
 from tests.unit.loopback_api import listing, running, serving, until
-from tests.unit.samples import admit, at, heard, new_run, proven_sandbox, state
+from tests.unit.samples import at, heard, new_run, plan_for, proven_sandbox, state
 from tests.unit.test_lifecycle import PLAN, READY, WAITING
 from tests.unit.test_pools import POOL, WARM
 
@@ -40,9 +40,9 @@ def policy(*types, selector=None, **rules):
 
 def judge(canary, seconds, mode="Loopback", **channel):
     """Of a sandbox that was proven at second 10."""
-    admitted = admit(new_run(network={"mode": mode}))
-    sandbox = heard(replace(proven_sandbox(admitted), canary=canary), **{"proven_at": at(10)} | channel)
-    return obstacle(sandbox, admitted.template, SkippedProofs(network=True), at(seconds))
+    planned = plan_for(new_run(network={"mode": mode}))
+    sandbox = heard(replace(proven_sandbox(planned), canary=canary), **{"proven_at": at(10)} | channel)
+    return obstacle(sandbox, planned.template, SkippedProofs(network=True), at(seconds))
 
 
 def test_no_policy_of_the_chart_selects_the_canary():

@@ -15,7 +15,7 @@ from sandboxrun.core.sandbox.pod_builder import Installation, InstalledProxy, bu
 from sandboxrun.core.spec.references import Referenced, Unread
 from sandboxrun.core.verdicts import RefusedError
 from sandboxrun.serving.certificates import certificate_of, check_authority, new_authority
-from tests.unit.samples import admit, new_run, sandbox_class
+from tests.unit.samples import new_run, plan_for, sandbox_class
 
 CREDENTIAL = {"secretName": "github", "key": "token", "env": "TOKEN"}
 
@@ -104,7 +104,7 @@ def test_the_list_is_no_part_of_the_shape_but_the_ca_is():
     assert shape("one", mode="Proxy") == shape("one", allow=["example.net"], credentials=[CREDENTIAL])
     assert shape("one", mode="Proxy") != shape("two", mode="Proxy")
     assert shape("one", mode="Loopback") == shape("two", mode="Loopback")
-    assert "proxy.enabled" in refusal(lambda: admit(new_run(network={"allow": []})))
+    assert "proxy.enabled" in refusal(lambda: plan_for(new_run(network={"allow": []})))
 
 
 @pytest.mark.parametrize("saved", [b"a b", b"a b\n", b"\xef\xbb\xbfa b\r\n", b" a b \n\n"])

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from sandboxrun.core.run.audit import audit_record
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.core.sandbox.ownership import claim_fields, held_by, kept_by_pool
+from sandboxrun.core.sandbox.ownership import adoption_fields, held_by, kept_by_pool
 from sandboxrun.core.sandbox.pod_builder import build_pod
 from sandboxrun.core.scheduling import tenancy
 from sandboxrun.core.scheduling.lines import Line, Place
 from sandboxrun.core.verdicts import RefusedError
-from tests.unit.samples import admit, in_state, new_run, proven_sandbox, sandbox_class
+from tests.unit.samples import in_state, new_run, plan_for, proven_sandbox, sandbox_class
 
 SHARED = sandbox_class(namespaces=[{"name": "team-big"}, {"name": "team-*", "maxPods": 2}])
 
@@ -65,7 +65,7 @@ def test_an_unlisted_namespace_is_refused(chosen):
 
 
 def test_a_pod_that_is_kept_for_its_log_takes_no_room():
-    live = proven_sandbox(admit(new_run()))
+    live = proven_sandbox(plan_for(new_run()))
     assert tenancy.counted_pods([live.pod, in_state(live, terminated={}).pod], SHARED) == [live.pod]
 
 
@@ -85,7 +85,7 @@ def test_a_run_that_no_freed_room_would_hold_lets_others_pass(amounts, holds_up_
 
 def test_a_claimed_pod_has_the_labels_of_a_cold_one():
     keys = ["cost", "project", "fixed", "sandboxrun.dev/network", "sandboxrun.dev/pool-uid"]
-    template = admit(new_run(), pod={"inheritLabels": keys, "labels": {"fixed": "class"}}).template
+    template = plan_for(new_run(), pod={"inheritLabels": keys, "labels": {"fixed": "class"}}).template
     labels = dict.fromkeys([*keys, "other"], "run")
     del labels["project"]
     run = Run(new_run().stored | {"metadata": new_run().metadata | {"labels": labels}})
@@ -93,7 +93,7 @@ def test_a_claimed_pod_has_the_labels_of_a_cold_one():
     warm = build_pod(template, kept_by_pool(pool, "", template), "", 1)
     cold = build_pod(template, held_by(run, template), "", 1)["metadata"]["labels"]
     assert warm["metadata"]["labels"]["project"] == "pool"
-    assert claim_fields(warm, run, template)["/metadata/labels"] == cold
+    assert adoption_fields(warm, run, template)["/metadata/labels"] == cold
     assert [cold.get(key) for key in (*keys, "other")] == ["run", None, "class", "none", None, None]
 
 

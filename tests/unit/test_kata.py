@@ -17,12 +17,12 @@ from sandboxrun.core.spec.shapes import resolve_shape
 from sandboxrun.protocol.runner import Captured, RunnerResult
 from tests.unit.samples import (
     INSTALLATION,
-    admit,
     at,
     changed,
     edited,
     in_state,
     new_run,
+    plan_for,
     proven_sandbox,
     result,
     sandbox_class,
@@ -30,7 +30,7 @@ from tests.unit.samples import (
 )
 
 MEMORY = {"emptyDir": {"medium": "Memory", "sizeLimit": str(128 * 2**20)}}
-SANDBOX = proven_sandbox(admit(new_run()))
+SANDBOX = proven_sandbox(plan_for(new_run()))
 
 
 def folders(pod_spec):

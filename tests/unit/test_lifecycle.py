@@ -15,13 +15,13 @@ from sandboxrun.core.verdicts import Failure, Waiting
 from sandboxrun.protocol.runner import Captured
 from tests.unit.samples import (
     T0,
-    admit,
     at,
     changed,
     edited,
     heard,
     in_state,
     new_run,
+    plan_for,
     proven_sandbox,
     result,
     started,
@@ -31,7 +31,7 @@ from tests.unit.samples import (
 
 NEW = new_run()
 OTHER = Run({"metadata": {"name": "other", "uid": "other-uid"}})
-PLAN = admit(NEW)
+PLAN = plan_for(NEW)
 READY = proven_sandbox(PLAN)
 WAITING = with_status(
     NEW, statuses.pending(NEW, Waiting(Reason.STARTING, ""), statuses.sandbox_info(READY.pod, PLAN.plan.shape), T0)
@@ -62,7 +62,7 @@ DONE, CUT = ended(LIVE, Captured()), ended(LIVE, Captured(b"a", b"z", 26))
 
 POOLS = kept_by_pool(OTHER.stored, "", PLAN.template)
 CASES = {
-    "a new run is admitted first": (NEW, None, None, 0, step.Admit),
+    "a new run is admitted first": (NEW, None, None, 0, step.MakePlan),
     "an admitted run gets a Pod": (NEW, PLAN, None, 0, step.ProvidePod),
     "a proven sandbox gets the code": (WAITING, PLAN, READY, 0, step.Begin),
     "a claim that never landed is taken back": (
@@ -73,7 +73,7 @@ CASES = {
         step.StepBack,
     ),
     "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by(OTHER)), 0, step.StepBack),
-    "a resumed run never gets an outmoded Pod": (LIVE, admit(NEW, user={"uid": 7}), READY, 0, Reason.SANDBOX_LOST),
+    "a resumed run never gets an outmoded Pod": (LIVE, plan_for(NEW, user={"uid": 7}), READY, 0, Reason.SANDBOX_LOST),
     "a claim that landed stands": (LIVE, PLAN, warm(READY, owned_by(NEW)), 0, step.Begin),
     "an unproven sandbox gets no code": (
         WAITING,
@@ -83,7 +83,7 @@ CASES = {
         step.ReportWait,
     ),
     "a Pod lost before the start is not replaced": (WAITING, PLAN, None, 0, Reason.SANDBOX_LOST),
-    "a Pod of an older class is": (WAITING, admit(NEW, user={"uid": 7}), READY, 0, step.ReplacePod),
+    "a Pod of an older class is": (WAITING, plan_for(NEW, user={"uid": 7}), READY, 0, step.ReplacePod),
     "and the new one waits for its name": (NEW, PLAN, deleting(READY), 0, step.Wait),
     "a late sandbox starts nothing": (WAITING, PLAN, READY, 1801, Reason.START_TIMED_OUT),
     "a run that cannot be admitted still ends": (new_run(startTimeoutSeconds=5), None, None, 6, Reason.START_TIMED_OUT),

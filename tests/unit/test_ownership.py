@@ -5,10 +5,10 @@ import pytest
 from sandboxrun.core.names import warm_pod_name
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS, SAFE_TO_EVICT
-from sandboxrun.core.sandbox.ownership import claim_fields, held_by, kept_by_pool, pool_uid_of
+from sandboxrun.core.sandbox.ownership import adoption_fields, held_by, kept_by_pool, pool_uid_of
 from sandboxrun.core.sandbox.pod_builder import build_pod
 from sandboxrun.core.session.sessions import Session
-from tests.unit.samples import admit, new_run
+from tests.unit.samples import new_run, plan_for
 
 POOL = {"metadata": {"name": "agent", "uid": "pool-uid"}}
 
@@ -35,7 +35,7 @@ def test_a_cold_pod_does_so_too_under_its_released_name(kind):
 
 
 def test_a_warm_pod_with_a_released_name_is_still_its_pools():
-    template = admit(new_run()).template
+    template = plan_for(new_run()).template
     pod = build_pod(template, kept_by_pool(POOL, "", template) | {"name": "agent-0123456789"}, "", 1)
     assert pool_uid_of(pod) == "pool-uid"
 
@@ -46,8 +46,8 @@ def test_a_warm_pod_with_a_released_name_is_still_its_pools():
 )
 def test_a_busy_pod_holds_up_autoscalers_only_if_it_is_spared(spared, of_the_class, wanted):
     run = new_run()
-    template = admit(run, pod={"annotations": of_the_class}).template
+    template = plan_for(run, pod={"annotations": of_the_class}).template
     cold = build_pod(template, held_by(run, template, spared=spared), "", 1)["metadata"]["annotations"]
     warm = build_pod(template, kept_by_pool(POOL, "", template), "", 1)
-    for annotations in (cold, claim_fields(warm, run, template, spared=spared)["/metadata/annotations"]):
+    for annotations in (cold, adoption_fields(warm, run, template, spared=spared)["/metadata/annotations"]):
         assert {key: annotations[key] for key in BUSY_ANNOTATIONS if key in annotations} == wanted

@@ -8,24 +8,24 @@ from hypothesis import strategies as st
 from sandboxrun.api.quantity import byte_count, millicores
 from sandboxrun.core.spec import images
 from sandboxrun.core.verdicts import RefusedError, plain, quoted
-from tests.unit.samples import admit, new_run
+from tests.unit.samples import new_run, plan_for
 
 OFFERED = {"metadata": {"labels": {"sandboxrun.dev/use": "read"}}}
 
 
 def refusal(run, objects=None, **class_spec):
     with pytest.raises(RefusedError) as caught:
-        admit(run, objects, **class_spec)
+        plan_for(run, objects, **class_spec)
     return caught.value.failure.message
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0")))
 def test_users_text_reaches_the_runner_and_never_the_pod(text):
-    admitted = admit(new_run(code=text, args=[text], stdin=text, env=[{"name": "A", "value": text}]))
+    admitted = plan_for(new_run(code=text, args=[text], stdin=text, env=[{"name": "A", "value": text}]))
     sent = json.loads(admitted.plan.request.model_dump_json())
     assert [sent["command"][-1], sent["env"]["A"]] == [text, text]
     assert [base64.b64decode(value).decode() for value in (sent["stdin"], sent["files"][0]["content"])] == [text, text]
-    assert admitted.template == admit(new_run()).template
+    assert admitted.template == plan_for(new_run()).template
 
 
 @given(st.text())
@@ -77,7 +77,7 @@ def test_a_class_may_forbid_keeping_runs():
 
 
 def test_a_platform_may_assign_the_user():
-    assert "runAsUser" not in admit(new_run(), user={"fromPlatform": True}).template.spec["securityContext"]
+    assert "runAsUser" not in plan_for(new_run(), user={"fromPlatform": True}).template.spec["securityContext"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sandboxrun.core.pool.plans import plan_pool, preference
 from sandboxrun.core.pool.pools import Member, Stage, assess, backoff, decide_changes
 from sandboxrun.core.spec.references import Referenced
 from sandboxrun.core.verdicts import RefusedError
-from tests.unit.samples import INSTALLATION, admit, at, changed, heard, new_run, proven_sandbox, sandbox_class, state
+from tests.unit.samples import INSTALLATION, at, changed, heard, new_run, plan_for, proven_sandbox, sandbox_class, state
 
 KINDS = {
     "ready": (Stage.READY, False),
@@ -62,7 +62,7 @@ def test_the_backoff_doubles_up_to_five_minutes():
 
 
 def test_a_shape_is_the_pod_and_not_its_spelling_or_its_work():
-    run = admit(new_run(language="shell", timeoutSeconds=5, resources={"memory": "0.5Gi", "cpu": "1000m"}))
+    run = plan_for(new_run(language="shell", timeoutSeconds=5, resources={"memory": "0.5Gi", "cpu": "1000m"}))
     assert plan(preload=["pandas"]).template.hash == run.template.hash
     assert plan(resources={"processes": 65}).template.hash != run.template.hash
 
@@ -70,7 +70,7 @@ def test_a_shape_is_the_pod_and_not_its_spelling_or_its_work():
 def test_a_run_prefers_the_pool_whose_preloads_it_names():
     pools = {"pandas": plan(preload=["pandas"]), "plain": plan(), "shell": plan(language="shell")}
     for code, best in (("import pandas", "pandas"), ("print(1)", "plain")):
-        run = admit(new_run(code=code))
+        run = plan_for(new_run(code=code))
         assert max(pools, key=lambda name: preference(pools[name], run.demand)) == best
 
 
@@ -81,7 +81,7 @@ def test_only_python_can_preload():
 
 POOL = plan(preload=["numpy"])
 WARM = changed(
-    heard(proven_sandbox(admit(new_run())), state=state(warmup="ready"), was_warm=True),
+    heard(proven_sandbox(plan_for(new_run())), state=state(warmup="ready"), was_warm=True),
     lambda pod: pod["metadata"].update(
         creationTimestamp=at(0).isoformat(),
         annotations=pod["metadata"]["annotations"] | {WARMUP_ANNOTATION: POOL.warmup_hash},

@@ -13,11 +13,11 @@ from sandboxrun.core.sandbox import policies
 from sandboxrun.core.sandbox.ownership import run_uid_of
 from sandboxrun.core.sandbox.sandboxes import obstacle
 from sandboxrun.core.verdicts import Failure, Waiting
-from tests.unit.samples import admit, at, changed, heard, in_state, new_run, proven_sandbox, state
+from tests.unit.samples import at, changed, heard, in_state, new_run, plan_for, proven_sandbox, state
 
 CLAIM = {("PersistentVolumeClaim", "data"): {"metadata": {"labels": {"sandboxrun.dev/use": "read"}}}}
-PLAIN = admit(new_run())
-FULL = admit(
+PLAIN = plan_for(new_run())
+FULL = plan_for(
     new_run(
         image="golang:1", network={"mode": "Loopback"}, mounts=[{"claimName": "data", "subPath": "in", "path": "/data"}]
     ),

@@ -20,12 +20,12 @@ from sandboxrun.protocol.transcript import Transcript
 from tests.unit.samples import (
     INSTALLATION,
     T0,
-    admit,
     at,
     edited,
     heard,
     in_state,
     new_run,
+    plan_for,
     proven_sandbox,
     result,
     sandbox_class,
@@ -47,7 +47,7 @@ def plan(planned, objects=None):
 
 
 PLAN = plan(session())
-PROVEN = proven_sandbox(admit(new_run()))
+PROVEN = proven_sandbox(plan_for(new_run()))
 OPEN = heard(PROVEN, state=state(session_uid="s"))
 READY = sessions.ready(session(), statuses.sandbox_info(OPEN.pod, PLAN.demand.shape, "one"), 60, 3600, T0)
 ENDED = sessions.ended(session(READY), Failure(Reason.IDLE_TIMEOUT, "Idle."), T0)

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 from sandboxrun import kube
-from sandboxrun.kube import reflector as following
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube import reflector as reflector
+from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.exec import ExecClient, ExecError
 from tests.unit.loopback_api import failure, listing, running, serving, until
 
@@ -94,13 +94,13 @@ WATCH_ERRORS = {
 
 @pytest.mark.parametrize(("error", "next_verb", "seconds"), WATCH_ERRORS.values(), ids=WATCH_ERRORS)
 def test_a_watch_lists_again_only_when_its_place_is_lost(monkeypatch, error, next_verb, seconds):
-    monkeypatch.setattr(following, "RETRY_SECONDS", 0)
-    monkeypatch.setattr(following, "ABSENT_RETRY_SECONDS", 0)
+    monkeypatch.setattr(reflector, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(reflector, "ABSENT_RETRY_SECONDS", 0)
 
     async def check():
         errors = iter([error()])
         async with serving(lambda call: next(errors, None) if call.verb == "WATCH" else listing()) as served:
-            async with running(following.Follower(served.api, Store(served.api, kube.RUNS, [])).follow_forever()):
+            async with running(reflector.Reflector(served.api, Cache(served.api, kube.RUNS, [])).run_forever()):
                 await until(lambda: len(served.calls) >= 3)
             assert served.verbs()[:3] == ["GET", "WATCH", next_verb]
             assert served.calls[2].at - served.calls[1].at > seconds - 0.05

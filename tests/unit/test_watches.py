@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from sandboxrun import kube
 from sandboxrun.kube import kopf_watches as watches
-from sandboxrun.kube import reflector as following
+from sandboxrun.kube import reflector as reflector
 from sandboxrun.kube import watch_health
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.watch_health import WatchHealth
 from tests.unit.loopback_api import failure, listing, running, serving, until
 
@@ -82,10 +82,10 @@ def cluster(on_watch):
 
 def watching(served, ca_file, ready, namespaces=()):
     served.configuration.ssl_ca_cert = ca_file
-    store, health = Store(served.api, kube.PODS, namespaces), WatchHealth()
-    health.expect(store)
-    watch = watches.watch_forever([store], namespaces, served.configuration, health, asyncio.Event())
-    return store, running(watch, health.report_forever(ready))
+    cache, health = Cache(served.api, kube.PODS, namespaces), WatchHealth()
+    health.expect(cache)
+    watch = watches.watch_forever([cache], namespaces, served.configuration, health, asyncio.Event())
+    return cache, running(watch, health.report_forever(ready))
 
 
 def test_watches_accept_an_older_clusters_authority(tmp_path):
@@ -93,9 +93,9 @@ def test_watches_accept_an_older_clusters_authority(tmp_path):
 
     async def check():
         async with serving(cluster(lambda _: None), tls) as served:
-            store, tasks = watching(served, ca_file, ready := asyncio.Event())
+            cache, tasks = watching(served, ca_file, ready := asyncio.Event())
             async with tasks:
-                await until(lambda: ready.is_set() and store.get("pod-uid"))
+                await until(lambda: ready.is_set() and cache.get("pod-uid"))
 
     asyncio.run(check())
 
@@ -144,12 +144,12 @@ def test_a_listed_namespace_that_shuts_us_out_does_not_keep_the_replica_unready(
 
 @pytest.mark.parametrize(("required", "missing"), [(False, []), (True, ["/api/v1/namespaces/home/pods"])])
 def test_a_refusal_of_our_own_watch_is_excused_unless_it_is_required(monkeypatch, required, missing):
-    monkeypatch.setattr(following, "ABSENT_RETRY_SECONDS", 0)
+    monkeypatch.setattr(reflector, "ABSENT_RETRY_SECONDS", 0)
 
     async def check():
         async with serving(lambda _: failure(403)) as served:
-            store, health = Store(served.api, kube.PODS, ["home"]), WatchHealth()
-            async with running(following.Follower(served.api, store, health, required=required).follow_forever()):
+            cache, health = Cache(served.api, kube.PODS, ["home"]), WatchHealth()
+            async with running(reflector.Reflector(served.api, cache, health, required=required).run_forever()):
                 await until(lambda: len(served.calls) > 1)
             assert health.missing() == missing
 

@@ -7,7 +7,7 @@ from sandboxrun.common.constants import SANDBOX_LABEL, Object
 from sandboxrun.core.names import OURS
 from sandboxrun.core.run import runs
 from sandboxrun.core.sandbox.ownership import pool_uid_of, run_uid_of, session_uid_of
-from sandboxrun.kube.cache import Store, namespace_of
+from sandboxrun.kube.cache import Cache, namespace_of
 
 
 def _pod_groups(pod: Object) -> set[str]:
@@ -23,21 +23,21 @@ def _session_groups(session: Object) -> list[str]:
     return [namespace_of(session), f"{namespace_of(session)}/{session['metadata']['name']}"]
 
 
-class View:
+class Caches:
     """Of the given namespaces, or without any of all."""
 
     def __init__(self, api: kube.Api, namespaces: Sequence[str]) -> None:
         self.namespaces = namespaces
-        self.runtime_classes = Store(api, kube.RUNTIME_CLASSES, namespaces)
-        self.classes = Store(api, kube.CLASSES, namespaces)
-        self.policies = Store(api, kube.POLICIES, namespaces)
-        self.budgets = Store(api, kube.BUDGETS, namespaces, label_selector=OURS)
-        self.pods = Store(api, kube.PODS, namespaces, label_selector=SANDBOX_LABEL, groups=_pod_groups)
-        self.runs = Store(api, kube.RUNS, namespaces, large=True, slim=runs.slim, groups=_run_groups)
-        self.sessions = Store(api, kube.SESSIONS, namespaces, groups=_session_groups)
-        self.pools = Store(api, kube.POOLS, namespaces)
+        self.runtime_classes = Cache(api, kube.RUNTIME_CLASSES, namespaces)
+        self.classes = Cache(api, kube.CLASSES, namespaces)
+        self.policies = Cache(api, kube.POLICIES, namespaces)
+        self.budgets = Cache(api, kube.BUDGETS, namespaces, label_selector=OURS)
+        self.pods = Cache(api, kube.PODS, namespaces, label_selector=SANDBOX_LABEL, groups=_pod_groups)
+        self.runs = Cache(api, kube.RUNS, namespaces, large=True, slim=runs.slim, groups=_run_groups)
+        self.sessions = Cache(api, kube.SESSIONS, namespaces, groups=_session_groups)
+        self.pools = Cache(api, kube.POOLS, namespaces)
         # Pods before their owners, so that the owner of each Pod is known.
-        self.small_stores = (
+        self.watched_by_kopf = (
             self.runtime_classes,
             self.classes,
             self.policies,
@@ -46,7 +46,7 @@ class View:
             self.pools,
             self.sessions,
         )
-        self.stores = (*self.small_stores, self.runs)
+        self.all = (*self.watched_by_kopf, self.runs)
 
     def pods_of_run(self, uid: str) -> list[Object]:
         return self.pods.group(f"run/{uid}")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from sandboxrun import kube
-from sandboxrun.controllers.caches import View
-from sandboxrun.controllers.deferred_work import Lull
+from sandboxrun.controllers.caches import Caches
+from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.controllers.egress.denials import Denials
-from sandboxrun.controllers.planner import Admission
+from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
 from sandboxrun.controllers.scheduling.allotment import Allotment
 from sandboxrun.controllers.scheduling.stock import Stock
@@ -17,12 +17,12 @@ from sandboxrun.controllers.telemetry.metrics import Metrics
 @dataclass(frozen=True)
 class Context:
     api: kube.Api
-    view: View
-    admission: Admission
+    caches: Caches
+    planner: Planner
     sandboxes: Sandboxes
     stock: Stock
     allotment: Allotment
     denials: Denials
     events: Events
-    lull: Lull
+    deferred: DeferredWork
     metrics: Metrics

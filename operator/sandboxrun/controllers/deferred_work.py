@@ -11,7 +11,7 @@ QUIET = timedelta(milliseconds=200)
 LATELY = timedelta(seconds=5)
 
 
-class Lull:
+class DeferredWork:
     def __init__(self) -> None:
         self._last_activity = now() - LATELY
         self._steps = 0

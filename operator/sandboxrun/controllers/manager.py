@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from sandboxrun import kube
 from sandboxrun.api.network import NetworkMode
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.controllers.classes import ClassController
 from sandboxrun.controllers.context import Context
-from sandboxrun.controllers.deferred_work import Lull
+from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.controllers.egress.denials import Denials
 from sandboxrun.controllers.egress.grants import Grants
 from sandboxrun.controllers.egress.keys import Keys
-from sandboxrun.controllers.planner import Admission
+from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.pool import PoolController
 from sandboxrun.controllers.run.controller import RunController
 from sandboxrun.controllers.run.custom_runs import CustomRunController
@@ -28,7 +28,7 @@ from sandboxrun.controllers.tasks import first_of
 from sandboxrun.controllers.telemetry.audit import auditor
 from sandboxrun.controllers.telemetry.events import Events
 from sandboxrun.controllers.telemetry.metrics import Metrics
-from sandboxrun.core.sandbox.ownership import holder_uid_of
+from sandboxrun.core.sandbox.ownership import workload_uid_of
 from sandboxrun.core.sandbox.pod_status import is_running
 from sandboxrun.core.sandbox.policies import stamped_mode
 from sandboxrun.kube.cache import namespace_of
@@ -42,43 +42,43 @@ POLICY_RECHECK_SECONDS = 20
 async def lead(
     settings: Settings,
     api: kube.Api,
-    view: View,
-    admission: Admission,
-    lull: Lull,
+    caches: Caches,
+    planner: Planner,
+    deferred: DeferredWork,
     metrics: Metrics,
     canary: CanaryController,
 ) -> None:
-    keys, admission.expects_proxy = Keys(api, settings.namespace), settings.proxy
-    sandboxes = Sandboxes(api, ExecClient(kube.in_cluster(UNLIMITED)), view, keys, canary, settings.namespace)
-    stock, events = Stock(api, view, sandboxes, spare_busy_pods=settings.spare_busy_pods), Events(api, lull)
-    allotment, denials = Allotment(view, sandboxes, stock), Denials(api, view)
-    context = Context(api, view, admission, sandboxes, stock, allotment, denials, events, lull, metrics)
+    keys, planner.expects_proxy = Keys(api, settings.namespace), settings.proxy
+    sandboxes = Sandboxes(api, ExecClient(kube.in_cluster(UNLIMITED)), caches, keys, canary, settings.namespace)
+    stock, events = Stock(api, caches, sandboxes, spare_busy_pods=settings.spare_busy_pods), Events(api, deferred)
+    allotment, denials = Allotment(caches, sandboxes, stock), Denials(api, caches)
+    context = Context(api, caches, planner, sandboxes, stock, allotment, denials, events, deferred, metrics)
 
     def on_new_keys() -> None:
-        admission.installation = replace(admission.installation, proxy=keys.installed)
-        view.pools.replay()
+        planner.installation = replace(planner.installation, proxy=keys.installed)
+        caches.pools.replay()
 
     # Each controller lives on as a listener of the stores.
-    ClassController(api, view, admission)
+    ClassController(api, caches, planner)
     SessionController(context, RunController(context).session_runs)
     PoolController(context)
-    view.runs.listeners.append(auditor(metrics))
-    for store in view.stores:
-        store.replay()
+    caches.runs.listeners.append(auditor(metrics))
+    for cache in caches.all:
+        cache.replay()
     await first_of(
         events.post_forever(),
-        keep_budgets_forever(api, view, wanted=settings.spare_busy_pods),
-        _recheck_policies_forever(view),
+        keep_budgets_forever(api, caches, wanted=settings.spare_busy_pods),
+        _recheck_policies_forever(caches),
         *([keys.keep_forever(on_new_keys), Grants(context, keys).serve_forever()] if settings.proxy else []),
-        *([CustomRunController(api, view).follower.follow_forever()] if settings.tekton else []),
+        *([CustomRunController(api, caches).reflector.run_forever()] if settings.tekton else []),
     )
 
 
-async def _recheck_policies_forever(view: View) -> None:
+async def _recheck_policies_forever(caches: Caches) -> None:
     """While code has sockets, a deleted policy must not wait for the next full reload."""
     while True:
         await asyncio.sleep(POLICY_RECHECK_SECONDS)
-        live = [pod for pod in view.pods.all() if holder_uid_of(pod) and is_running(pod)]
+        live = [pod for pod in caches.pods.all() if workload_uid_of(pod) and is_running(pod)]
         for namespace in {namespace_of(pod) for pod in live if stamped_mode(pod) != NetworkMode.NONE}:
             with suppress(kube.ApiError):
-                await view.policies.reload(namespace)
+                await caches.policies.reload(namespace)

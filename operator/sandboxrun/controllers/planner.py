@@ -13,10 +13,10 @@ from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.api.shape import Mount, Shape
 from sandboxrun.common.constants import CANARY, MIB, Object
 from sandboxrun.common.cutting import encoded_size
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.core.pool.plans import PoolPlan, plan_pool
 from sandboxrun.core.run import output_budget
-from sandboxrun.core.run.lifecycle import Admitted
+from sandboxrun.core.run.lifecycle import Planned
 from sandboxrun.core.run.plans import RunPlan, plan_run, plan_run_in_session
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox.pod_builder import Installation, build_template
@@ -36,15 +36,15 @@ class NoProxyKeysError(kube.ApiError):
         super().__init__("GET the proxy's keys", 0, "not there yet")
 
 
-class Admission:
-    def __init__(self, api: kube.Api, view: View, namespace: str, runner_image: str) -> None:
+class Planner:
+    def __init__(self, api: kube.Api, caches: Caches, namespace: str, runner_image: str) -> None:
         self.installation = Installation(namespace, runner_image, canary_ip="")
         self.expects_proxy = False
-        self._api, self._view = api, view
+        self._api, self._caches = api, caches
         self._parsed: dict[str, tuple[int, classes.SandboxClass]] = {}
         self._retentions: dict[str, Retention] = {}
         self._readers = asyncio.Semaphore(4)
-        view.classes.listeners.append(self._on_class)
+        caches.classes.listeners.append(self._on_class)
 
     async def locate_canary(self) -> None:
         namespace = self.installation.namespace
@@ -52,7 +52,7 @@ class Admission:
             raise kube.ApiError(f"GET {kube.SERVICES.path(namespace, CANARY)}", HTTPStatus.NOT_FOUND, "")
         self.installation = replace(self.installation, canary_ip=service["spec"]["clusterIP"])
 
-    async def admit(self, run: Run) -> Admitted:
+    async def plan_run(self, run: Run) -> Planned:
         """Raises RefusedError."""
         output_budget.require_room(run.stored)
         chosen, referenced = await asyncio.gather(
@@ -60,25 +60,25 @@ class Admission:
         )
         return self._plan(run, chosen, referenced)
 
-    async def guess(self, run: Run) -> Admitted | None:
+    async def guess(self, run: Run) -> Planned | None:
         """Admit by the class that the watch last gave. No code may start on this until `confirm` agrees."""
         with suppress(RefusedError):
-            if stored := self._view.class_named(run.class_name):
+            if stored := self._caches.class_named(run.class_name):
                 output_budget.require_room(run.stored)
                 referenced = await self.read_references(run.namespace, references_of(run.spec))
                 return self._plan(run, self.parse(stored), referenced)
         return None
 
-    async def confirm(self, guessed: Admitted) -> bool:
+    async def confirm(self, guessed: Planned) -> bool:
         chosen = guessed.plan.shape.sandbox_class
         with suppress(RefusedError, kube.ApiError):
             return await self.fresh_class(chosen.name) is chosen
         return False
 
-    def _plan(self, run: Run, chosen: classes.SandboxClass, referenced: Referenced) -> Admitted:
+    def _plan(self, run: Run, chosen: classes.SandboxClass, referenced: Referenced) -> Planned:
         tenancy.tenant_of(run.namespace, chosen)
         plan = plan_run(run.uid, run.spec, chosen, referenced)
-        return Admitted(plan, build_template(plan.shape, self._installation_for(run.spec)))
+        return Planned(plan, build_template(plan.shape, self._installation_for(run.spec)))
 
     def _installation_for(self, shape: Shape) -> Installation:
         """While the proxy's keys are on their way, only its own sandboxes wait."""
@@ -87,7 +87,7 @@ class Admission:
             raise NoProxyKeysError
         return self.installation
 
-    async def admit_session(self, session: Session) -> SessionPlan:
+    async def plan_session(self, session: Session) -> SessionPlan:
         """Raises RefusedError."""
         references = claims_of(session.spec.mounts or []) | credentials_of(session.spec.network)
         referenced = await self.read_references(session.namespace, references)
@@ -95,7 +95,7 @@ class Admission:
         tenancy.tenant_of(session.namespace, chosen)
         return plan_session(session, chosen, referenced, self._installation_for(session.spec))
 
-    async def admit_in_session(self, run: Run, session: Session) -> RunPlan:
+    async def plan_run_in_session(self, run: Run, session: Session) -> RunPlan:
         """Raises RefusedError. The Pod exists already, so the class that the watch last gave will do."""
         output_budget.require_room(run.stored)
         chosen = await self.known_class(session.class_name)
@@ -103,7 +103,7 @@ class Admission:
         tenancy.tenant_of(run.namespace, chosen)
         return plan_run_in_session(run, session.spec, chosen, referenced)
 
-    async def admit_pool(self, stored: Object, spec: PoolSpec) -> PoolPlan:
+    async def plan_pool(self, stored: Object, spec: PoolSpec) -> PoolPlan:
         """Raises RefusedError."""
         referenced = await self.read_references(namespace_of(stored), claims_of(spec.mounts or []))
         chosen = await self.fresh_class(spec.chosen_class)
@@ -115,18 +115,18 @@ class Admission:
         (await self.read_references(namespace, claims_of(mounts))).check_mounts(mounts)
 
     async def known_class(self, name: str) -> classes.SandboxClass:
-        stored = self._view.class_named(name)
+        stored = self._caches.class_named(name)
         return self.parse(stored) if stored else await self.fresh_class(name)
 
     async def fresh_class(self, name: str) -> classes.SandboxClass:
         """From the API server, as watches of two kinds keep no order: an edit must bind the very next run."""
         if not (stored := await self._api.get(kube.CLASSES, "", name)):
-            known = {known["metadata"]["name"] for known in self._view.classes.all()}
+            known = {known["metadata"]["name"] for known in self._caches.classes.all()}
             raise classes.unknown_class(name, known - {name})
-        chosen = self.parse(self._view.classes.put(stored))
-        if chosen.spec.runtime_class_name not in self._view.runtime_class_names():
-            await self._view.runtime_classes.reload_all()
-        classes.require_runtime(chosen, self._view.runtime_class_names())
+        chosen = self.parse(self._caches.classes.put(stored))
+        if chosen.spec.runtime_class_name not in self._caches.runtime_class_names():
+            await self._caches.runtime_classes.reload_all()
+        classes.require_runtime(chosen, self._caches.runtime_class_names())
         return chosen
 
     def parse(self, stored: Object) -> classes.SandboxClass:
@@ -140,7 +140,7 @@ class Admission:
         return self._retentions.get(class_name) or Retention()
 
     def timeouts(self, class_name: str) -> Timeouts:
-        stored = self._view.class_named(class_name) or {}
+        stored = self._caches.class_named(class_name) or {}
         return Timeouts.model_validate(stored.get("spec", {}).get("timeouts", {}))
 
     async def read_references(self, namespace: str, references: Iterable[Reference]) -> Referenced:

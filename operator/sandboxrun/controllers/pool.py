@@ -18,7 +18,7 @@ from sandboxrun.core.pool import pools
 from sandboxrun.core.pool.plans import PoolPlan
 from sandboxrun.core.pool.pools import Member, Stage
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.core.sandbox.ownership import holder_uid_of, kept_by_pool, pool_uid_of
+from sandboxrun.core.sandbox.ownership import kept_by_pool, pool_uid_of, workload_uid_of
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
@@ -54,15 +54,15 @@ class Upkeep:
 class PoolController:
     def __init__(self, context: Context) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
-        self._stock, self._events, self._lull = context.stock, context.events, context.lull
-        self._view, self._allotment, self._metrics = context.view, context.allotment, context.metrics
-        view = context.view
+        self._api, self._planner, self._sandboxes = context.api, context.planner, context.sandboxes
+        self._stock, self._events, self._deferred = context.stock, context.events, context.deferred
+        self._caches, self._allotment, self._metrics = context.caches, context.allotment, context.metrics
+        caches = context.caches
         self._upkeep: dict[str, Upkeep] = {}
-        view.pools.listeners.append(self._on_pool)
-        view.pods.listeners.append(self._on_pod)
-        for store in (view.classes, view.runtime_classes, view.policies):
-            store.listeners.append(self._on_surroundings)
+        caches.pools.listeners.append(self._on_pool)
+        caches.pods.listeners.append(self._on_pod)
+        for cache in (caches.classes, caches.runtime_classes, caches.policies):
+            cache.listeners.append(self._on_surroundings)
 
     def _on_pool(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
@@ -72,7 +72,7 @@ class PoolController:
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         for pod in filter(None, (old, new)):
             self.queue.add(pool_uid_of(pod))
-        if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or holder_uid_of(new))):
+        if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or workload_uid_of(new))):
             self._sandboxes.forget(uid_of(old))
             if not pod_status.is_deleting(new or old):
                 # It has only lost its labels. Nobody else would remove it.
@@ -80,11 +80,11 @@ class PoolController:
 
     def _on_surroundings(self, old: Object | None, new: Object | None) -> None:
         namespace = namespace_of(new or old or {})
-        for stored in self._view.pools.group(namespace) if namespace else self._view.pools.all():
+        for stored in self._caches.pools.group(namespace) if namespace else self._caches.pools.all():
             self.queue.add(uid_of(stored))
 
     async def _reconcile(self, uid: str) -> datetime | None:
-        stored = self._view.pools.get(uid)
+        stored = self._caches.pools.get(uid)
         if not stored or "deletionTimestamp" in stored["metadata"]:
             self._upkeep.pop(uid, None)
             for pod in self._pods(uid):
@@ -93,7 +93,7 @@ class PoolController:
         upkeep = self._upkeep.setdefault(uid, Upkeep())
         # Judging every Pod again is work too, and each claim asks for it.
         upkeep.postponed_since = upkeep.postponed_since or now()
-        again = self._lull.postpone(upkeep.postponed_since + LONGEST_DELAY)
+        again = self._deferred.postpone(upkeep.postponed_since + LONGEST_DELAY)
         if again and upkeep.plan and not self._stock.has_line(namespace_of(stored)):
             return again
         upkeep.postponed_since = None
@@ -101,7 +101,7 @@ class PoolController:
             return await self._maintain(stored, upkeep)
         except kube.ApiError as error:
             if error.is_stale:
-                await self._view.pools.refresh(stored)
+                await self._caches.pools.refresh(stored)
             raise
 
     async def _maintain(self, stored: Object, upkeep: Upkeep) -> datetime | None:
@@ -137,24 +137,24 @@ class PoolController:
         return min(filter(None, times), default=None)
 
     def _pods(self, uid: str) -> list[Object]:
-        pods = (pod for pod in self._view.pods_of_pool(uid) if not pod_status.is_deleting(pod))
+        pods = (pod for pod in self._caches.pods_of_pool(uid) if not pod_status.is_deleting(pod))
         return sorted((pod for pod in pods if uid_of(pod) not in self._stock.claiming), key=pod_status.created_at)
 
     async def _plan(self, stored: Object, upkeep: Upkeep) -> PoolSpec:
         """Reads the API only after a change, or to retry."""
         spec = parse_spec(PoolSpec, stored["spec"])
-        chosen = self._view.class_named(spec.chosen_class) or {}
+        chosen = self._caches.class_named(spec.chosen_class) or {}
         basis = [
             stored["metadata"]["generation"],
             chosen.get("spec"),
-            self._view.runtime_class_names(),
-            self._admission.installation,
+            self._caches.runtime_class_names(),
+            self._planner.installation,
         ]
         if basis != upkeep.basis:
             upkeep.plan, upkeep.problem, upkeep.failures, upkeep.retry_at = None, None, 0, now()
         if not upkeep.plan and now() >= upkeep.retry_at:
             try:
-                upkeep.plan, upkeep.problem, upkeep.failures = await self._admission.admit_pool(stored, spec), None, 0
+                upkeep.plan, upkeep.problem, upkeep.failures = await self._planner.plan_pool(stored, spec), None, 0
             except RefusedError as error:
                 upkeep.fail(error.failure)
         upkeep.basis = basis
@@ -166,10 +166,10 @@ class PoolController:
             if not upkeep.plan or namespace_of(pod) != namespace_of(stored):
                 members.append(Member(pod, Stage.DEAD))
                 continue
-            link = self._sandboxes.connect(pod, partial(self.queue.add, uid_of(stored)))
+            runner = self._sandboxes.connect(pod, partial(self.queue.add, uid_of(stored)))
             member = pools.assess(self._sandboxes.observe(pod), upkeep.plan, spec, now())
-            if member.stage == Stage.PROVEN and link:
-                link.prepare(upkeep.plan.request)
+            if member.stage == Stage.PROVEN and runner:
+                runner.prepare(upkeep.plan.request)
             elif member.stage == Stage.FAILED and member.problem:
                 upkeep.fail(member.problem)
                 self._metrics.note_failure(member.problem.reason)
@@ -184,14 +184,14 @@ class PoolController:
         cores = self._sandboxes.turns.cores
         if upkeep.problem:
             return int(now() >= upkeep.retry_at)
-        return cores // 2 if self._lull.was_busy_lately() else cores
+        return cores // 2 if self._deferred.was_busy_lately() else cores
 
     async def _add_pod(self, stored: Object, plan: PoolPlan, upkeep: Upkeep) -> None:
         namespace, name = namespace_of(stored), stored["metadata"]["name"]
         metadata = kept_by_pool(stored, plan.warmup_hash, plan.template)
         metadata["name"] = warm_pod_name(name, secrets.token_hex(5))
         try:
-            await self._admission.check_mounts(namespace, plan.shape.mounts)
+            await self._planner.check_mounts(namespace, plan.shape.mounts)
             # Where room is short, it goes to the runs that wait for it.
             outcome = self._allotment.shortage(namespace, plan.shape.sandbox_class.name) or (
                 await self._sandboxes.create(namespace, plan.shape, plan.template, metadata, plan.backstop_seconds)
@@ -208,7 +208,7 @@ class PoolController:
         before = PoolStatus.model_validate(stored.get("status", {}))
         if status == before:
             return
-        self._view.pools.put(await self._api.write_status(kube.POOLS, stored, status))
+        self._caches.pools.put(await self._api.write_status(kube.POOLS, stored, status))
         stalled = next(condition for condition in status.conditions or [] if condition.type == "Stalled")
         if stalled.status == "True" and stalled not in (before.conditions or []):
             log.info(

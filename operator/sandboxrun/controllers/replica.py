@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from sandboxrun import kube
-from sandboxrun.controllers.caches import View
-from sandboxrun.controllers.deferred_work import Lull
+from sandboxrun.controllers.caches import Caches
+from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.controllers.manager import lead
-from sandboxrun.controllers.planner import Admission
+from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.sandbox.canary import CANARY_CONNECTIONS, CanaryController
 from sandboxrun.controllers.settings import Settings
 from sandboxrun.controllers.tasks import first_of
 from sandboxrun.controllers.telemetry.metrics import Metrics
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.clock import now
 from sandboxrun.kube.kopf_watches import watch_forever
 from sandboxrun.kube.leader_election import Lease
-from sandboxrun.kube.reflector import Follower
+from sandboxrun.kube.reflector import Reflector
 from sandboxrun.kube.watch_health import WatchHealth
 from sandboxrun.serving.probes import serve_probes
 
@@ -49,33 +49,33 @@ class Replica:
             settings.watch_namespace,
         )
         self._api.may_write = self._lease.is_held
-        self._view, self._lull = View(self._api, settings.watch_namespace), Lull()
-        self._admission = Admission(self._api, self._view, settings.namespace, settings.runner_image)
-        self._metrics = Metrics(self._api, self._view, self._lease)
+        self._caches, self._deferred = Caches(self._api, settings.watch_namespace), DeferredWork()
+        self._planner = Planner(self._api, self._caches, settings.namespace, settings.runner_image)
+        self._metrics = Metrics(self._api, self._caches, self._lease)
         self._health = WatchHealth()
-        for store in self._view.small_stores:
-            self._health.expect(store)
-        self._runs = Follower(self._api, self._view.runs, self._health)
+        for cache in self._caches.watched_by_kopf:
+            self._health.expect(cache)
+        self._runs = Reflector(self._api, self._caches.runs, self._health)
         self._canary = CanaryController(kube.Api(kube.in_cluster(CANARY_CONNECTIONS)), settings.namespace, self._health)
 
     async def run(self) -> None:
         ready, stopping = asyncio.Event(), asyncio.Event()
         await serve_probes(ready)
-        await self._load(self._view.small_stores)
+        await self._load(self._caches.watched_by_kopf)
         try:
             await first_of(
                 stopping.wait(),
                 watch_forever(
-                    self._view.small_stores, self._view.namespaces, self._configuration, self._health, stopping
+                    self._caches.watched_by_kopf, self._caches.namespaces, self._configuration, self._health, stopping
                 ),
-                self._runs.follow_forever(),
+                self._runs.run_forever(),
                 self._canary.run_forever(),
                 self._health.report_forever(ready),
                 self._reload_forever(),
                 self._collect_garbage_forever(),
                 self._stand_by_and_lead(ready),
             )
-            await self._lull.finish_steps(LAST_STEPS_SECONDS)
+            await self._deferred.finish_steps(LAST_STEPS_SECONDS)
         finally:
             await self._lease.release()
 
@@ -90,17 +90,17 @@ class Replica:
 
     async def _lead(self) -> None:
         # A watch may have stalled, and decisions on an old view would be wrong.
-        await self._load([*self._view.stores, *self._canary.stores])
+        await self._load([*self._caches.all, *self._canary.caches])
         log.info("leading")
-        await lead(self._settings, self._api, self._view, self._admission, self._lull, self._metrics, self._canary)
+        await lead(self._settings, self._api, self._caches, self._planner, self._deferred, self._metrics, self._canary)
 
-    async def _load(self, stores: Sequence[Store]) -> None:
+    async def _load(self, caches: Sequence[Cache]) -> None:
         """Just after an install, the CRDs and our rights may not be there yet."""
         while True:
             try:
-                await self._admission.locate_canary()
-                for store in stores:
-                    await store.reload_all()
+                await self._planner.locate_canary()
+                for cache in caches:
+                    await cache.reload_all()
                 return
             except kube.ApiError as error:
                 log.warning("cannot read the cluster yet", extra={"error": str(error)})
@@ -110,7 +110,7 @@ class Replica:
         """Finds deletions that kopf's watches did not see, first those from before they began."""
         await asyncio.sleep(FIRST_RELOAD_SECONDS)
         while True:
-            await self._load(self._view.small_stores)
+            await self._load(self._caches.watched_by_kopf)
             await asyncio.sleep(RELOAD_SECONDS)
 
     async def _collect_garbage_forever(self) -> None:
@@ -118,7 +118,7 @@ class Replica:
         seconds_spent = 0.0
         while True:
             await asyncio.sleep(max(COLLECTION_SECONDS, seconds_spent / MOST_COLLECTION_SHARE))
-            await self._lull.wait(now() + timedelta(seconds=COLLECTION_SECONDS))
+            await self._deferred.wait(now() + timedelta(seconds=COLLECTION_SECONDS))
             began = time.process_time()
             gc.collect()
             seconds_spent = time.process_time() - began

@@ -14,7 +14,7 @@ from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.api.session import SessionPhase
 from sandboxrun.common.clashes import policy_name
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.core.run import statuses
 from sandboxrun.core.run.audit import audit_record
 from sandboxrun.core.run.runs import Run, has_ended
@@ -35,48 +35,48 @@ LOST = Failure(Reason.SANDBOX_LOST, "SandboxRun was uninstalled.")
 AWAY = Waiting(Reason.STARTING, "SandboxRun was uninstalled. The files are kept, and it resumes after an install.")
 
 
-async def _record_endings(api: kube.Api, view: View) -> None:
-    for run in (Run(stored) for stored in view.runs.all() if not has_ended(stored)):
+async def _record_endings(api: kube.Api, caches: Caches) -> None:
+    for run in (Run(stored) for stored in caches.runs.all() if not has_ended(stored)):
         output = Captured(heard=run.status.phase != Phase.RUNNING)
         ended = await api.write_status(kube.RUNS, run.stored, statuses.ended(run, LOST, output, output, now()))
-        audit.info("run", extra=audit_record(run, Run(view.runs.put(ended))))
-    for session in map(Session, view.sessions.all()):
+        audit.info("run", extra=audit_record(run, Run(caches.runs.put(ended))))
+    for session in map(Session, caches.sessions.all()):
         if session.status.phase == SessionPhase.READY:
             kept = session.claim_name
             status = sessions.pending(session, AWAY, now()) if kept else sessions.ended(session, LOST, now())
             await api.write_status(kube.SESSIONS, session.stored, status)
 
 
-def _pods_left(view: View) -> list[Object]:
+def _pods_left(caches: Caches) -> list[Object]:
     """Somebody's finalizer can keep a deleted Pod for good, but not its code running."""
 
     def is_held_back(pod: Object) -> bool:
         return bool(pod["metadata"].get("finalizers")) and pod_status.is_deleting(pod) and pod_status.has_stopped(pod)
 
-    return [pod for pod in view.pods.all() if pod_status.is_sandbox(pod) and not is_held_back(pod)]
+    return [pod for pod in caches.pods.all() if pod_status.is_sandbox(pod) and not is_held_back(pod)]
 
 
-async def _clear(api: kube.Api, view: View) -> bool:
+async def _clear(api: kube.Api, caches: Caches) -> bool:
     """False while Pods are left. Their policies go last, as code must never run without one."""
-    for store in view.stores:
-        await store.reload_all()
-    await _record_endings(api, view)
-    if pods := _pods_left(view):
+    for cache in caches.all:
+        await cache.reload_all()
+    await _record_endings(api, caches)
+    if pods := _pods_left(caches):
         for pod in pods:
             if not pod_status.is_deleting(pod):
                 await api.delete(kube.PODS, pod)
         return False
-    for store in (view.budgets, view.policies):
-        for stored in store.all():
+    for cache in (caches.budgets, caches.policies):
+        for stored in cache.all():
             if stored["metadata"]["name"] in (BUDGET, *map(policy_name, NetworkMode)):
-                await api.delete(store.resource, stored)
+                await api.delete(cache.resource, stored)
     return True
 
 
 async def uninstall(arguments: argparse.Namespace) -> str | None:
     api = kube.Api(kube.in_cluster(1))
     leases = [Lease(api, arguments.namespace, name, "uninstall") for name in arguments.lease]
-    view, problem = View(api, arguments.watch_namespace), ""
+    caches, problem = Caches(api, arguments.watch_namespace), ""
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS - 2 * HOLD_SECONDS):
             while True:
@@ -85,14 +85,14 @@ async def uninstall(arguments: argparse.Namespace) -> str | None:
                         await leases[-1].seize(PATIENCE_SECONDS)
                         leases.pop()
                         await asyncio.sleep(0 if leases else HOLD_SECONDS)
-                    if await _clear(api, view):
+                    if await _clear(api, caches):
                         await api.close()
                         return None
                 except kube.ApiError as error:
                     problem = problem if error.is_stale else f"{error}: {error.message}"
                 await asyncio.sleep(0.5)
     await api.close()
-    names = listed(f"{namespace_of(pod)}/{pod['metadata']['name']}" for pod in _pods_left(view))
+    names = listed(f"{namespace_of(pod)}/{pod['metadata']['name']}" for pod in _pods_left(caches))
     return problem or f"Sandbox Pods are still there: {names}. Is one of their nodes down?"
 
 

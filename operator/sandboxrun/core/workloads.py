@@ -9,7 +9,7 @@ from sandboxrun.common.constants import Object
 
 
 @dataclass(frozen=True, repr=False)
-class Holder:
+class Workload:
     kind: ClassVar[Kind]
     stored: Object
 

@@ -24,7 +24,7 @@ def without_managed_fields(stored: Object) -> Object:
     return stored
 
 
-class Store:
+class Cache:
     """Fed by a watch and by the answers to our own calls, so we never act twice on what we just changed.
 
     Objects are kept by UID, so a namesake is always another object.

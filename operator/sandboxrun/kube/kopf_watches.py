@@ -16,7 +16,7 @@ from kubernetes.aio.config.incluster_config import SERVICE_TOKEN_FILENAME
 
 from sandboxrun.common.constants import OPERATOR_ACCOUNT
 from sandboxrun.kube.api import STALL_SECONDS, WATCH_SECONDS
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.watch_health import WatchHealth
 
 RELOGIN_SECONDS = 1
@@ -33,7 +33,7 @@ class NoDiffs(kopf.AnnotationsDiffBaseStorage):
 
 
 async def watch_forever(
-    stores: Iterable[Store],
+    caches: Iterable[Cache],
     namespaces: Sequence[str],
     configuration: Configuration,
     health: WatchHealth,
@@ -62,8 +62,8 @@ async def watch_forever(
         token = Path(SERVICE_TOKEN_FILENAME).read_text()  # noqa: ASYNC240 - a small file in memory
         return kopf.AiohttpSession(server=configuration.host, aiohttp_session=_session(configuration, token, health))
 
-    for store in stores:
-        _feed(store, registry, settings)
+    for cache in caches:
+        _feed(cache, registry, settings)
 
     tasks = await kopf.spawn_tasks(
         registry=registry,
@@ -101,12 +101,12 @@ def _session(configuration: Configuration, token: str, health: WatchHealth) -> a
     )
 
 
-def _feed(store: Store, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
-    resource = store.resource
-    if store.label_selector:
-        settings.watching.label_selectors[resource.group, resource.version, resource.plural] = store.label_selector
+def _feed(cache: Cache, registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
+    resource = cache.resource
+    if cache.label_selector:
+        settings.watching.label_selectors[resource.group, resource.version, resource.plural] = cache.label_selector
 
     @kopf.on.event(resource.group, resource.version, resource.plural, id=resource.plural, registry=registry)
     async def feed(event: Any, **_: Any) -> None:
         # Our timers keep the context that they were set in, and kopf's holds the whole object.
-        contextvars.Context().run(store.take, event)
+        contextvars.Context().run(cache.take, event)

@@ -10,7 +10,7 @@ from functools import partial
 from http import HTTPStatus
 
 from sandboxrun import kube
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.watch_health import WatchHealth
 
 log = logging.getLogger(__name__)
@@ -19,36 +19,36 @@ ABSENT_RETRY_SECONDS = 3
 ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.NOT_IMPLEMENTED)
 
 
-class Follower:
+class Reflector:
     """A namespace that refuses us counts as listed and watched, unless the store is `required`."""
 
     def __init__(
-        self, api: kube.Api, store: Store, health: WatchHealth | None = None, *, required: bool = False
+        self, api: kube.Api, cache: Cache, health: WatchHealth | None = None, *, required: bool = False
     ) -> None:
-        self._api, self._store, self._health = api, store, health or WatchHealth()
+        self._api, self._cache, self._health = api, cache, health or WatchHealth()
         self._required = required
-        self._health.expect(store, required=required)
-        self._listed = {namespace: asyncio.Event() for namespace in store.namespaces}
+        self._health.expect(cache, required=required)
+        self._listed = {namespace: asyncio.Event() for namespace in cache.namespaces}
 
     async def listed(self) -> None:
         for event in self._listed.values():
             await event.wait()
 
-    async def follow_forever(self) -> None:
+    async def run_forever(self) -> None:
         await asyncio.gather(*map(self._follow, self._listed))
 
     async def _follow(self, namespace: str) -> None:
-        store, version = self._store, ""
-        path = store.resource.path(namespace)
+        cache, version = self._cache, ""
+        path = cache.resource.path(namespace)
         on_open = partial(self._health.note_opened, path)
         while True:
             try:
-                version = version or await store.reload(namespace)
+                version = version or await cache.reload(namespace)
                 self._listed[namespace].set()
-                async for event in self._api.watch(store.resource, namespace, version, on_open, **store.selectors):
+                async for event in self._api.watch(cache.resource, namespace, version, on_open, **cache.selectors):
                     version = event["object"]["metadata"]["resourceVersion"]
                     if event["type"] != "BOOKMARK":
-                        store.take(event)
+                        cache.take(event)
             except kube.ApiError as error:
                 self._health.note_failure(path, error.status)
                 if error.status not in (*ABSENT, HTTPStatus.GONE):

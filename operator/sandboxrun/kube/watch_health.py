@@ -7,7 +7,7 @@ import time
 from http import HTTPStatus
 
 from sandboxrun.kube.api import STALL_SECONDS, WATCH_SECONDS
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube.cache import Cache
 
 log = logging.getLogger(__name__)
 # A working watch is opened again every WATCH_SECONDS. This allows for one that stalled.
@@ -22,9 +22,9 @@ class WatchHealth:
         self._optional: set[str] = set()
         self._resumed = asyncio.Event()
 
-    def expect(self, store: Store, *, required: bool = False) -> None:
-        for namespace in store.namespaces:
-            self._opened.setdefault(path := store.resource.path(namespace), -math.inf)
+    def expect(self, cache: Cache, *, required: bool = False) -> None:
+        for namespace in cache.namespaces:
+            self._opened.setdefault(path := cache.resource.path(namespace), -math.inf)
             if namespace and not required:
                 self._optional.add(path)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from sandboxrun import kube
 from sandboxrun.api.network import MAX_DENIED_HOSTS, DeniedHost
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.core.run.runs import has_ended
 from sandboxrun.kube.cache import uid_of
 from sandboxrun.kube.work_queue import WorkQueue
@@ -16,34 +16,34 @@ WRITE_DELAY_SECONDS = 1
 
 
 class Denials:
-    def __init__(self, api: kube.Api, view: View) -> None:
-        self._api, self._view = api, view
+    def __init__(self, api: kube.Api, caches: Caches) -> None:
+        self._api, self._caches = api, caches
         self._tallies: dict[str, Counter[str]] = {}
         self._queue = WorkQueue(self._write)
-        view.runs.listeners.append(lambda old, new: self._forget(old) if not new or has_ended(new) else None)
-        view.sessions.listeners.append(lambda old, new: None if new else self._forget(old))
+        caches.runs.listeners.append(lambda old, new: self._forget(old) if not new or has_ended(new) else None)
+        caches.sessions.listeners.append(lambda old, new: None if new else self._forget(old))
 
-    def add(self, holder: Object, denied: list[DeniedHost]) -> None:
-        earlier = {each["host"]: each["count"] for each in holder["status"].get("deniedHosts", [])}
-        tally = self._tallies.setdefault(uid_of(holder), Counter(earlier))
+    def add(self, workload: Object, denied: list[DeniedHost]) -> None:
+        earlier = {each["host"]: each["count"] for each in workload["status"].get("deniedHosts", [])}
+        tally = self._tallies.setdefault(uid_of(workload), Counter(earlier))
         for each in denied:
             if each.host in tally or len(tally) < MAX_DENIED_HOSTS:
                 tally[each.host] += each.count
-        self._queue.add(uid_of(holder))
+        self._queue.add(uid_of(workload))
 
     def of(self, uid: str) -> list[DeniedHost]:
         return [DeniedHost(host=host, count=count) for host, count in self._tallies.get(uid, {}).items()]
 
-    def _forget(self, holder: Object | None) -> None:
-        if holder:
-            self._tallies.pop(uid_of(holder), None)
+    def _forget(self, workload: Object | None) -> None:
+        if workload:
+            self._tallies.pop(uid_of(workload), None)
 
     async def _write(self, uid: str) -> None:
         await asyncio.sleep(WRITE_DELAY_SECONDS)
-        store = self._view.runs if self._view.runs.get(uid) else self._view.sessions
-        while (stored := store.get(uid)) and (denied := [each.to_object() for each in self.of(uid)]):
+        cache = self._caches.runs if self._caches.runs.get(uid) else self._caches.sessions
+        while (stored := cache.get(uid)) and (denied := [each.to_object() for each in self.of(uid)]):
             try:
-                store.put(await self._api.patch(store.resource, stored, {"/status/deniedHosts": denied}, "/status"))
+                cache.put(await self._api.patch(cache.resource, stored, {"/status/deniedHosts": denied}, "/status"))
                 return
             except kube.ApiError as error:
-                await store.recover(stored, error)
+                await cache.recover(stored, error)

@@ -17,7 +17,7 @@ from sandboxrun.controllers.egress.keys import Keys
 from sandboxrun.core.egress import grants
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.core.sandbox.ownership import holder_uid_of
+from sandboxrun.core.sandbox.ownership import workload_uid_of
 from sandboxrun.core.scheduling import tenancy
 from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.spec.references import Reference, Referenced, credentials_of
@@ -34,7 +34,7 @@ DEAD_TOKEN = "This token belongs to no live run or session at this address."
 
 class Grants:
     def __init__(self, context: Context, keys: Keys) -> None:
-        self._context, self._view, self._keys = context, context.view, keys
+        self._context, self._caches, self._keys = context, context.caches, keys
         self._secrets: dict[tuple[str, frozenset[Reference]], Referenced] = {}
         self._secrets_since = 0.0
 
@@ -52,7 +52,7 @@ class Grants:
 
     async def _answer(self, request: web.Request) -> web.Response:
         question = Question.model_validate_json(await request.read())
-        namespaces = self._view.namespaces
+        namespaces = self._caches.namespaces
         if not self._context.api.may_write() or (namespaces and question.namespace not in namespaces):
             return web.Response(status=HTTPStatus.MISDIRECTED_REQUEST)
         try:
@@ -65,46 +65,46 @@ class Grants:
 
     async def _grant(self, question: Question) -> Grant:
         """Raises RefusedError."""
-        pod = self._view.pods.get(question.pod_uid)
-        if not (pod and self._is_asking(pod, question) and (holder := self._live_holder(pod))):
+        pod = self._caches.pods.get(question.pod_uid)
+        if not (pod and self._is_asking(pod, question) and (workload := self._live_workload(pod))):
             raise RefusedError(DEAD_TOKEN)
-        network, admission = holder.spec.network, self._context.admission
+        network, planner = workload.spec.network, self._context.planner
         if not network or network.effective_mode != NetworkMode.PROXY:
             raise RefusedError(DEAD_TOKEN)
-        chosen = await admission.known_class(holder.class_name)
-        tenancy.tenant_of(holder.namespace, chosen)
+        chosen = await planner.known_class(workload.class_name)
+        tenancy.tenant_of(workload.namespace, chosen)
         upstream = None
         if proxy := chosen.spec.network.upstream_proxy:
             login: set[Reference] = {("Secret", proxy.secret_name)} if proxy.secret_name else set()
-            upstream = grants.build_upstream(proxy, await self._read(admission.installation.namespace, login))
-        referenced = await self._read(holder.namespace, credentials_of(network))
-        grant = grants.build_grant(holder, network, chosen, referenced, upstream)
+            upstream = grants.build_upstream(proxy, await self._read(planner.installation.namespace, login))
+        referenced = await self._read(workload.namespace, credentials_of(network))
+        grant = grants.build_grant(workload, network, chosen, referenced, upstream)
         # Last, so that a question that fails and is asked again counts once.
-        self._count(holder, question)
+        self._count(workload, question)
         return grant.model_copy(update={"authority": self._keys.authority_of(pod)}) if grant.credentials else grant
 
     def _is_asking(self, pod: Object, question: Question) -> bool:
         there = namespace_of(pod) == question.namespace and question.address in pod_status.addresses(pod)
         return there and not pod_status.describe_loss(pod) and not self._context.sandboxes.observe(pod).breach
 
-    def _live_holder(self, pod: Object) -> Run | Session | None:
-        run, session = (store.get(holder_uid_of(pod)) for store in (self._view.runs, self._view.sessions))
-        holder = Run(run) if run else Session(session) if session else None
-        if not holder or holder.status.phase not in (Phase.RUNNING, SessionPhase.READY):
+    def _live_workload(self, pod: Object) -> Run | Session | None:
+        run, session = (cache.get(workload_uid_of(pod)) for cache in (self._caches.runs, self._caches.sessions))
+        workload = Run(run) if run else Session(session) if session else None
+        if not workload or workload.status.phase not in (Phase.RUNNING, SessionPhase.READY):
             return None
-        return holder if holder.status.sandbox and holder.status.sandbox.pod_uid == uid_of(pod) else None
+        return workload if workload.status.sandbox and workload.status.sandbox.pod_uid == uid_of(pod) else None
 
-    def _count(self, holder: Run | Session, question: Question) -> None:
+    def _count(self, workload: Run | Session, question: Question) -> None:
         if not question.denied:
             return
-        inside = self._view.waiting_runs(holder.namespace, holder.name) if isinstance(holder, Session) else []
+        inside = self._caches.waiting_runs(workload.namespace, workload.name) if isinstance(workload, Session) else []
         running = [run for run in inside if Run(run).status.phase == Phase.RUNNING]
-        for stored in (holder.stored, *running):
+        for stored in (workload.stored, *running):
             self._context.denials.add(stored, question.denied)
 
     async def _read(self, namespace: str, references: set[Reference]) -> Referenced:
         if time.monotonic() - self._secrets_since > SECRET_SECONDS:
             self._secrets, self._secrets_since = {}, time.monotonic()
         if not (referenced := self._secrets.get(key := (namespace, frozenset(references)))):
-            referenced = self._secrets[key] = await self._context.admission.read_references(namespace, references)
+            referenced = self._secrets[key] = await self._context.planner.read_references(namespace, references)
         return referenced

@@ -7,19 +7,19 @@ from contextlib import suppress
 from sandboxrun import kube
 from sandboxrun.common.constants import Object
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.kube.cache import Store, namespace_of, uid_of
+from sandboxrun.kube.cache import Cache, namespace_of, uid_of
 
 # We watch only our own Pods, as a watch on all would cost memory by the cluster's size.
 POLL_SECONDS = 3
 
 
-class Tethers:
-    def __init__(self, api: kube.Api, runs: Store, wake: Callable[[str], None]) -> None:
+class CancelWithPod:
+    def __init__(self, api: kube.Api, runs: Cache, wake: Callable[[str], None]) -> None:
         self._api, self._wake = api, wake
         self._polls: dict[str, asyncio.Task[None]] = {}
         runs.listeners.append(self._on_run)
 
-    def is_cut(self, run_uid: str) -> bool:
+    def has_ended(self, run_uid: str) -> bool:
         return run_uid in self._polls and self._polls[run_uid].done()
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:

@@ -8,11 +8,11 @@ from sandboxrun import kube
 from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
-from sandboxrun.controllers.run.cancel_with_pod import Tethers
+from sandboxrun.controllers.run.cancel_with_pod import CancelWithPod
 from sandboxrun.controllers.run.progress import Progress
 from sandboxrun.controllers.run.provision import Provisioner
 from sandboxrun.controllers.run.writer import RunWriter
-from sandboxrun.controllers.sandbox.runner_connection import Link
+from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.session.runs import SessionRuns
 from sandboxrun.core.run import endings, statuses
 from sandboxrun.core.run import lifecycle as step
@@ -26,7 +26,7 @@ from sandboxrun.kube.work_queue import WorkQueue
 from sandboxrun.protocol.runner import RunnerResult
 from sandboxrun.protocol.transcript import Transcript
 
-URGENT = (step.Admit, step.Begin, step.Finish)
+URGENT = (step.MakePlan, step.Begin, step.Finish)
 # Thousands of runs can expire in one moment, and must leave the API server time for new ones.
 EXPIRIES_AT_ONCE = 1
 
@@ -34,19 +34,22 @@ EXPIRIES_AT_ONCE = 1
 class RunController:
     def __init__(self, context: Context) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._api, self._admission, self._sandboxes = context.api, context.admission, context.sandboxes
-        self._view = view = context.view
-        self._writer, self._lull = RunWriter(context.api, view.runs, context.events, context.denials), context.lull
+        self._api, self._planner, self._sandboxes = context.api, context.planner, context.sandboxes
+        self._caches = caches = context.caches
+        self._writer, self._deferred = (
+            RunWriter(context.api, caches.runs, context.events, context.denials),
+            context.deferred,
+        )
         self._provisioner = Provisioner(context, self._writer, self.queue.add)
         self.session_runs = SessionRuns(context, self._writer, self.queue.add)
-        self._tethers = Tethers(context.api, view.runs, self.queue.add)
+        self._cancel_with_pod = CancelWithPod(context.api, caches.runs, self.queue.add)
         self._progress: dict[str, Progress] = {}
         self._allotment = context.allotment
         self._expiries = asyncio.Semaphore(EXPIRIES_AT_ONCE)
-        view.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
-        view.pods.listeners += [self._on_pod, self._on_pod_gone]
-        view.policies.listeners.append(self._on_policy)
-        view.classes.listeners.append(self._on_class)
+        caches.runs.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
+        caches.pods.listeners += [self._on_pod, self._on_pod_gone]
+        caches.policies.listeners.append(self._on_policy)
+        caches.classes.listeners.append(self._on_class)
 
     def _on_pod_gone(self, old: Object | None, new: Object | None) -> None:
         """A run may end before it has taken over the link of a Pod that was claimed for it."""
@@ -60,25 +63,25 @@ class RunController:
             self.queue.add(run_uid_of(pod))
 
     def _on_policy(self, old: Object | None, new: Object | None) -> None:
-        self._on_pod(*self._view.pods.group(namespace_of(new or old or {})))
+        self._on_pod(*self._caches.pods.group(namespace_of(new or old or {})))
 
     def _on_class(self, old: Object | None, new: Object | None) -> None:
         if not (old and new) or old["spec"].get("ttl") != new["spec"].get("ttl"):
-            for stored in self._view.runs.all():
+            for stored in self._caches.runs.all():
                 self.queue.add(uid_of(stored))
 
     async def _reconcile(self, uid: str) -> datetime | None:
-        while stored := self._view.runs.get(uid):
-            run = Run(stored, self._tethers.is_cut(uid))
+        while stored := self._caches.runs.get(uid):
+            run = Run(stored, self._cancel_with_pod.has_ended(uid))
             advance = self.session_runs.advance if run.session_name and not run.status.finished else self._advance
             try:
                 if wait := await advance(run):
                     return wait.until
             except kube.ApiError as error:
-                await self._view.runs.recover(stored, error)
+                await self._caches.runs.recover(stored, error)
         self._forget(uid)
         self._provisioner.leave_lines(uid)
-        await self._sandboxes.delete_orphans(self._view.runs, uid, self._view.pods_of_run(uid))
+        await self._sandboxes.delete_orphans(self._caches.runs, uid, self._caches.pods_of_run(uid))
         return None
 
     async def _advance(self, run: Run) -> step.Wait | None:
@@ -87,12 +90,12 @@ class RunController:
         if run.status.phase not in (None, Phase.PENDING) or run.status.reason == Reason.UNSCHEDULABLE:
             self._provisioner.leave_lines(run.uid)
         pod = await self._find_pod(run, progress)
-        if self._view.runs.get(run.uid) is not run.stored:
+        if self._caches.runs.get(run.uid) is not run.stored:
             return None
         if pod:
             self._allotment.leave(run.namespace, run.uid)
         sandbox = self._sandboxes.observe(pod) if pod else None
-        action = step.decide(run, progress.admitted, sandbox, self._admission.retention(run.class_name), now())
+        action = step.decide(run, progress.planned, sandbox, self._planner.retention(run.class_name), now())
         wait = action if isinstance(action, step.Wait) else await self._attempt(action, run, progress, pod)
         if wait and run.status.finished and (not pod or pod_status.is_deleting(pod) or pod_status.has_stopped(pod)):
             self._forget(run.uid)
@@ -103,10 +106,10 @@ class RunController:
             self._sandboxes.forget(progress.pod_uid)
 
     async def _find_pod(self, run: Run, progress: Progress) -> Object | None:
-        owned = self._view.pods_of_run(run.uid)
+        owned = self._caches.pods_of_run(run.uid)
         if run.status.finished:
             # Never a session's Pod, nor a warm one that another run has had since.
-            recorded = self._view.pods.get(run.status.sandbox.pod_uid if run.status.sandbox else "")
+            recorded = self._caches.pods.get(run.status.sandbox.pod_uid if run.status.sandbox else "")
             ours = recorded and not run.session_name and not belongs_elsewhere(recorded, run.uid)
             return recorded if ours else await self._sandboxes.find(run.namespace, owned, None)
         pod = await self._sandboxes.find(run.namespace, owned, run.status.sandbox)
@@ -119,19 +122,19 @@ class RunController:
 
     def _connect(self, run: Run, progress: Progress, pod: Object) -> None:
         uid, recorded, limits = run.uid, run.status.sandbox, run.status.limits
-        link = self._sandboxes.connect(pod, lambda: self.queue.add(uid))
-        if link and recorded and limits and not link.transcript.run_uid:
+        runner = self._sandboxes.connect(pod, lambda: self.queue.add(uid))
+        if runner and recorded and limits and not runner.transcript.run_uid:
             progress.resumed = True
-            link.resume(uid, recorded.instance or "unrecorded", limits)
+            runner.resume(uid, recorded.instance or "unrecorded", limits)
 
     async def _attempt(self, action: step.Action, run: Run, progress: Progress, pod: Object | None) -> step.Wait | None:
-        link = self._sandboxes.link(progress.pod_uid)
+        runner = self._sandboxes.runner(progress.pod_uid)
         try:
             async with self._gate(action, run, pod):
-                if self._view.runs.get(run.uid) is not run.stored:
+                if self._caches.runs.get(run.uid) is not run.stored:
                     return None
-                with self._lull.serving() if isinstance(action, URGENT) else nullcontext():
-                    return await self._act(action, run, progress, pod, link)
+                with self._deferred.serving() if isinstance(action, URGENT) else nullcontext():
+                    return await self._act(action, run, progress, pod, runner)
         except RefusedError as error:
             await self._finish(run, error.failure, progress, pod)
             return None
@@ -143,13 +146,13 @@ class RunController:
         return self._allotment.attendance(run) if not pod and lacks_pod(run.stored) else nullcontext()
 
     async def _act(  # noqa: C901 - one arm for each action
-        self, action: step.Action, run: Run, progress: Progress, pod: Object | None, link: Link | None
+        self, action: step.Action, run: Run, progress: Progress, pod: Object | None, runner: RunnerConnection | None
     ) -> step.Wait | None:
         match action:
-            case step.Admit() if not pod and (wait := self._provisioner.idle_wait(run, progress)):
+            case step.MakePlan() if not pod and (wait := self._provisioner.idle_wait(run, progress)):
                 return wait
-            case step.Admit():
-                await self._provisioner.admit(run, progress, may_start_warm=not (pod or run.status.phase))
+            case step.MakePlan():
+                await self._provisioner.plan_run(run, progress, may_start_warm=not (pod or run.status.phase))
             case step.StepBack():
                 await self._provisioner.disown(run)
             case step.ProvidePod():
@@ -157,27 +160,27 @@ class RunController:
             case step.ReplacePod() if pod:
                 await self._provisioner.disown(run)
                 await self._sandboxes.delete(pod)
-            case step.ReportWait() if pod and progress.admitted:
-                info = run.status.sandbox or statuses.sandbox_info(pod, progress.admitted.plan.shape)
+            case step.ReportWait() if pod and progress.planned:
+                info = run.status.sandbox or statuses.sandbox_info(pod, progress.planned.plan.shape)
                 await self._writer.write(run, statuses.pending(run, action.waiting, info, now()))
                 return step.Wait(min(action.until, await self._sandboxes.read_warning(pod) or action.until))
-            case step.Begin() if pod and link:
-                await self._begin(run, progress, action.admitted, pod, link)
-            case step.SendCancel() if link:
-                link.cancel(run.uid)
-            case step.Redial() if link:
-                link.redial()
+            case step.Begin() if pod and runner:
+                await self._begin(run, progress, action.planned, pod, runner)
+            case step.SendCancel() if runner:
+                runner.cancel(run.uid)
+            case step.Redial() if runner:
+                runner.redial()
             case step.Finish():
                 await self._finish(run, action.cause, progress, pod)
             case step.StopRunner():
-                if link:
-                    link.stop_runner()
+                if runner:
+                    runner.stop_runner()
                 return step.Wait(action.until)
             case step.RecordImage():
                 await self._writer.amend(run, "sandbox/imageID", action.image_id)
             case step.DeletePod() if pod:
                 is_in_the_way = self._allotment.shortage(run.namespace, run.class_name)
-                if not is_in_the_way and (again := self._lull.postpone(action.latest)):
+                if not is_in_the_way and (again := self._deferred.postpone(action.latest)):
                     return step.Wait(again)
                 await self._sandboxes.delete(pod)
             case step.Acknowledge():
@@ -185,18 +188,20 @@ class RunController:
             case step.Expire():
                 # Unchanged, so that a last-moment edit of the TTL wins.
                 await self._api.delete(kube.RUNS, run.stored, unchanged=True)
-                self._view.runs.remove(run.uid)
+                self._caches.runs.remove(run.uid)
             case _:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
         return None
 
-    async def _begin(self, run: Run, progress: Progress, admitted: step.Admitted, pod: Object, link: Link) -> None:
-        await self._writer.begin(run, admitted.plan, pod, link.transcript.instance, progress.first_seen)
-        link.start(admitted.plan.request)
-        progress.admitted = None
+    async def _begin(
+        self, run: Run, progress: Progress, planned: step.Planned, pod: Object, runner: RunnerConnection
+    ) -> None:
+        await self._writer.begin(run, planned.plan, pod, runner.transcript.instance, progress.first_seen)
+        runner.start(planned.plan.request)
+        progress.planned = None
 
     async def _finish(self, run: Run, cause: Failure | RunnerResult, progress: Progress, pod: Object | None) -> None:
-        link = self._sandboxes.link(progress.pod_uid)
+        runner = self._sandboxes.runner(progress.pod_uid)
         if progress.resumed:
             cause = endings.without_claim_of_no_start(run, cause)
         # Without a result, the code may still be running.
@@ -204,7 +209,7 @@ class RunController:
         if live and run.status.phase == Phase.RUNNING and self._sandboxes.observe(live).breach:
             # Its isolation is gone, so this cannot wait for a write that might fail.
             await self._sandboxes.delete(live)
-        await self._writer.finish(run, cause, link.transcript if link else Transcript(), pod)
-        progress.admitted = None
+        await self._writer.finish(run, cause, runner.transcript if runner else Transcript(), pod)
+        progress.planned = None
         if live:
             await self._sandboxes.delete(live)

@@ -6,13 +6,13 @@ from http import HTTPStatus
 from sandboxrun import kube
 from sandboxrun.api.run_status import Reason
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.core.run import custom_runs
 from sandboxrun.core.run.custom_runs import CustomRun, InvalidError
 from sandboxrun.core.run.runs import has_ended
-from sandboxrun.kube.cache import Store, namespace_of, uid_of
+from sandboxrun.kube.cache import Cache, namespace_of, uid_of
 from sandboxrun.kube.clock import now
-from sandboxrun.kube.reflector import Follower
+from sandboxrun.kube.reflector import Reflector
 from sandboxrun.kube.work_queue import WorkQueue
 
 CUSTOM_RUNS = kube.Resource("tekton.dev", "v1beta1", "customruns")
@@ -20,13 +20,13 @@ DELETED = {"reason": Reason.SANDBOX_LOST, "message": "The SandboxRun was deleted
 
 
 class CustomRunController:
-    def __init__(self, api: kube.Api, view: View) -> None:
+    def __init__(self, api: kube.Api, caches: Caches) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._api, self._runs = api, view.runs
-        self._store = Store(api, CUSTOM_RUNS, view.namespaces, slim=custom_runs.slim)
-        self.follower = Follower(api, self._store)
+        self._api, self._runs = api, caches.runs
+        self._cache = Cache(api, CUSTOM_RUNS, caches.namespaces, slim=custom_runs.slim)
+        self.reflector = Reflector(api, self._cache)
         self._owners: dict[str, str] = {}
-        self._store.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
+        self._cache.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
         self._runs.listeners.append(self._on_run)
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
@@ -34,7 +34,7 @@ class CustomRunController:
             self.queue.add(self._owners.pop(uid_of(new or old or {}), ""))
 
     async def _reconcile(self, uid: str) -> datetime | None:
-        if not (stored := self._store.get(uid)) or not custom_runs.is_open(stored):
+        if not (stored := self._cache.get(uid)) or not custom_runs.is_open(stored):
             return None
         custom = CustomRun(stored)
         try:
@@ -44,9 +44,9 @@ class CustomRunController:
         if not isinstance(outcome, dict):
             return outcome
         try:
-            self._store.put(await self._api.patch(CUSTOM_RUNS, stored, {"/status": outcome}, "/status"))
+            self._cache.put(await self._api.patch(CUSTOM_RUNS, stored, {"/status": outcome}, "/status"))
         except kube.ApiError as error:
-            await self._store.recover(stored, error)
+            await self._cache.recover(stored, error)
         return None
 
     async def _begin(self, custom: CustomRun) -> Object:

@@ -31,10 +31,10 @@ FOR_THE_POOL = Waiting(Reason.QUEUED, "Waiting for a Pod that a pool is starting
 
 class Provisioner:
     def __init__(self, context: Context, writer: RunWriter, wake: Callable[[str], None]) -> None:
-        self._view, self._admission, self._sandboxes = context.view, context.admission, context.sandboxes
+        self._caches, self._planner, self._sandboxes = context.caches, context.planner, context.sandboxes
         self._stock, self._events, self._writer, self._wake = context.stock, context.events, writer, wake
         self._allotment = context.allotment
-        self._view.runs.listeners.append(self._on_run)
+        self._caches.runs.listeners.append(self._on_run)
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
         """A place is taken here, in the order of the watch. The looks at new runs go side by side."""
@@ -46,7 +46,7 @@ class Provisioner:
     def _place(self, run: Run) -> Place:
         """A run can be deleted while we look at it, and must not join again."""
         place = self._allotment.join(run, partial(self._wake, run.uid))
-        if not self._view.runs.get(run.uid):
+        if not self._caches.runs.get(run.uid):
             self._allotment.leave(run.namespace, run.uid)
         return place
 
@@ -63,11 +63,11 @@ class Provisioner:
         """Take a Pod off the record, so that its going is not reported as a loss."""
         await self._writer.write(run, statuses.pending(run, REPLACING, None, now()))
 
-    async def admit(self, run: Run, progress: Progress, *, may_start_warm: bool) -> None:
+    async def plan_run(self, run: Run, progress: Progress, *, may_start_warm: bool) -> None:
         """Raises RefusedError."""
         try:
             if not (may_start_warm and await self._start_warm(run, progress)):
-                progress.admitted = await self._admission.admit(run)
+                progress.planned = await self._planner.plan_run(run)
         except NoProxyKeysError:
             if lacks_pod(run.stored):
                 self._allotment.stand_aside(run.namespace, self._place(run))
@@ -78,30 +78,30 @@ class Provisioner:
 
         The code leaves only when all three have gone well. False means that the run has yet to be admitted.
         """
-        if not self._stock.has_pools(run.namespace) or not (guessed := await self._admission.guess(run)):
+        if not self._stock.has_pools(run.namespace) or not (guessed := await self._planner.guess(run)):
             return False
         if not (pod := self._allotment.reserve_warm(run, self._place(run), guessed.demand)):
             return False
-        link = self._sandboxes.link(uid_of(pod))
+        runner = self._sandboxes.runner(uid_of(pod))
         action = step.decide(run, guessed, self._sandboxes.observe(pod), Retention(), now())
-        if not (link and isinstance(action, step.Begin)):
+        if not (runner and isinstance(action, step.Begin)):
             self._stock.claiming.discard(uid_of(pod))
             return False
         # None is left under way after an error, so that the next look at the run sees all that happened.
         outcomes = await asyncio.gather(
-            self._writer.begin(run, guessed.plan, pod, link.transcript.instance, progress.first_seen),
+            self._writer.begin(run, guessed.plan, pod, runner.transcript.instance, progress.first_seen),
             self._stock.claim(run, pod, guessed.demand),
-            self._admission.confirm(guessed),
+            self._planner.confirm(guessed),
             return_exceptions=True,
         )
         if list(outcomes) == [None, True, True]:
-            link.start(guessed.plan.request)
+            runner.start(guessed.plan.request)
             # Lets the request leave before the run is looked at again.
             await asyncio.sleep(0)
             return True
         if isinstance(outcomes[0], BaseException):
             raise outcomes[0]
-        if stored := self._view.runs.get(run.uid):
+        if stored := self._caches.runs.get(run.uid):
             await self.disown(Run(stored))
         return True
 
@@ -110,7 +110,7 @@ class Provisioner:
             # The warm Pod that it had claimed is gone.
             await self.disown(run)
             return None
-        place, demand = self._place(run), action.admitted.demand
+        place, demand = self._place(run), action.planned.demand
         if (pod := self._allotment.reserve_warm(run, place, demand)) and await self._stock.claim(run, pod, demand):
             self.leave_lines(run.uid)
             return None
@@ -126,7 +126,7 @@ class Provisioner:
         self, run: Run, progress: Progress, place: Place, waiting: Waiting, action: step.ProvidePod
     ) -> step.Wait:
         """A waiting run holds no inputs in our memory, and meets its class as it is when its turn comes."""
-        progress.admitted, progress.queued_until = None, None if place.stands_aside else action.until
+        progress.planned, progress.queued_until = None, None if place.stands_aside else action.until
         if (run.status.reason, waiting.reason) != (Reason.QUOTA_EXCEEDED, Reason.QUEUED):
             status = statuses.pending(run, waiting, None, now())
             await self._writer.write(run, status.model_copy(update={"sequence": str(place.rank[1])}))
@@ -139,7 +139,7 @@ class Provisioner:
     async def _create_pod(
         self, run: Run, progress: Progress, place: Place, action: step.ProvidePod
     ) -> step.Wait | None:
-        plan, demand = action.admitted.plan, action.admitted.demand
+        plan, demand = action.planned.plan, action.planned.demand
         backstop = plan.start_timeout_seconds + plan.request.limits.timeout_seconds + BACKSTOP_MARGIN_SECONDS
         pod = await self._allotment.create(run, place, demand, backstop)
         if isinstance(pod, Waiting):

@@ -15,7 +15,7 @@ from sandboxrun.core.run.plans import RunPlan
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.verdicts import Failure
-from sandboxrun.kube.cache import Store
+from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.clock import now
 from sandboxrun.protocol.runner import Captured, RunnerResult
 from sandboxrun.protocol.transcript import Transcript
@@ -30,13 +30,13 @@ def _is_about_content(error: kube.ApiError) -> bool:
 
 
 class RunWriter:
-    def __init__(self, api: kube.Api, store: Store, events: Events, denials: Denials) -> None:
-        self._api, self._store, self._events, self._denials = api, store, events, denials
+    def __init__(self, api: kube.Api, cache: Cache, events: Events, denials: Denials) -> None:
+        self._api, self._cache, self._events, self._denials = api, cache, events, denials
 
     async def write(self, run: Run, status: RunStatus) -> None:
         if status == run.status:
             return
-        self._store.put(await self._api.write_status(kube.RUNS, run.stored, status))
+        self._cache.put(await self._api.write_status(kube.RUNS, run.stored, status))
         if status.reason != run.status.reason:
             self._announce(run, status)
 
@@ -46,7 +46,7 @@ class RunWriter:
 
     async def amend(self, run: Run, field: str, value: object) -> None:
         """One field, as we no longer hold the rest of an ended run's status."""
-        self._store.put(await self._api.patch(kube.RUNS, run.stored, {f"/status/{field}": value}, "/status"))
+        self._cache.put(await self._api.patch(kube.RUNS, run.stored, {f"/status/{field}": value}, "/status"))
 
     async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript, pod: Object | None) -> None:
         image_id = pod_status.image_id(pod) if pod else None

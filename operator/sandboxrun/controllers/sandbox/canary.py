@@ -17,9 +17,9 @@ from sandboxrun.core.sandbox.canary import (
     needs_ports_policy,
     next_state,
 )
-from sandboxrun.kube.cache import Store, uid_of
+from sandboxrun.kube.cache import Cache, uid_of
 from sandboxrun.kube.clock import now
-from sandboxrun.kube.reflector import Follower
+from sandboxrun.kube.reflector import Reflector
 from sandboxrun.kube.watch_health import WatchHealth
 from sandboxrun.kube.work_queue import WorkQueue
 
@@ -31,27 +31,27 @@ class CanaryController:
     def __init__(self, api: kube.Api, namespace: str, health: WatchHealth) -> None:
         self._state = CanaryState()
         self._api, self._namespace, self._health = api, namespace, health
-        self._pods = Store(api, kube.PODS, [namespace], label_selector=f"app.kubernetes.io/name={CANARY}")
-        self._policies = Store(api, kube.POLICIES, [namespace])
-        self.stores = (self._pods, self._policies)
-        self._followers = [Follower(api, store, health, required=True) for store in self.stores]
+        self._pods = Cache(api, kube.PODS, [namespace], label_selector=f"app.kubernetes.io/name={CANARY}")
+        self._policies = Cache(api, kube.POLICIES, [namespace])
+        self.caches = (self._pods, self._policies)
+        self._reflectors = [Reflector(api, cache, health, required=True) for cache in self.caches]
         self._queue = WorkQueue(self._reconcile)
 
     @property
     def state(self) -> CanaryState:
-        paths = (store.resource.path(self._namespace) for store in self.stores)
+        paths = (cache.resource.path(self._namespace) for cache in self.caches)
         return replace(self._state, is_watched=False) if any(map(self._health.has_lapsed, paths)) else self._state
 
     async def run_forever(self) -> None:
-        await asyncio.gather(self._listen(), *(follower.follow_forever() for follower in self._followers))
+        await asyncio.gather(self._listen(), *(reflector.run_forever() for reflector in self._reflectors))
 
     async def _listen(self) -> None:
         """Only after both lists, as half of them would show a canary that nothing selects."""
-        for follower in self._followers:
-            await follower.listed()
+        for reflector in self._reflectors:
+            await reflector.listed()
         self._state = first_state(self._policies.all())
-        for store in self.stores:
-            store.listeners.append(self._on_change)
+        for cache in self.caches:
+            cache.listeners.append(self._on_change)
         self._on_change()
 
     def _on_change(self, *_: Object | None) -> None:

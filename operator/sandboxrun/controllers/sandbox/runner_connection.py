@@ -44,7 +44,7 @@ class Meter:
             await asyncio.sleep(self._paid_until - clock)
 
 
-class Link:
+class RunnerConnection:
     def __init__(
         self,
         api: kube.Api,

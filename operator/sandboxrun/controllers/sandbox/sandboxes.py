@@ -14,10 +14,10 @@ from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.run_status import Reason, SandboxInfo
 from sandboxrun.common.clashes import policy_name
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.controllers.egress.keys import Keys
 from sandboxrun.controllers.sandbox.canary import CanaryController
-from sandboxrun.controllers.sandbox.runner_connection import Link
+from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.scheduling.turns import Turns
 from sandboxrun.core.sandbox import pod_status, policies
 from sandboxrun.core.sandbox.ownership import is_warm, owner_name
@@ -27,7 +27,7 @@ from sandboxrun.core.scheduling import tenancy
 from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.shapes import ResolvedShape
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
-from sandboxrun.kube.cache import Store, namespace_of, uid_of
+from sandboxrun.kube.cache import Cache, namespace_of, uid_of
 from sandboxrun.kube.clock import now
 from sandboxrun.kube.exec import ExecClient
 from sandboxrun.kube.work_queue import WorkQueue
@@ -38,7 +38,7 @@ WARNING_INTERVAL = timedelta(seconds=5)
 
 @dataclass
 class Contact:
-    link: Link | None = None
+    runner: RunnerConnection | None = None
     warning: str = ""
     warning_due: datetime = field(default_factory=lambda: now() + WARNING_INTERVAL)
 
@@ -58,12 +58,12 @@ class Sandboxes:
         self,
         api: kube.Api,
         execs: ExecClient,
-        view: View,
+        caches: Caches,
         keys: Keys,
         canary: CanaryController,
         operator_namespace: str,
     ) -> None:
-        self._api, self._execs, self._view, self._operator_namespace = api, execs, view, operator_namespace
+        self._api, self._execs, self._caches, self._operator_namespace = api, execs, caches, operator_namespace
         self._keys, self._canary = keys, canary
         self._contacts: dict[str, Contact] = {}
         self.turns = Turns()
@@ -73,7 +73,7 @@ class Sandboxes:
         self._policy_lock = asyncio.Lock()
 
     def lack_of_room(self, namespace: str, chosen: SandboxClass) -> Waiting | None:
-        pods = len(tenancy.counted_pods(self._view.pods.group(namespace), chosen))
+        pods = len(tenancy.counted_pods(self._caches.pods.group(namespace), chosen))
         return tenancy.lack_of_room(namespace, chosen, pods + self._being_made[namespace, chosen.name])
 
     async def create(
@@ -89,7 +89,7 @@ class Sandboxes:
         except kube.ApiError as error:
             if error.status == HTTPStatus.CONFLICT:
                 # An earlier attempt got through, although its answer did not. The next look finds the Pod.
-                await self._view.pods.reload(namespace)
+                await self._caches.pods.reload(namespace)
             return refusal_as_wait(error, "Pod")
         finally:
             self._being_made -= one
@@ -103,7 +103,7 @@ class Sandboxes:
             clash := policies.describe_clashes(self._policies(namespace), pod["metadata"]["labels"], mode)
         ):
             raise RefusedError(clash, Reason.ISOLATION_UNVERIFIED)
-        return self._view.pods.put(await self._api.create(kube.PODS, namespace, pod))
+        return self._caches.pods.put(await self._api.create(kube.PODS, namespace, pod))
 
     async def delete(self, pod: Object, *, unchanged: bool = False) -> None:
         try:
@@ -111,12 +111,12 @@ class Sandboxes:
         except kube.ApiError as error:
             if not error.is_stale:
                 raise
-            await self._view.pods.refresh(pod)
+            await self._caches.pods.refresh(pod)
         else:
-            if self._view.pods.get(uid_of(pod)):
-                self._view.pods.put(deleting)
+            if self._caches.pods.get(uid_of(pod)):
+                self._caches.pods.put(deleting)
 
-    async def delete_orphans(self, owners: Store, uid: str, pods: list[Object]) -> None:
+    async def delete_orphans(self, owners: Cache, uid: str, pods: list[Object]) -> None:
         """Unless their owner exists, and our watch has yet to deliver it."""
         for pod in pods:
             if pod_status.is_deleting(pod):
@@ -141,44 +141,46 @@ class Sandboxes:
             useful = (pod for pod in owned if not (is_warm(pod) and pod_status.is_deleting(pod)))
             return next((pod for pod in useful if namespace_of(pod) == namespace), None)
         # Our watch also loses a Pod that has merely lost its label.
-        pod = self._view.pods.get(recorded.pod_uid) or await self._api.get(kube.PODS, namespace, recorded.pod_name)
+        pod = self._caches.pods.get(recorded.pod_uid) or await self._api.get(kube.PODS, namespace, recorded.pod_name)
         return pod if pod and uid_of(pod) == recorded.pod_uid else None
 
-    def link(self, pod_uid: str) -> Link | None:
+    def runner(self, pod_uid: str) -> RunnerConnection | None:
         contact = self._contacts.get(pod_uid)
-        return contact.link if contact else None
+        return contact.runner if contact else None
 
-    def connect(self, pod: Object, on_change: Callable[[], None]) -> Link | None:
+    def connect(self, pod: Object, on_change: Callable[[], None]) -> RunnerConnection | None:
         """Open a link if the Pod can take one and has none."""
         contact = self._contacts.setdefault(uid_of(pod), Contact())
         running = pod_status.is_running(pod)
-        if not contact.link and (running or pod_status.is_about_to_run(pod)):
-            contact.link = Link(self._api, self._execs, self.turns, pod, partial(self._keys.access_for, pod), on_change)
-        if not contact.link:
+        if not contact.runner and (running or pod_status.is_about_to_run(pod)):
+            contact.runner = RunnerConnection(
+                self._api, self._execs, self.turns, pod, partial(self._keys.access_for, pod), on_change
+            )
+        if not contact.runner:
             return None
         # A claim hands the link from the pool to the run.
-        contact.link.on_change = on_change
+        contact.runner.on_change = on_change
         if running:
-            contact.link.note_running()
+            contact.runner.note_running()
         elif pod_status.has_stopped(pod):
-            contact.link.close()
-        return contact.link
+            contact.runner.close()
+        return contact.runner
 
-    def connect_shared(self, pod: Object, on_change: Callable[[], None] | None = None) -> Link | None:
+    def connect_shared(self, pod: Object, on_change: Callable[[], None] | None = None) -> RunnerConnection | None:
         """For a session's Pod. After a restart its run may come first, and leaves the changes to the session."""
-        known = self.link(uid_of(pod))
-        link = self.connect(pod, on_change or (known.on_change if known else lambda: None))
-        if link:
-            link.transcript.shared = True
-        return link
+        known = self.runner(uid_of(pod))
+        runner = self.connect(pod, on_change or (known.on_change if known else lambda: None))
+        if runner:
+            runner.transcript.shared = True
+        return runner
 
     def forget(self, pod_uid: str) -> None:
-        if (contact := self._contacts.pop(pod_uid, None)) and contact.link:
-            contact.link.close()
+        if (contact := self._contacts.pop(pod_uid, None)) and contact.runner:
+            contact.runner.close()
 
     def observe(self, pod: Object) -> Sandbox:
         contact = self._contacts.get(uid_of(pod)) or Contact()
-        channel = contact.link.channel if contact.link else None
+        channel = contact.runner.channel if contact.runner else None
         return Sandbox(pod, self._policies(namespace_of(pod)), channel, contact.warning, self._canary.state)
 
     async def read_warning(self, pod: Object) -> datetime | None:
@@ -197,28 +199,28 @@ class Sandboxes:
         return now()
 
     def _policies(self, namespace: str) -> list[Object]:
-        return self._view.policies.group(namespace)
+        return self._caches.policies.group(namespace)
 
     async def _ensure_policy(self, namespace: str, mode: NetworkMode) -> Object:
-        store, wanted = self._view.policies, policies.build_policy(mode, self._operator_namespace)
+        cache, wanted = self._caches.policies, policies.build_policy(mode, self._operator_namespace)
 
         def current() -> Object | None:
             name = policy_name(mode)
-            return next((policy for policy in store.group(namespace) if policy["metadata"]["name"] == name), None)
+            return next((policy for policy in cache.group(namespace) if policy["metadata"]["name"] == name), None)
 
         def intact() -> Object | None:
             return found if (found := current()) and found["spec"] == wanted["spec"] else None
 
         # With sockets, a policy that our watch has yet to deliver would matter.
         if mode != NetworkMode.NONE or not intact():
-            await store.reload(namespace)
+            await cache.reload(namespace)
         if found := intact():
             return found
         async with self._policy_lock:
             if not (found := current()):
-                found = store.put(await self._api.create(kube.POLICIES, namespace, wanted))
+                found = cache.put(await self._api.create(kube.POLICIES, namespace, wanted))
             elif found["spec"] != wanted["spec"]:
-                found = store.put(await self._api.patch(kube.POLICIES, found, {"/spec": wanted["spec"]}))
+                found = cache.put(await self._api.patch(kube.POLICIES, found, {"/spec": wanted["spec"]}))
         if found["spec"] != wanted["spec"]:
             message = (
                 f"An admission controller changes NetworkPolicy {wanted['metadata']['name']}. An admin must exempt it."

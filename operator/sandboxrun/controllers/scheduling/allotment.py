@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from sandboxrun.api.run_status import Reason
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
 from sandboxrun.controllers.scheduling.stock import Stock
 from sandboxrun.core.pool.plans import Demand
@@ -18,7 +18,7 @@ from sandboxrun.core.sandbox.ownership import held_by, pool_uid_of
 from sandboxrun.core.scheduling import tenancy
 from sandboxrun.core.scheduling.lines import Line, Place
 from sandboxrun.core.verdicts import Waiting
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.workloads import Workload
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
 
@@ -57,26 +57,26 @@ class Queue:
 
 
 class Allotment:
-    def __init__(self, view: View, sandboxes: Sandboxes, stock: Stock) -> None:
-        self._view, self._sandboxes, self._stock = view, sandboxes, stock
+    def __init__(self, caches: Caches, sandboxes: Sandboxes, stock: Stock) -> None:
+        self._caches, self._sandboxes, self._stock = caches, sandboxes, stock
         self._queues: dict[str, Queue] = {}
         self._attendance: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
-        view.pods.listeners.append(self._on_pod)
-        view.classes.listeners.append(self._on_class)
+        caches.pods.listeners.append(self._on_pod)
+        caches.classes.listeners.append(self._on_class)
         stock.listeners.append(self._on_offer)
 
-    def attendance(self, holder: Holder) -> AbstractAsyncContextManager[None]:
+    def attendance(self, workload: Workload) -> AbstractAsyncContextManager[None]:
         """Held around the work for one that has no sandbox yet, unless it is next in line."""
-        if (queue := self._queues.get(holder.namespace)) and queue.line.front()[-1].uid == holder.uid:
+        if (queue := self._queues.get(workload.namespace)) and queue.line.front()[-1].uid == workload.uid:
             return nullcontext()
-        return self._attendance.setdefault(holder.namespace, asyncio.Semaphore(ATTENDED_AT_ONCE))
+        return self._attendance.setdefault(workload.namespace, asyncio.Semaphore(ATTENDED_AT_ONCE))
 
-    def join(self, holder: Holder, wake: Callable[[], None]) -> Place:
-        queue = self._queues.setdefault(holder.namespace, Queue())
-        queue.wakers[holder.uid] = wake
-        sequence = holder.stored.get("status", {}).get("sequence") or holder.metadata["resourceVersion"]
-        rank = holder.metadata["creationTimestamp"], int(sequence)
-        return queue.line.join(Place(holder.uid, rank, holder.class_name))
+    def join(self, workload: Workload, wake: Callable[[], None]) -> Place:
+        queue = self._queues.setdefault(workload.namespace, Queue())
+        queue.wakers[workload.uid] = wake
+        sequence = workload.stored.get("status", {}).get("sequence") or workload.metadata["resourceVersion"]
+        rank = workload.metadata["creationTimestamp"], int(sequence)
+        return queue.line.join(Place(workload.uid, rank, workload.class_name))
 
     def leave(self, namespace: str, uid: str) -> None:
         if not (queue := self._queues.get(namespace)) or not (place := queue.line.places.get(uid)):
@@ -99,15 +99,15 @@ class Allotment:
         is_short = namespace in self._queues and {class_name, None} & {*self._queues[namespace].refused.values()}
         return self.reported_shortage(namespace, class_name) if is_short else None
 
-    def has_a_chance(self, holder: Holder) -> bool:
+    def has_a_chance(self, workload: Workload) -> bool:
         """False of one that has only others to wait for. It is woken when that changes."""
-        line = self._queues.get(holder.namespace, Queue()).line
-        place = line.places.get(holder.uid)
-        return not place or line.is_in_front(holder.uid) or line.first_awaiting(place.awaited_shape) is place
+        line = self._queues.get(workload.namespace, Queue()).line
+        place = line.places.get(workload.uid)
+        return not place or line.is_in_front(workload.uid) or line.first_awaiting(place.awaited_shape) is place
 
-    def reserve_warm(self, holder: Holder, place: Place, demand: Demand) -> Object | None:
-        line = self._queues.get(holder.namespace, Queue()).line
-        return None if line.would_overtake(place, demand.template.hash) else self._stock.reserve(holder, demand)
+    def reserve_warm(self, workload: Workload, place: Place, demand: Demand) -> Object | None:
+        line = self._queues.get(workload.namespace, Queue()).line
+        return None if line.would_overtake(place, demand.template.hash) else self._stock.reserve(workload, demand)
 
     def stand_aside(self, namespace: str, place: Place) -> None:
         if not place.stands_aside and (queue := self._queues.get(namespace)):
@@ -115,14 +115,14 @@ class Allotment:
             queue.refused.pop(place.uid, None)
             queue.wake_front()
 
-    async def create(self, holder: Holder, place: Place, demand: Demand, backstop_seconds: int) -> Object | Waiting:
+    async def create(self, workload: Workload, place: Place, demand: Demand, backstop_seconds: int) -> Object | Waiting:
         """Raises RefusedError."""
-        namespace, chosen = holder.namespace, demand.shape.sandbox_class
+        namespace, chosen = workload.namespace, demand.shape.sandbox_class
         place.awaited_shape = demand.template.hash
         queue = self._queues.get(namespace)
-        if not queue or not queue.line.is_in_front(holder.uid):
+        if not queue or not queue.line.is_in_front(workload.uid):
             place.stands_aside = False
-            self._sandboxes.turns.end(holder.uid)
+            self._sandboxes.turns.end(workload.uid)
             return self.reported_shortage(namespace, chosen.name) or QUEUED
         lack = self._sandboxes.lack_of_room(namespace, chosen)
         if place.class_is_full != bool(lack):
@@ -130,20 +130,20 @@ class Allotment:
             queue.wake_front()
         if lack:
             queue.note_refusal(place, chosen.name, lack)
-            await self._make_way(tenancy.counted_pods(self._view.pods.group(namespace), chosen))
+            await self._make_way(tenancy.counted_pods(self._caches.pods.group(namespace), chosen))
             return replace(lack, until=now() + SLOW_RETRY)
-        if not self._sandboxes.turns.take(namespace, holder.uid, queue.wakers[holder.uid], len(queue.wakers)):
+        if not self._sandboxes.turns.take(namespace, workload.uid, queue.wakers[workload.uid], len(queue.wakers)):
             return QUEUED
-        metadata = {"name": holder.pod_name} | held_by(holder, demand.template, spared=self._stock.spare_busy_pods)
+        metadata = {"name": workload.pod_name} | held_by(workload, demand.template, spared=self._stock.spare_busy_pods)
         outcome = await self._sandboxes.create(namespace, demand.shape, demand.template, metadata, backstop_seconds)
         if isinstance(outcome, Waiting):
             waiting = self._after_refusal(namespace, queue, place, outcome)
             if place.uid in queue.refused:
                 await self._make_way(
-                    [pod for pod in self._view.pods.group(namespace) if not pod_status.has_stopped(pod)]
+                    [pod for pod in self._caches.pods.group(namespace) if not pod_status.has_stopped(pod)]
                 )
             return waiting
-        self.leave(namespace, holder.uid)
+        self.leave(namespace, workload.uid)
         if place.stands_aside:
             self._call_back(queue, place.awaited_shape)
         return outcome

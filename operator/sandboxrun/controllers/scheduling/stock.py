@@ -7,12 +7,12 @@ from datetime import timedelta
 
 from sandboxrun import kube
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
 from sandboxrun.core.pool.plans import Demand, PoolPlan, misfit, preference
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.core.sandbox.ownership import claim_fields, pool_uid_of
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.sandbox.ownership import adoption_fields, pool_uid_of
+from sandboxrun.core.workloads import Workload
 from sandboxrun.kube.cache import uid_of
 from sandboxrun.kube.clock import now
 
@@ -33,9 +33,9 @@ class Shelf:
 
 
 class Stock:
-    def __init__(self, api: kube.Api, view: View, sandboxes: Sandboxes, *, spare_busy_pods: bool = True) -> None:
+    def __init__(self, api: kube.Api, caches: Caches, sandboxes: Sandboxes, *, spare_busy_pods: bool = True) -> None:
         self.spare_busy_pods = spare_busy_pods
-        self._api, self._view, self._sandboxes = api, view, sandboxes
+        self._api, self._caches, self._sandboxes = api, caches, sandboxes
         self._shelves: dict[str, dict[str, Shelf]] = {}
         self._waiting: dict[tuple[str, str], dict[str, Callable[[], None]]] = {}
         # Pods whose claim is on its way. Neither another run nor their pool may touch them.
@@ -56,42 +56,42 @@ class Stock:
             for listener in self.listeners:
                 listener(namespace, before.plan.template.hash)
 
-    def reserve(self, holder: Holder, demand: Demand) -> Object | None:
+    def reserve(self, workload: Workload, demand: Demand) -> Object | None:
         """Sets a ready Pod aside, until `claim` has been called with it."""
-        for uid in self._candidates(holder, demand):
-            if uid not in self.claiming and (pod := self._view.pods.get(uid)) and self._can_serve(pod, demand):
+        for uid in self._candidates(workload, demand):
+            if uid not in self.claiming and (pod := self._caches.pods.get(uid)) and self._can_serve(pod, demand):
                 self.claiming.add(uid)
                 return pod
         return None
 
-    async def claim(self, holder: Holder, pod: Object, demand: Demand) -> bool:
+    async def claim(self, workload: Workload, pod: Object, demand: Demand) -> bool:
         """The precondition makes this and the pool's own delete exclude each other."""
         try:
             while pool_uid_of(pod) and pod_status.is_running(pod):
                 try:
-                    fields = claim_fields(pod, holder, demand.template, spared=self.spare_busy_pods)
-                    self._view.pods.put(await self._api.patch(kube.PODS, pod, fields))
+                    fields = adoption_fields(pod, workload, demand.template, spared=self.spare_busy_pods)
+                    self._caches.pods.put(await self._api.patch(kube.PODS, pod, fields))
                     return True
                 except kube.ApiError as error:
                     # The claim may have got through without its answer.
-                    await self._view.pods.refresh(pod)
+                    await self._caches.pods.refresh(pod)
                     if not (error.is_stale or error.is_refusal):
                         raise
-                    if (newer := self._view.pods.get(uid_of(pod))) is None or newer is pod or error.is_refusal:
-                        log.warning("claim failed", extra={"uid": holder.uid, "error": str(error)})
+                    if (newer := self._caches.pods.get(uid_of(pod))) is None or newer is pod or error.is_refusal:
+                        log.warning("claim failed", extra={"uid": workload.uid, "error": str(error)})
                         return False
                     pod = newer
             return False
         finally:
             self.claiming.discard(uid_of(pod))
 
-    def wait_in_line(self, holder: Holder, demand: Demand, wake: Callable[[], None]) -> bool:
+    def wait_in_line(self, workload: Workload, demand: Demand, wake: Callable[[], None]) -> bool:
         """True if a Pod is starting that no earlier run waits for."""
-        line = self._waiting.setdefault((holder.namespace, demand.template.hash), {})
-        line[holder.uid] = wake
-        if list(line).index(holder.uid) < sum(shelf.starting for _, shelf in self._fitting(holder, demand)):
+        line = self._waiting.setdefault((workload.namespace, demand.template.hash), {})
+        line[workload.uid] = wake
+        if list(line).index(workload.uid) < sum(shelf.starting for _, shelf in self._fitting(workload, demand)):
             return True
-        self.leave_line(holder.uid)
+        self.leave_line(workload.uid)
         return False
 
     def has_pools(self, namespace: str) -> bool:
@@ -105,22 +105,22 @@ class Stock:
             if line.pop(run_uid, None) and not line:
                 del self._waiting[key]
 
-    def explain_misses(self, holder: Holder, demand: Demand) -> str:
-        shelves = self._shelves.get(holder.namespace, {}).values()
+    def explain_misses(self, workload: Workload, demand: Demand) -> str:
+        shelves = self._shelves.get(workload.namespace, {}).values()
         return " ".join(
             f"SandboxPool {shelf.name} {misfit(shelf.plan, demand) if shelf.plan else 'is rejected'}."
             for shelf in shelves
         )
 
-    def _fitting(self, holder: Holder, demand: Demand) -> list[tuple[PoolPlan, Shelf]]:
+    def _fitting(self, workload: Workload, demand: Demand) -> list[tuple[PoolPlan, Shelf]]:
         return [
             (shelf.plan, shelf)
-            for uid, shelf in self._shelves.get(holder.namespace, {}).items()
-            if shelf.plan and shelf.plan.template.hash == demand.template.hash and self._view.pools.get(uid)
+            for uid, shelf in self._shelves.get(workload.namespace, {}).items()
+            if shelf.plan and shelf.plan.template.hash == demand.template.hash and self._caches.pools.get(uid)
         ]
 
-    def _candidates(self, holder: Holder, demand: Demand) -> list[str]:
-        best_first = sorted(self._fitting(holder, demand), key=lambda pair: preference(pair[0], demand), reverse=True)
+    def _candidates(self, workload: Workload, demand: Demand) -> list[str]:
+        best_first = sorted(self._fitting(workload, demand), key=lambda pair: preference(pair[0], demand), reverse=True)
         return [uid for _, shelf in best_first for uid in shelf.ready]
 
     def _can_serve(self, pod: Object, demand: Demand) -> bool:

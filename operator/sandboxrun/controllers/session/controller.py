@@ -13,10 +13,10 @@ from sandboxrun.api.run_status import Reason
 from sandboxrun.api.session import SessionPhase, SessionStatus
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
-from sandboxrun.controllers.sandbox.runner_connection import Link
+from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.sandbox.sandboxes import refusal_as_wait
 from sandboxrun.controllers.session.runs import SessionRuns
-from sandboxrun.core.run.lifecycle import Acknowledge, Admit, Expire, Wait
+from sandboxrun.core.run.lifecycle import Acknowledge, Expire, MakePlan, Wait
 from sandboxrun.core.run.runs import awaited_session
 from sandboxrun.core.sandbox.ownership import session_uid_of
 from sandboxrun.core.session import lifecycle as step
@@ -46,44 +46,44 @@ class Memory:
 class SessionController:
     def __init__(self, context: Context, runs: SessionRuns) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._context, self._view, self._sandboxes, self._runs = context, context.view, context.sandboxes, runs
+        self._context, self._caches, self._sandboxes, self._runs = context, context.caches, context.sandboxes, runs
         self._memories: dict[str, Memory] = {}
-        self._view.sessions.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
-        self._view.pods.listeners.append(self._on_pod)
-        self._view.policies.listeners.append(self._on_policy)
-        self._view.runs.listeners.append(self._on_run)
+        self._caches.sessions.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
+        self._caches.pods.listeners.append(self._on_pod)
+        self._caches.policies.listeners.append(self._on_policy)
+        self._caches.runs.listeners.append(self._on_run)
 
     def _on_pod(self, *versions: Object | None) -> None:
         for pod in filter(None, versions):
             self.queue.add(session_uid_of(pod))
 
     def _on_policy(self, old: Object | None, new: Object | None) -> None:
-        self._on_pod(*self._view.pods.group(namespace_of(new or old or {})))
+        self._on_pod(*self._caches.pods.group(namespace_of(new or old or {})))
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
         run = old or new or {}
         name = awaited_session(run)
-        if name and (stored := self._view.session_named(namespace_of(run), name)):
+        if name and (stored := self._caches.session_named(namespace_of(run), name)):
             self._memories.setdefault(uid_of(stored), Memory()).last_active = now()
             if not new:
                 self.queue.add(uid_of(stored))
 
     async def _reconcile(self, uid: str) -> datetime | None:
-        while stored := self._view.sessions.get(uid):
+        while stored := self._caches.sessions.get(uid):
             session, memory = Session(stored), self._memories.setdefault(uid, Memory())
             memory.namespace = session.namespace
             pod = await self._find_pod(session, memory)
             self._note_activity(session, memory)
-            sandbox, retention = self._sandboxes.observe(pod) if pod else None, self._context.admission.retention
+            sandbox, retention = self._sandboxes.observe(pod) if pod else None, self._context.planner.retention
             action = step.decide(
                 session, memory.plan, sandbox, memory.last_active, retention(session.class_name), now()
             )
-            if not isinstance(action, Admit | step.ProvidePod):
+            if not isinstance(action, MakePlan | step.ProvidePod):
                 self._context.allotment.leave(session.namespace, uid)
             try:
                 wait = await self._attempt(action, session, memory, pod)
             except kube.ApiError as error:
-                await self._view.sessions.recover(stored, error)
+                await self._caches.sessions.recover(stored, error)
                 continue
             if wait:
                 self._runs.wake_first(session.namespace, session.name)
@@ -92,31 +92,31 @@ class SessionController:
         memory = self._memories.pop(uid, Memory())
         self._context.allotment.leave(memory.namespace, uid)
         self._sandboxes.forget(memory.pod_uid)
-        for orphan in self._view.pods_of_session(uid):
+        for orphan in self._caches.pods_of_session(uid):
             self._sandboxes.forget(uid_of(orphan))
-        await self._sandboxes.delete_orphans(self._view.sessions, uid, self._view.pods_of_session(uid))
+        await self._sandboxes.delete_orphans(self._caches.sessions, uid, self._caches.pods_of_session(uid))
         return None
 
     async def _find_pod(self, session: Session, memory: Memory) -> Object | None:
         recorded = session.status.sandbox if session.status.phase == SessionPhase.READY else None
-        pod = await self._sandboxes.find(session.namespace, self._view.pods_of_session(session.uid), recorded)
+        pod = await self._sandboxes.find(session.namespace, self._caches.pods_of_session(session.uid), recorded)
         if memory.pod_uid != (pod_uid := uid_of(pod) if pod else ""):
             self._sandboxes.forget(memory.pod_uid)
             memory.pod_uid = pod_uid
-        if pod and (link := self._sandboxes.connect_shared(pod, partial(self.queue.add, session.uid))):
-            self._cancel_stray_run(link)
+        if pod and (runner := self._sandboxes.connect_shared(pod, partial(self.queue.add, session.uid))):
+            self._cancel_stray_run(runner)
         return pod
 
-    def _cancel_stray_run(self, link: Link) -> None:
+    def _cancel_stray_run(self, runner: RunnerConnection) -> None:
         """Deleting a run ends its code, and here no Pod goes with it."""
-        state = link.channel.state
-        if state and state.busy and not self._view.runs.get(state.run_uid):
-            link.cancel(state.run_uid)
+        state = runner.channel.state
+        if state and state.busy and not self._caches.runs.get(state.run_uid):
+            runner.cancel(state.run_uid)
 
     def _note_activity(self, session: Session, memory: Memory) -> None:
-        link = self._sandboxes.link(memory.pod_uid)
-        attached = bool(link and link.channel.state and link.channel.state.attached)
-        has_runs = bool(self._view.waiting_runs(session.namespace, session.name))
+        runner = self._sandboxes.runner(memory.pod_uid)
+        attached = bool(runner and runner.channel.state and runner.channel.state.attached)
+        has_runs = bool(self._caches.waiting_runs(session.namespace, session.name))
         active = attached or has_runs or session.status.phase != SessionPhase.READY
         if active or memory.was_active:
             memory.last_active = now()
@@ -136,12 +136,12 @@ class SessionController:
         match action:
             case Wait():
                 return action
-            case Admit():
-                memory.plan = await self._context.admission.admit_session(session)
+            case MakePlan():
+                memory.plan = await self._context.planner.plan_session(session)
             case step.ProvidePod():
                 return await self._provide(session, memory, action)
-            case step.Open() if link := self._sandboxes.link(memory.pod_uid):
-                link.open_session(action.plan.request)
+            case step.Open() if runner := self._sandboxes.runner(memory.pod_uid):
+                runner.open_session(action.plan.request)
                 return Wait(action.until)
             case step.Write():
                 await self._write(session, memory, action.status)
@@ -151,10 +151,12 @@ class SessionController:
                 await self._sandboxes.delete(pod)
             case Acknowledge():
                 fields = {"/status/observedGeneration": session.metadata["generation"]}
-                self._view.sessions.put(await self._context.api.patch(kube.SESSIONS, session.stored, fields, "/status"))
+                self._caches.sessions.put(
+                    await self._context.api.patch(kube.SESSIONS, session.stored, fields, "/status")
+                )
             case Expire():
                 await self._context.api.delete(kube.SESSIONS, session.stored)
-                self._view.sessions.remove(session.uid)
+                self._caches.sessions.remove(session.uid)
             case _:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
         return None
@@ -193,7 +195,7 @@ class SessionController:
             memory.plan = None
         if status == session.status:
             return
-        self._view.sessions.put(await self._context.api.write_status(kube.SESSIONS, session.stored, status))
+        self._caches.sessions.put(await self._context.api.write_status(kube.SESSIONS, session.stored, status))
         if status.reason != session.status.reason and status.reason not in (Reason.QUEUED, Reason.STARTING):
             facts = {"namespace": session.namespace, "session": session.name, "uid": session.uid}
             self._context.metrics.note_failure(status.reason)

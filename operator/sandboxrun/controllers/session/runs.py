@@ -10,7 +10,7 @@ from sandboxrun.api.run_status import Phase, RunStatus
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.run.writer import RunWriter
-from sandboxrun.controllers.sandbox.runner_connection import Link
+from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.core.run import endings, statuses
 from sandboxrun.core.run import lifecycle as step
 from sandboxrun.core.run.runs import Run, has_ended
@@ -32,16 +32,16 @@ class Ticket:
     sequence: str
     first_seen: datetime = field(default_factory=now)
     # Kept here, as what was heard of the run must outlast its session.
-    link: Link | None = None
+    runner: RunnerConnection | None = None
     resumed: bool = False
 
 
 class SessionRuns:
     def __init__(self, context: Context, writer: RunWriter, wake: Callable[[str], None]) -> None:
-        self._context, self._view, self._writer, self._wake = context, context.view, writer, wake
+        self._context, self._caches, self._writer, self._wake = context, context.caches, writer, wake
         self._tickets: dict[str, Ticket] = {}
-        self._view.runs.listeners.append(self._on_run)
-        self._view.sessions.listeners.append(self._on_session)
+        self._caches.runs.listeners.append(self._on_run)
+        self._caches.sessions.listeners.append(self._on_session)
 
     def wake_first(self, namespace: str, session_name: str) -> None:
         self._wake(self._first(namespace, session_name))
@@ -59,7 +59,7 @@ class SessionRuns:
 
     def _on_session(self, old: Object | None, new: Object | None) -> None:
         stored = new or old or {}
-        for run in self._view.waiting_runs(namespace_of(stored), stored["metadata"]["name"]):
+        for run in self._caches.waiting_runs(namespace_of(stored), stored["metadata"]["name"]):
             self._wake(uid_of(run))
 
     def _first(self, namespace: str, session_name: str) -> str:
@@ -67,17 +67,17 @@ class SessionRuns:
             ticket = self._tickets[uid_of(stored)]
             return stored.get("status", {}).get("phase") != Phase.RUNNING, ticket.created, int(ticket.sequence)
 
-        first = min(self._view.waiting_runs(namespace, session_name), key=rank, default=None)
+        first = min(self._caches.waiting_runs(namespace, session_name), key=rank, default=None)
         return uid_of(first) if first else ""
 
     async def advance(self, run: Run) -> step.Wait | None:
         """None means that something changed, and the run wants another look at once."""
         ticket = self._tickets[run.uid]
         session = await self._find_session(run)
-        if self._view.runs.get(run.uid) is not run.stored:
+        if self._caches.runs.get(run.uid) is not run.stored:
             return None
         sandbox = self._observe(run, session, ticket)
-        timeouts = self._context.admission.timeouts(session.class_name if session else "")
+        timeouts = self._context.planner.timeouts(session.class_name if session else "")
         seconds = min(
             run.stored["spec"].get("startTimeoutSeconds", timeouts.default_start_seconds), timeouts.max_start_seconds
         )
@@ -90,12 +90,12 @@ class SessionRuns:
                 async with nullcontext() if place.first else self._context.allotment.attendance(run):
                     await self._writer.write(run, status)
                 return step.Wait(until)
-            case session_runs.Send() if session and ticket.link:
-                await self._send(run, session, ticket, ticket.link)
-            case step.SendCancel() if ticket.link:
-                ticket.link.cancel(run.uid)
-            case step.Redial() if ticket.link:
-                ticket.link.redial()
+            case session_runs.Send() if session and ticket.runner:
+                await self._send(run, session, ticket, ticket.runner)
+            case step.SendCancel() if ticket.runner:
+                ticket.runner.cancel(run.uid)
+            case step.Redial() if ticket.runner:
+                ticket.runner.redial()
             case step.Finish(cause):
                 async with nullcontext() if place.first else self._context.allotment.attendance(run):
                     await self._finish(run, cause, ticket)
@@ -107,30 +107,30 @@ class SessionRuns:
         return None
 
     async def _find_session(self, run: Run) -> Session | None:
-        stored = self._view.session_named(run.namespace, run.session_name)
+        stored = self._caches.session_named(run.namespace, run.session_name)
         if not run.status.phase and (not stored or has_ended(stored)):
             # Watches of two kinds keep no order, and the session may have been made a moment before.
             stored = await self._context.api.get(kube.SESSIONS, run.namespace, run.session_name)
-            stored = stored and self._view.sessions.put(stored)
+            stored = stored and self._caches.sessions.put(stored)
         return Session(stored) if stored else None
 
     def _observe(self, run: Run, session: Session | None, ticket: Ticket) -> Sandbox | None:
         running = run.status.phase == Phase.RUNNING
         recorded = run.status.sandbox if running else session and session.status.sandbox
-        if not recorded or not (pod := self._view.pods.get(recorded.pod_uid)):
+        if not recorded or not (pod := self._caches.pods.get(recorded.pod_uid)):
             return None
-        if not (running and ticket.link):
-            ticket.link = self._context.sandboxes.connect_shared(pod)
-        link = ticket.link
-        if running and link and run.status.limits and link.transcript.run_uid != run.uid:
+        if not (running and ticket.runner):
+            ticket.runner = self._context.sandboxes.connect_shared(pod)
+        runner = ticket.runner
+        if running and runner and run.status.limits and runner.transcript.run_uid != run.uid:
             ticket.resumed = True
-            link.resume(run.uid, recorded.instance or "unrecorded", run.status.limits)
-        return replace(self._context.sandboxes.observe(pod), channel=link.channel if link else None)
+            runner.resume(run.uid, recorded.instance or "unrecorded", run.status.limits)
+        return replace(self._context.sandboxes.observe(pod), channel=runner.channel if runner else None)
 
-    async def _send(self, run: Run, session: Session, ticket: Ticket, link: Link) -> None:
-        with self._context.lull.serving():
+    async def _send(self, run: Run, session: Session, ticket: Ticket, runner: RunnerConnection) -> None:
+        with self._context.deferred.serving():
             try:
-                request = (await self._context.admission.admit_in_session(run, session)).request
+                request = (await self._context.planner.plan_run_in_session(run, session)).request
             except RefusedError as error:
                 await self._finish(run, error.failure, ticket)
                 return
@@ -139,10 +139,12 @@ class SessionRuns:
             )
             status: RunStatus = statuses.running(run, info, request.limits, ticket.first_seen, now())
             await self._writer.write(run, status)
-            link.start(request)
+            runner.start(request)
 
     async def _finish(self, run: Run, cause: Failure | RunnerResult, ticket: Ticket) -> None:
-        heard = ticket.link.transcript if ticket.link and ticket.link.transcript.run_uid == run.uid else Transcript()
+        heard = (
+            ticket.runner.transcript if ticket.runner and ticket.runner.transcript.run_uid == run.uid else Transcript()
+        )
         if ticket.resumed:
             cause = endings.without_claim_of_no_start(run, cause)
         await self._writer.finish(run, cause, heard, None)

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from sandboxrun import kube
 from sandboxrun.api.kinds import Kind
 from sandboxrun.common.constants import API_VERSION, OPERATOR_ACCOUNT, Object
-from sandboxrun.controllers.deferred_work import Lull
+from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.kube.clock import now
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,8 @@ LONGEST_DELAY = timedelta(seconds=10)
 
 
 class Events:
-    def __init__(self, api: kube.Api, lull: Lull) -> None:
-        self._api, self._lull = api, lull
+    def __init__(self, api: kube.Api, deferred: DeferredWork) -> None:
+        self._api, self._deferred = api, deferred
         self._backlog: asyncio.Queue[tuple[datetime, Object]] = asyncio.Queue(MAX_BACKLOG)
 
     def record(self, kind: Kind, stored: Object, reason: str, message: str, *, warning: bool = False) -> None:
@@ -43,7 +43,7 @@ class Events:
     async def post_forever(self) -> None:
         while True:
             latest, event = await self._backlog.get()
-            await self._lull.wait(latest)
+            await self._deferred.wait(latest)
             try:
                 await self._api.create(kube.EVENTS, event["involvedObject"]["namespace"], event)
             except kube.ApiError as error:

@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 from sandboxrun import kube
 from sandboxrun.api.quantity import millicores
 from sandboxrun.api.run_status import ENDINGS, Phase, Reason
-from sandboxrun.controllers.caches import View
+from sandboxrun.controllers.caches import Caches
 from sandboxrun.core.run.audit import DELETED
 from sandboxrun.core.run.runs import Run, has_ended
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.workloads import Workload
 from sandboxrun.kube.cache import namespace_of
 from sandboxrun.kube.clock import now
 from sandboxrun.kube.leader_election import Lease
@@ -26,8 +26,8 @@ SANDBOXES = ("warm", "cold", "session")
 
 
 class Metrics(Collector):
-    def __init__(self, api: kube.Api, view: View, lease: Lease) -> None:
-        self._api, self._view, self._lease = api, view, lease
+    def __init__(self, api: kube.Api, caches: Caches, lease: Lease) -> None:
+        self._api, self._caches, self._lease = api, caches, lease
         self._namespaces: set[str] = set()
         self._runs = Counter("sandboxrun_runs", "Ended runs.", ["reason"])
         self._startup = Histogram(
@@ -77,8 +77,8 @@ class Metrics(Collector):
             yield from self._pool_gauges()
 
     def _run_gauges(self) -> Iterator[Metric]:
-        runs = self._view.runs.all()
-        live = [(Holder(run), run.get("status", {}).get("phase")) for run in runs if not has_ended(run)]
+        runs = self._caches.runs.all()
+        live = [(Workload(run), run.get("status", {}).get("phase")) for run in runs if not has_ended(run)]
         waiting = [run for run, phase in live if phase != Phase.RUNNING]
         queued = Tally(self._bounded(run.namespace) for run in waiting)
         yield _by_namespace("sandboxrun_queued_runs", "Runs whose code has yet to start.", queued)
@@ -89,13 +89,13 @@ class Metrics(Collector):
 
     def _pool_gauges(self) -> Iterator[Metric]:
         wanted, ready = Tally[str](), Tally[str]()
-        for pool in self._view.pools.all():
+        for pool in self._caches.pools.all():
             namespace = self._bounded(namespace_of(pool))
             wanted[namespace] += pool["spec"]["replicas"]
             ready[namespace] += pool.get("status", {}).get("readyReplicas", 0)
         yield _by_namespace("sandboxrun_pool_wanted_pods", "Warm Pods that pools ask for.", wanted)
         yield _by_namespace("sandboxrun_pool_ready_pods", "Warm Pods that are ready.", ready)
-        conditions = (each.get("status", {}).get("conditions", []) for each in self._view.classes.all())
+        conditions = (each.get("status", {}).get("conditions", []) for each in self._caches.classes.all())
         unready = sum(any(condition["status"] == "False" for condition in each) for each in conditions)
         yield GaugeMetricFamily("sandboxrun_unready_classes", "Classes that reject every run.", unready)
 

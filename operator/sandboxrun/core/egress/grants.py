@@ -11,7 +11,7 @@ from sandboxrun.common.hosts import Pattern, parse_pattern
 from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.references import Referenced
 from sandboxrun.core.verdicts import RefusedError, listed, quoted
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.workloads import Workload
 from sandboxrun.protocol.grants import Grant, Substitution, Upstream
 
 
@@ -39,7 +39,7 @@ def check_network(network: Network | None, chosen: SandboxClass, referenced: Ref
 
 
 def build_grant(
-    holder: Holder, network: Network, chosen: SandboxClass, referenced: Referenced, upstream: Upstream | None
+    workload: Workload, network: Network, chosen: SandboxClass, referenced: Referenced, upstream: Upstream | None
 ) -> Grant:
     """What has become invalid since the sandbox started grants nothing, and the rest still holds."""
     bounds, credentials = chosen.spec.network, []
@@ -48,9 +48,9 @@ def build_grant(
             credentials.append(_substitution("", credential, referenced))
     preset_hosts = (host for name in network.presets or [] for host in _presets(chosen).get(name, []))
     return Grant(
-        kind=holder.kind.name,
-        name=holder.name,
-        uid=holder.uid,
+        kind=workload.kind.name,
+        name=workload.name,
+        uid=workload.uid,
         class_name=chosen.name,
         allow=[*_valid(network.allow or []), *preset_hosts, *(host for each in credentials for host in each.hosts)],
         ceiling=bounds.allowed_hosts,

@@ -34,7 +34,7 @@ EXIT_GRACE = timedelta(seconds=10)
 
 
 @dataclass(frozen=True)
-class Admitted:
+class Planned:
     plan: RunPlan
     template: PodTemplate
 
@@ -53,13 +53,13 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Admit:
+class MakePlan:
     """Resolve the class and the references."""
 
 
 @dataclass(frozen=True)
 class ProvidePod:
-    admitted: Admitted
+    planned: Planned
     until: datetime
 
 
@@ -83,7 +83,7 @@ class ReportWait:
 class Begin:
     """Write Running, and only then send the code."""
 
-    admitted: Admitted
+    planned: Planned
 
 
 @dataclass(frozen=True)
@@ -133,19 +133,19 @@ class Expire:
 
 
 Action = (
-    Wait | Admit | ProvidePod | ReplacePod | StepBack | ReportWait | Begin | SendCancel | Redial | Finish
+    Wait | MakePlan | ProvidePod | ReplacePod | StepBack | ReportWait | Begin | SendCancel | Redial | Finish
     | DeletePod | RecordImage | StopRunner | Acknowledge | Expire
 )  # fmt: skip
 
 
-def decide(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
+def decide(run: Run, planned: Planned | None, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
     if run.status.finished:
         return _after_ending(run, sandbox, retention, now)
     if sandbox and run.status.sandbox and belongs_elsewhere(sandbox.pod, run.uid):
         return StepBack()
     if run.status.phase == Phase.RUNNING:
-        return _while_running(run, admitted, sandbox, now)
-    return _before_start(run, admitted, sandbox, now)
+        return _while_running(run, planned, sandbox, now)
+    return _before_start(run, planned, sandbox, now)
 
 
 def _fail(reason: Reason, message: str) -> Finish:
@@ -166,37 +166,37 @@ def ending_before_start(run: Run, seconds: int, now: datetime) -> Finish | None:
     return None
 
 
-def _before_start(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+def _before_start(run: Run, planned: Planned | None, sandbox: Sandbox | None, now: datetime) -> Action:
     # Without the class, the largest default stands in, so that a run ends even if admitting it never works.
     seconds = run.stored["spec"].get("startTimeoutSeconds", Timeouts().max_start_seconds)
-    seconds = admitted.plan.start_timeout_seconds if admitted else seconds
+    seconds = planned.plan.start_timeout_seconds if planned else seconds
     if ending := ending_before_start(run, seconds, now):
         return ending
     if sandbox is None and run.status.sandbox and not run.status.sandbox.warm:
         return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
     deadline = start_deadline(run, seconds)
-    if admitted is None:
-        return Admit()
+    if planned is None:
+        return MakePlan()
     if sandbox is None:
-        return ProvidePod(admitted, deadline)
-    return _while_starting(run, admitted, sandbox, deadline, now)
+        return ProvidePod(planned, deadline)
+    return _while_starting(run, planned, sandbox, deadline, now)
 
 
-def _while_starting(run: Run, admitted: Admitted, sandbox: Sandbox, deadline: datetime, now: datetime) -> Action:
+def _while_starting(run: Run, planned: Planned, sandbox: Sandbox, deadline: datetime, now: datetime) -> Action:
     if pod_status.is_deleting(sandbox.pod) and not run.status.sandbox:
         return Wait(deadline)
-    if is_outmoded(sandbox, admitted.template) or needs_new_proof(sandbox):
+    if is_outmoded(sandbox, planned.template) or needs_new_proof(sandbox):
         return ReplacePod()
-    match obstacle(sandbox, admitted.template, admitted.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
+    match obstacle(sandbox, planned.template, planned.plan.shape.sandbox_class.spec.unsafe_skip_proofs, now):
         case Failure() as failure:
             return ReplacePod() if is_warm(sandbox.pod) else Finish(failure)
         case Waiting() as waiting:
             return ReportWait(waiting, min(deadline, waiting.until or deadline))
         case _:
-            return ReplacePod() if is_unfit(sandbox) else Begin(admitted)
+            return ReplacePod() if is_unfit(sandbox) else Begin(planned)
 
 
-def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None, now: datetime) -> Action:
+def _while_running(run: Run, planned: Planned | None, sandbox: Sandbox | None, now: datetime) -> Action:
     """A result outranks everything, so that a late look still finds the truth."""
     if sandbox is None:
         return _fail(Reason.SANDBOX_LOST, "The Pod was deleted while the code ran.")
@@ -208,10 +208,10 @@ def _while_running(run: Run, admitted: Admitted | None, sandbox: Sandbox | None,
     assert channel
     if channel.state and not channel.state.run_uid and not channel.requested_at and not run.cancelled:
         # The operator died between writing Running and sending the code.
-        if admitted and is_outmoded(sandbox, admitted.template):
+        if planned and is_outmoded(sandbox, planned.template):
             # Only the sandbox's word says that the code never came, so no other Pod may have it.
             return _fail(Reason.SANDBOX_LOST, "The sandbox was given up, because its class changed as the run began.")
-        return Begin(admitted) if admitted else Admit()
+        return Begin(planned) if planned else MakePlan()
     return await_result(run, channel, now)
 
 

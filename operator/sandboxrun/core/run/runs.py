@@ -8,7 +8,7 @@ from sandboxrun.api.run import EDITABLE_FIELDS, RunSpec
 from sandboxrun.api.run_status import RunStatus
 from sandboxrun.common.constants import Object
 from sandboxrun.core.verdicts import parse_spec
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.workloads import Workload
 
 # All that matters of an ended run. Thousands may be kept, and their output must not fill our memory.
 ENDED_METADATA = ("namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp")
@@ -49,7 +49,7 @@ def slim(stored: Object) -> Object:
 
 
 @dataclass(frozen=True, repr=False)
-class Run(Holder):
+class Run(Workload):
     kind = RUN
     # True once the Pod that its cancelWithPod names has ended.
     abandoned: bool = False

@@ -12,18 +12,23 @@ from sandboxrun.core.names import (
 from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS, IDLE_ANNOTATIONS
 from sandboxrun.core.sandbox.pod_builder import PodTemplate
 from sandboxrun.core.sandbox.pod_status import is_sandbox
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.workloads import Workload
 
 
-def owned_by(holder: Holder) -> Object:
+def owned_by(workload: Workload) -> Object:
     """Metadata. Deleting the owner removes the object, also while the operator is down."""
-    label = RUN_UID_LABEL if holder.kind is RUN else SESSION_UID_LABEL
-    return {"labels": {label: holder.uid}, "ownerReferences": [_reference(holder.kind, holder.name, holder.uid)]}
+    label = RUN_UID_LABEL if workload.kind is RUN else SESSION_UID_LABEL
+    return {
+        "labels": {label: workload.uid},
+        "ownerReferences": [_reference(workload.kind, workload.name, workload.uid)],
+    }
 
 
-def held_by(holder: Holder, template: PodTemplate, *, spared: bool = True) -> Object:
+def held_by(workload: Workload, template: PodTemplate, *, spared: bool = True) -> Object:
     """The metadata of a Pod that serves a run or a session. Autoscalers are asked to leave a `spared` one."""
-    return _inheriting(owned_by(holder) | {"annotations": BUSY_ANNOTATIONS if spared else {}}, holder.stored, template)
+    return _inheriting(
+        owned_by(workload) | {"annotations": BUSY_ANNOTATIONS if spared else {}}, workload.stored, template
+    )
 
 
 def kept_by_pool(pool: Object, warmup_hash: str, template: PodTemplate) -> Object:
@@ -43,9 +48,9 @@ def _inheriting(metadata: Object, owner: Object, template: PodTemplate) -> Objec
     return metadata | {"labels": inherited | metadata["labels"], "annotations": metadata["annotations"] | record}
 
 
-def claim_fields(pod: Object, holder: Holder, template: PodTemplate, *, spared: bool = True) -> Object:
+def adoption_fields(pod: Object, workload: Workload, template: PodTemplate, *, spared: bool = True) -> Object:
     """The patch that moves a Pod from its pool to a run or session, and leaves it labelled as a cold one would be."""
-    claimed = held_by(holder, template, spared=spared)
+    claimed = held_by(workload, template, spared=spared)
     annotations = {key: value for key, value in pod["metadata"]["annotations"].items() if key not in IDLE_ANNOTATIONS}
     # The class's own values, which the idle ones hid.
     annotations |= {key: value for key, value in template.annotations.items() if key in IDLE_ANNOTATIONS}
@@ -67,7 +72,7 @@ def is_warm(pod: Object) -> bool:
 
 
 def pool_uid_of(pod: Object) -> str:
-    return "" if holder_uid_of(pod) else _owner_uid(pod, POOL, POOL_UID_LABEL)
+    return "" if workload_uid_of(pod) else _owner_uid(pod, POOL, POOL_UID_LABEL)
 
 
 def run_uid_of(pod: Object) -> str:
@@ -78,13 +83,13 @@ def session_uid_of(pod: Object) -> str:
     return _owner_uid(pod, SESSION, SESSION_UID_LABEL)
 
 
-def holder_uid_of(pod: Object) -> str:
+def workload_uid_of(pod: Object) -> str:
     return run_uid_of(pod) or session_uid_of(pod)
 
 
 def belongs_elsewhere(pod: Object, run_uid: str) -> bool:
     """True of a warm Pod that the run's claim never reached."""
-    return is_warm(pod) and (pool_uid_of(pod) or holder_uid_of(pod)) not in ("", run_uid)
+    return is_warm(pod) and (pool_uid_of(pod) or workload_uid_of(pod)) not in ("", run_uid)
 
 
 def _reference(kind: Kind, name: str, uid: str) -> Object:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sandboxrun.api.run_status import Reason
 from sandboxrun.api.sandbox_class import Retention
 from sandboxrun.api.session import SessionPhase, SessionStatus
-from sandboxrun.core.run.lifecycle import Acknowledge, Admit, Expire, Wait
+from sandboxrun.core.run.lifecycle import Acknowledge, Expire, MakePlan, Wait
 from sandboxrun.core.run.statuses import sandbox_info
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.ownership import is_warm
@@ -46,7 +46,7 @@ class RemovePod:
     pass
 
 
-Action = Wait | Admit | Write | ProvidePod | Open | RemovePod | Acknowledge | Expire
+Action = Wait | MakePlan | Write | ProvidePod | Open | RemovePod | Acknowledge | Expire
 
 
 def decide(
@@ -72,7 +72,7 @@ def decide(
         return RemovePod()
     if session.status.reason in (Reason.SUSPENDING, Reason.SUSPENDED):
         return Write(sessions.pending(session, RESUMING, now))
-    return _while_pending(session, plan, sandbox, now) if plan else Admit()
+    return _while_pending(session, plan, sandbox, now) if plan else MakePlan()
 
 
 def failed_start(session: Session, failure: Failure, now: datetime) -> Write:

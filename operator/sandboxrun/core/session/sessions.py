@@ -10,13 +10,13 @@ from sandboxrun.api.session import SessionPhase, SessionSpec, SessionStatus
 from sandboxrun.common.constants import Object
 from sandboxrun.core.conditions import condition
 from sandboxrun.core.verdicts import Failure, Waiting, parse_spec
-from sandboxrun.core.workloads import Holder
+from sandboxrun.core.workloads import Workload
 
 NATURAL_ENDS = (Reason.IDLE_TIMEOUT, Reason.LIFETIME_EXCEEDED)
 
 
 @dataclass(frozen=True, repr=False)
-class Session(Holder):
+class Session(Workload):
     kind = SESSION
 
     @cached_property
