@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
+from sandboxrun.common import patterns
 from sandboxrun.common.constants import KIB, Object
 
 DAY_SECONDS = 24 * 3600
@@ -63,12 +64,12 @@ def format_time(time: datetime) -> str:
 Time = Annotated[datetime, PlainSerializer(format_time, when_used="json"), Field(json_schema_extra={"maxLength": 40})]
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Text = Annotated[str, Field(max_length=4 * KIB)]
-ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]
-ShortName = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9][-+._A-Za-z0-9]*$")]
-VariableName = Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z][-._A-Za-z0-9]*$")]
-ImageName = Annotated[str, Field(max_length=512, pattern=r"^[A-Za-z0-9][-._/:@A-Za-z0-9]*$")]
+ObjectName = Annotated[str, Field(max_length=253, pattern=patterns.OBJECT_NAME)]
+ShortName = Annotated[str, Field(max_length=63, pattern=patterns.SHORT_NAME)]
+VariableName = Annotated[str, Field(max_length=253, pattern=patterns.VARIABLE_NAME)]
+ImageName = Annotated[str, Field(max_length=512, pattern=patterns.IMAGE_NAME)]
 Argument = Annotated[str, Field(max_length=32 * KIB - 1)]
-KeyName = Annotated[str, Field(max_length=253, pattern=r"^[-._A-Za-z0-9]+$")]
+KeyName = Annotated[str, Field(max_length=253, pattern=patterns.KEY_NAME)]
 NO_PARENT_STEP = rule("!self.matches('(^|/)[.][.](/|$)')", "must not contain '..'")
 RelativePath = Annotated[
     str,

@@ -22,6 +22,7 @@ from sandboxrun.client.errors import (
 )
 from sandboxrun.client.interrupts import scope
 from sandboxrun.client.kubeconfig import Target
+from sandboxrun.client.refusals import explain_refusal
 from sandboxrun.client.retries import Backoff, requested_delay
 from sandboxrun.common.constants import API_VERSION, GROUP, Object
 
@@ -213,7 +214,7 @@ class Cluster:
             return NotFoundError("NotFound", f"{message}. Check the name, and the namespace ({self.namespace}).")
         if status in PASSING_STATUSES:
             return self.unreachable(message)
-        return InvalidRequestError(reason or "Invalid", message)
+        return InvalidRequestError(reason or "Invalid", explain_refusal(answer, message))
 
     def close(self) -> None:
         self._pool.close()
