@@ -347,6 +347,12 @@ spec:
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
+                    reason:
+                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
+                        or `InvalidHost`.'
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
               sandbox:
                 description: The Pod that serves it.
                 required:

@@ -537,6 +537,22 @@ spec:
                 description: 'For a person: what happened, and what to change.'
                 maxLength: 4096
                 type: string
+              hints:
+                description: 'For a person: the remarks in `message` beyond how the code ended, and beyond a cut of its output.'
+                maxItems: 16
+                type: array
+                items:
+                  maxLength: 4096
+                  type: string
+              limitsReached:
+                description: 'The limits that the sandbox measured the code reaching: `memory`, `processes`, `scratch` or
+                  `fileSize`.'
+                maxItems: 16
+                type: array
+                items:
+                  maxLength: 63
+                  pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                  type: string
               exitCode:
                 description: 'The code''s exit code: 128 + n after signal n. Absent where it is not known.'
                 maximum: 255
@@ -710,6 +726,12 @@ spec:
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
+                    reason:
+                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
+                        or `InvalidHost`.'
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
               sequence:
                 description: 'While it waits: its order among the runs that were created in the same second.'
                 maxLength: 20
@@ -2310,6 +2332,12 @@ spec:
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
+                    reason:
+                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
+                        or `InvalidHost`.'
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
               sandbox:
                 description: The Pod that serves it.
                 required:

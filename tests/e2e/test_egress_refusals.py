@@ -157,6 +157,9 @@ def test_a_private_address_needs_the_classs_consent(world):
     with world.session(class_name="default", allow=[mock.other, mock.addresses[1]]) as box:
         for host in (mock.other, mock.addresses[1]):
             assert "spec.network.allowedCIDRs of SandboxClass default" in status_of(box, f"{host}:443")
+        status = world.space.run(sessionName=box.name, command=["sh", "-c", f"{CURL} https://{mock.other}/"])
+    assert status["deniedHosts"] == [{"host": f"{mock.other}:443", "count": 1, "reason": "PrivateAddress"}]
+    assert "allowedCIDRs" in status["message"]
 
 
 def test_the_classs_ceiling_binds_lists_presets_and_credentials(world, make_class):

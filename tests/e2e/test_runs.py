@@ -151,7 +151,7 @@ except OSError as error:
     error, count = status["stdout"].split()
     assert (error, status["reason"]) == ("EAGAIN", "NonZeroExit")
     assert 56 <= int(count) <= 64
-    assert "64 processes" in status["message"]
+    assert (status["limitsReached"], "64 processes" in status["message"]) == (["processes"], True)
     assert runs.ending(neighbour)["stdout"] == "1\n"
 
 
@@ -166,7 +166,7 @@ def test_scratch_is_one_total(runs):
     status = runs.run(**shell(code))
     assert status["reason"] == "NonZeroExit"
     assert "No space left on device" in status["stderr"]
-    assert "128Mi" in status["message"]
+    assert (status["limitsReached"], "128Mi" in status["message"]) == (["scratch"], True)
 
 
 def test_killing_the_runner_makes_up_no_success(runs):

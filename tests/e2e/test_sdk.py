@@ -134,7 +134,7 @@ def test_attached_work_is_as_confined_as_a_run(box):
         timeout_seconds=4,
     )
     assert "can't start new thread" in bomb.stderr
-    assert "limit of processes" in bomb.message
+    assert (bomb.limits_reached, "limit of processes" in bomb.message) == (["processes"], True)
 
 
 def test_a_caller_that_leaves_takes_its_processes_along(box):

@@ -312,3 +312,30 @@ status:
     cpuMs: 620
     runMs: 586
     startupMs: 3024
+---
+apiVersion: sandboxrun.dev/v1alpha1
+kind: SandboxRun
+metadata:
+  name: limited
+spec:
+  code: curl https://internal.example/; head -c 200M /dev/zero > a
+  language: shell
+  network:
+    allow:
+    - internal.example
+status:
+  completionTime: '2026-12-29T11:00:02.000Z'
+  deniedHosts:
+  - count: 1
+    host: internal.example:443
+    reason: PrivateAddress
+  exitCode: 1
+  hints:
+  - It filled its 128Mi of scratch space (spec.resources.scratch).
+  limitsReached:
+  - scratch
+  message: The code exited with 1. It filled its 128Mi of scratch space (spec.resources.scratch).
+  observedGeneration: 1
+  phase: Failed
+  reason: NonZeroExit
+  startTime: '2026-12-29T11:00:01.000Z'

@@ -227,3 +227,19 @@ def test_a_login_of_two_credentials_is_taken_out_whole_and_a_short_name_spoils_n
         b"/users/deploy/repos": b"/users/deploy/repos",
     }
     assert [value for _, value in without_credentials([(b"X", echo) for echo in echoes], swaps)] == [*echoes.values()]
+
+
+@pytest.mark.parametrize(
+    ("attempt", "reason"),
+    [
+        (Attempt("a b", 443), "InvalidHost"),
+        (Attempt("other.test", 443), "NotAllowedByClass"),
+        (Attempt("b.example.net", 443), "NotListed"),
+        (Attempt("a.example.net", 443, (ipaddress.ip_address("10.0.0.1"),)), "PrivateAddress"),
+        (Attempt("a.example.net", 443, (PUBLIC,), "b.example.net"), "HostMismatch"),
+    ],
+)
+def test_each_refusal_of_a_host_has_its_reason(attempt, reason):
+    with pytest.raises(RefusalError) as raised:
+        decide(grant("a.example.net", ceiling=["*.example.net"]), attempt, [])
+    assert raised.value.reason == reason

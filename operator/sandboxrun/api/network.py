@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from sandboxrun.api.base import Count, KeyName, Model, ObjectName, ShortName, VariableName, keyed_by, rule, validations
 from sandboxrun.common.constants import KIB
-from sandboxrun.common.hosts import FORMS
+from sandboxrun.common.hosts import FORMS, PROXY_FIELDS, network_mode
 
 MAX_DENIED_HOSTS = 20
 SHIPPED_PRESETS = {
@@ -34,7 +34,7 @@ AdminPatterns = Annotated[list[AdminPattern], Field(max_length=256)]
 
 def wants_proxy(network: str) -> str:
     """A CEL expression."""
-    return " || ".join(f"has({network}.{field})" for field in ("allow", "presets", "credentials"))
+    return " || ".join(f"has({network}.{field})" for field in PROXY_FIELDS)
 
 
 class NetworkMode(StrEnum):
@@ -74,8 +74,7 @@ class Network(Model):
 
     @property
     def effective_mode(self) -> NetworkMode:
-        implied = (self.allow, self.presets, self.credentials) != (None, None, None)
-        return self.mode or (NetworkMode.PROXY if implied else NetworkMode.NONE)
+        return NetworkMode(network_mode(dict(self)))
 
 
 class UpstreamProxy(Model):
@@ -106,11 +105,21 @@ class NetworkBounds(Model):
     """A company's proxy, through which all connections then go."""
 
 
+class DenialReason(StrEnum):
+    NOT_LISTED = "NotListed"
+    NOT_ALLOWED_BY_CLASS = "NotAllowedByClass"
+    PRIVATE_ADDRESS = "PrivateAddress"
+    HOST_MISMATCH = "HostMismatch"
+    INVALID_HOST = "InvalidHost"
+
+
 class DeniedHost(Model):
     host: Annotated[str, Field(max_length=261)]
     """The host, with its port."""
     count: Count
     """How often it was refused."""
+    reason: ShortName | None = None
+    """Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or `InvalidHost`."""
 
 
 DeniedHosts = Annotated[list[DeniedHost], Field(max_length=MAX_DENIED_HOSTS)]

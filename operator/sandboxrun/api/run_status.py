@@ -12,6 +12,7 @@ from sandboxrun.common.constants import MIB
 
 MAX_OUTPUT_FILES = 100
 MAX_FIGURES = 20
+MAX_HINTS = 16
 
 Kept = Annotated[str, Field(max_length=MIB)]
 Identifier = Annotated[str, Field(max_length=64)]
@@ -135,6 +136,10 @@ class RunStatus(Status):
     """What the run waits for, or why it ended."""
     message: Text | None = None
     """For a person: what happened, and what to change."""
+    hints: Annotated[list[Text], Field(max_length=MAX_HINTS)] | None = None
+    """For a person: the remarks in `message` beyond how the code ended, and beyond a cut of its output."""
+    limits_reached: Annotated[list[ShortName], Field(max_length=16)] | None = None
+    """The limits that the sandbox measured the code reaching: `memory`, `processes`, `scratch` or `fileSize`."""
     exit_code: Annotated[int, Field(ge=0, le=255)] | None = None
     """The code's exit code: 128 + n after signal n. Absent where it is not known."""
     signal: ShortName | None = None

@@ -24,6 +24,9 @@ COULD_NOT_RUN = 125
 EXIT_CODES = {"TimedOut": 124, "OutOfMemory": 137, "Cancelled": 130}
 # Quick waits pass without a flicker.
 PROGRESS_DELAY_SECONDS = 0.5
+# Without a terminal, an ordinary start must add nothing to stderr, which a script may take for the code's.
+# So a wait is reported only once it is this long, or once one of these checks finds an obstacle.
+LONG_WAIT_SECONDS, OBSTACLE_CHECK_SECONDS = 60, 3
 TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 
 
@@ -63,23 +66,39 @@ class SplitAtDashes(click.Command):
 
 
 class StatusLine:
-    """One line on a terminal that says what we are waiting for."""
+    """Says what we are waiting for: on a terminal in one line that is redrawn, and elsewhere once a wait is long."""
 
     def __init__(self) -> None:
+        # Returns what keeps the wait from ending by itself, or "".
+        self.find_obstacle: Callable[[], str] = lambda: ""
         self._lock = threading.Lock()
         self._text, self._shown, self._since = "", False, 0.0
+        self._wait_ended = threading.Event()
 
     def __call__(self, text: str) -> None:
-        if not sys.stderr.isatty():
-            return
+        on_terminal = sys.stderr.isatty()
         with self._lock:
-            if text and not self._text:
-                self._since = time.monotonic()
-                timer = threading.Timer(PROGRESS_DELAY_SECONDS, self._draw)
-                timer.daemon = True
-                timer.start()
-            self._text = text
-        self._draw()
+            was_waiting, self._text = bool(self._text), text
+            if text and not was_waiting:
+                self._since, self._wait_ended = time.monotonic(), threading.Event()
+                report = self._draw_later if on_terminal else self._log_long_wait
+                threading.Thread(target=report, args=[self._wait_ended], daemon=True).start()
+            elif not text:
+                self._wait_ended.set()
+        if on_terminal:
+            self._draw()
+
+    def _log_long_wait(self, ended: threading.Event) -> None:
+        logged = ""
+        while not ended.wait(OBSTACLE_CHECK_SECONDS):
+            is_long = time.monotonic() - self._since >= LONG_WAIT_SECONDS
+            text = self.find_obstacle() or (self._text if is_long else "")
+            if text not in ("", logged) and not ended.is_set():
+                click.echo(f"sandboxrun: {printable(logged := text)}", err=True)
+
+    def _draw_later(self, ended: threading.Event) -> None:
+        if not ended.wait(PROGRESS_DELAY_SECONDS):
+            self._draw()
 
     def _draw(self) -> None:
         with self._lock:
@@ -173,10 +192,7 @@ def announce_skipped(transfer: Transfer | None) -> None:
 
 
 def exit_code_of(result: RunResult) -> int:
-    """Says what the code's own output and exit code do not."""
-    headline = f"The code exited with {result.exit_code}."
-    if not result.message.startswith(headline):
-        warn(result.message)
-    elif notes := result.message.removeprefix(headline).partition("The middle of")[0].strip():
-        warn(notes)
+    """Also prints what the code's own output and exit code do not say."""
+    if remarks := " ".join(result.hints) if result.reason in ("Completed", "NonZeroExit") else result.message:
+        warn(remarks)
     return EXIT_CODES.get(result.reason, COULD_NOT_RUN if result.exit_code is None else result.exit_code)

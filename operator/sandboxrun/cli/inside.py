@@ -9,6 +9,7 @@ import click
 from sandboxrun.cli import common, flags
 from sandboxrun.cli.sessions import session_name
 from sandboxrun.cli.stdin import read_stdin
+from sandboxrun.common.hosts import network_mode
 
 # A Windows drive is a capital letter, and no name has one.
 REMOTE_PATH = re.compile(r"([a-z0-9][-.a-z0-9]*):(.*)", re.DOTALL)
@@ -72,6 +73,6 @@ def port_forward(name: str, ports: tuple[tuple[int, int], ...]) -> None:
     from sandboxrun.cli.forwarding import forward
 
     with closing(common.open_client()._find(name)) as line:
-        if line.stored["spec"].get("network", {}).get("mode", "None") == "None":
+        if network_mode(line.stored["spec"].get("network", {})) == "None":
             raise click.ClickException(f"The session {name} has no sockets. Create one with --network loopback.")
         forward(line, ports)

@@ -32,7 +32,7 @@ def logs(name: str, follow: bool) -> None:
     cluster = common.open_cluster()
     run = cluster.get(RUNS, name)
     if follow:
-        run = cluster.wait(RUNS, run, lambda stored: has_ended(stored) or "startTime" in stored["status"])
+        run = cluster.wait(RUNS, run, _has_left_the_queue)
     if not has_ended(run) and "startTime" in run["status"]:
         live = _print_from_session if "sessionName" in run["spec"] else _print_pod_log
         if live(cluster, run, follow):
@@ -44,6 +44,12 @@ def logs(name: str, follow: bool) -> None:
     announce_cuts(status, [stream for stream in ("stdout", "stderr") if status.get(f"{stream}Truncated")])
     if "startTime" not in status:
         common.warn(f"The code has not started. {status.get('message', '')}")
+
+
+def _has_left_the_queue(run: Object) -> bool:
+    has_left = has_ended(run) or "startTime" in run["status"]
+    common.status_line("" if has_left else run["status"].get("message") or "Waiting for the operator.")
+    return has_left
 
 
 def _print_pod_log(cluster: Cluster, run: Object, follow: bool) -> bool:

@@ -1,15 +1,31 @@
 """`sandboxrun session`."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
 
 from sandboxrun.cli import common, flags
 from sandboxrun.client.allow_lists import edit_allow_list
-from sandboxrun.client.cluster import SESSIONS
-from sandboxrun.client.options import session_manifest
+from sandboxrun.client.cluster import SESSIONS, Cluster
+from sandboxrun.client.errors import SandboxError
+from sandboxrun.client.options import new_name, session_manifest
 
 session_name = click.argument("name", shell_complete=common.names_of(SESSIONS))
+STORAGE_ADVICE = "If its claim stays unbound, name a StorageClass that the cluster has with --storage-class."
+
+
+def _find_obstacle(cluster: Cluster, name: str) -> str:
+    """What a pending session waits for, if somebody may have to act on it."""
+    with suppress(SandboxError):
+        stored = cluster.get(SESSIONS, name)
+        status = stored.get("status", {})
+        if status.get("reason") == "Unschedulable" and "storage" in stored["spec"]:
+            return f"{status['message']} {STORAGE_ADVICE}"
+        if status.get("reason") in ("Unschedulable", "QuotaExceeded"):
+            return str(status["message"])
+    return ""
 
 
 @click.group()
@@ -39,6 +55,8 @@ def create(name: str | None, clone: str | None, dry_run: bool, output: str | Non
     if dry_run:
         common.print_objects(output or "yaml", session_manifest(name, options))
         return
+    name = name or new_name("session")
+    common.status_line.find_obstacle = partial(_find_obstacle, common.open_cluster(), name)
     with Source.open(clone) as source:
         made = common.open_client().create_session(name, **options)
         try:
@@ -76,6 +94,7 @@ def suspend(name: str) -> None:
 @common.cluster_flags
 def resume(name: str) -> None:
     """Give a suspended session a Pod again."""
+    common.status_line.find_obstacle = partial(_find_obstacle, common.open_cluster(), name)
     common.open_client().get_session(name).resume()
 
 

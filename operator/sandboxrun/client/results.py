@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from sandboxrun.client.errors import NotStartedError, SandboxLostError, protocol_error
 from sandboxrun.common.constants import Object
+from sandboxrun.common.limits import Limit, limits_reached
 from sandboxrun.common.wording import STATE_LOST, ended_for_memory, printable, signal_name
 
 Value = TypeVar("Value")
@@ -22,11 +23,11 @@ OUTCOMES = {
     "notFound": ("CommandNotFound", "The command was not found: {error}."),
     "notExecutable": ("CommandNotFound", "The command could not be run: {error}."),
 }
-HINTS = {
-    "processesFull": "It reached the limit of processes and threads (resources.processes).",
-    "scratchFull": "It filled the scratch space (resources.scratch).",
-    "memoryKill": "A process was killed at the limit of memory (resources.memory).",
-    "stateLost": STATE_LOST,
+LIMIT_HINTS = {
+    Limit.MEMORY: "A process was killed at the limit of memory (resources.memory).",
+    Limit.PROCESSES: "It reached the limit of processes and threads (resources.processes).",
+    Limit.SCRATCH: "It filled the scratch space (resources.scratch).",
+    Limit.FILE_SIZE: "It tried to write too large a file (resources.scratch, or the class's mountedFileSize).",
 }
 
 
@@ -74,6 +75,15 @@ class RunResult:
     resource: Mapping[str, Any] | None = field(default=None, repr=False)
     # How often the proxy refused each HOST:PORT. Of a session's own calls, see `Session.denied_hosts`.
     denied_hosts: Mapping[str, int] = field(default_factory=dict)
+    # Any of "memory", "processes", "scratch" and "fileSize", as the sandbox measured them.
+    limits_reached: Sequence[str] = field(default_factory=list)
+    # The remarks in `message` beyond how the code ended, and beyond a cut of its output.
+    hints: Sequence[str] = field(default_factory=list, repr=False)
+
+    def __post_init__(self) -> None:
+        # Where the whole sandbox was killed, the reason is all that is known.
+        if self.reason == "OutOfMemory" and not self.limits_reached:
+            object.__setattr__(self, "limits_reached", [Limit.MEMORY.value])
 
     @property
     def ok(self) -> bool:
@@ -126,6 +136,8 @@ def from_resource(run: Object) -> RunResult:
         peak_memory_bytes=status.get("peakMemoryBytes"),
         resource=run,
         denied_hosts=denied_hosts(status),
+        limits_reached=status.get("limitsReached", []),
+        hints=[printable(hint) for hint in status.get("hints", [])],
     )
     if result.reason == "SandboxLost":
         lost = SandboxLostError(result.reason, result.message)
@@ -167,11 +179,19 @@ def from_runner(ending: Object) -> RunResult:
     (reason, template), name = OUTCOMES[outcome], signal_name(number) if number else None
     if checked(ending, "memoryKill", False) and ended_for_memory(outcome, exit_code, in_session=True):
         reason = "OutOfMemory"
-    hints = [hint for flag, hint in HINTS.items() if checked(ending, flag, False)]
+    succeeded, state_lost = (outcome, exit_code) == ("exited", 0), checked(ending, "stateLost", False)
+    reached = limits_reached(
+        failed=not succeeded,
+        signal=number,
+        memory_kill=checked(ending, "memoryKill", False),
+        processes_full=checked(ending, "processesFull", False),
+        scratch_full=checked(ending, "scratchFull", False),
+    )
+    hints = [LIMIT_HINTS[limit] for limit in reached] + ([STATE_LOST] if state_lost else [])
     figures: list[object] = checked(ending, "figures", [])
     files: list[object] = checked(ending, "outputs", [])
     return RunResult(
-        reason="Completed" if (outcome, exit_code) == ("exited", 0) else reason,
+        reason="Completed" if succeeded else reason,
         message=printable(" ".join([template.format(exit_code=exit_code, signal=name, error=error), *hints])),
         exit_code=exit_code,
         signal=name,
@@ -182,10 +202,12 @@ def from_runner(ending: Object) -> RunResult:
         outputs_truncated=checked(ending, "outputsTruncated", False),
         value=checked(ending, "value", "").encode(errors="replace").decode() or None,
         figures=[None if checked(file, "omitted", False) else decoded(file, "content") for file in figures],
-        state_lost=checked(ending, "stateLost", False),
+        state_lost=state_lost,
         run_ms=checked(ending, "runMs", 0),
         cpu_ms=checked(ending, "cpuMs", 0),
         peak_memory_bytes=checked(ending, "peakMemoryBytes", 0),
+        limits_reached=[limit.value for limit in reached],
+        hints=hints,
     )
 
 

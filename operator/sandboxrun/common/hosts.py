@@ -2,13 +2,15 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 WEB_PORTS = frozenset({80, 443})
 ANY = "*"
+# Each of these fields of a spec's `network` implies mode Proxy.
+PROXY_FIELDS = ("allow", "presets", "credentials")
 FORMS = "HOST or *.SUFFIX, with an optional :PORT and without a scheme or path"
 _LABEL = r"[a-z0-9_]([-a-z0-9_]{0,61}[a-z0-9_])?"
 _NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
@@ -82,3 +84,9 @@ def is_listed(host: str, port: int, patterns: Iterable[str], *, ceiling: bool = 
 def split_list(text: str) -> list[str]:
     """As people write one in an annotation or a parameter."""
     return text.replace(",", " ").split()
+
+
+def network_mode(network: Mapping[str, object]) -> str:
+    """The mode that a spec's `network` stands for, whether or not it names one."""
+    implied = "Proxy" if any(network.get(field) is not None for field in PROXY_FIELDS) else "None"
+    return str(network.get("mode") or implied)

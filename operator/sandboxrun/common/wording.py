@@ -3,8 +3,8 @@
 import signal
 
 SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
-# Linux's number. The client's own system may lack the signal.
-SIGKILL = 9
+# Linux's numbers. The client's own system may lack these signals.
+SIGKILL, SIGXFSZ = 9, 25
 STATE_LOST = "Python has started afresh, so the variables of earlier runs are gone."
 
 

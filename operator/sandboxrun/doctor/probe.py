@@ -78,8 +78,9 @@ def egress(targets: str, *urls: str) -> dict[str, object]:
     def fetch(url: str) -> str:
         try:
             urllib.request.urlopen(url, timeout=15).close()
-        except urllib.error.HTTPError as answer:
-            return answer.reason if "SandboxRun" in answer.reason else "ok"
+        except urllib.error.HTTPError:
+            # Only the server can answer inside the TLS connection. The proxy's refusal of it is an OSError.
+            return "ok"
         except OSError as error:
             return str(getattr(error, "reason", error))
         return "ok"

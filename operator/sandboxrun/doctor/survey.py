@@ -93,6 +93,13 @@ class Survey:
             and all(container["ready"] for container in pod["status"].get("containerStatuses", [{"ready": False}]))
         ]
 
+    def has_proxy(self) -> bool:
+        try:
+            self._cluster.request("GET", f"/api/v1/namespaces/{self._home}/services/{PROXY}")
+        except NotFoundError:
+            return False
+        return True
+
     def boot_ids(self) -> set[str]:
         return {node["status"]["nodeInfo"]["bootID"] for node in self._list("/api/v1/nodes")}
 

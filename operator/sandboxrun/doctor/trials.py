@@ -9,6 +9,7 @@ from importlib.resources import files
 from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.options import run_manifest
+from sandboxrun.client.results import denied_hosts
 from sandboxrun.client.runs import has_ended
 from sandboxrun.common.constants import CANARY, CANARY_ALLOWED_PORT, CANARY_DENIED_PORT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge
@@ -51,7 +52,9 @@ class Trials:
         dials = self._start("dials", json.dumps(targets), network="Loopback")
         memory = self._start("fill_memory", str(2 * MEMORY_MEBIBYTES), memory=f"{MEMORY_MEBIBYTES}Mi")
         urls = [f"https://{host}/" for host in (UNLISTED, *self._reach)]
-        proxied = self._start("egress", json.dumps(targets), *urls, network="Proxy", allow=self._reach)
+        proxied = None
+        if self._survey.has_proxy():
+            proxied = self._start("egress", json.dumps(targets), *urls, network="Proxy", allow=self._reach)
         facts = json.loads(confined["stdout"])
         yield judge(
             "runtime",
@@ -61,7 +64,7 @@ class Trials:
         )
         yield _judge_network(self._ending(dials))
         yield from judge_confinement(facts, self._ending(memory))
-        yield _judge_proxy(self._ending(proxied))
+        yield _judge_proxy(self._ending(proxied)) if proxied else Finding("proxy", "skipped", "It is not installed.")
 
     def _targets(self) -> Object:
         targets = {"the API server": (self._survey.api_address(), 443)}
@@ -113,13 +116,11 @@ def _judge_network(status: Object) -> Finding:
 
 
 def _judge_proxy(status: Object) -> Finding:
-    if "proxy.enabled" in status.get("message", ""):
-        return Finding("proxy", "skipped", "It is not installed.")
     if status.get("reason") != "Completed":
         return Finding("proxy", "failed", "No sandbox in mode Proxy ran.", _account(status))
     facts = json.loads(status["stdout"])
     refusal = facts["fetches"].pop(f"https://{UNLISTED}/")
-    if f"refused {UNLISTED}" not in refusal or not status.get("deniedHosts"):
+    if refusal == "ok" or f"{UNLISTED}:443" not in denied_hosts(status):
         remedy = f"Check that the Pods of {PROXY} are ready, reach the operator, and see each sandbox's own address."
         return Finding("proxy", "failed", f"An unlisted host was not refused as such: {refusal}", remedy)
     if reached := [name for name, outcome in facts["dials"].items() if outcome == "ok" and name != "control"]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic import BaseModel, Field
 
+from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit
 
@@ -35,12 +36,24 @@ class Outcome(Report):
     state_lost: bool = Field(default=False, description="True if the session's variables are gone.")
 
 
-def find_limit(reason: str, message: str, timeout: int, resources: Object) -> Limit | None:
-    if reason == "TimedOut":
+def find_limit(result: RunResult, timeout: int, resources: Object) -> Limit | None:
+    if result.reason == "TimedOut":
         return Limit(name="timeout_seconds", value=str(timeout))
-    named = (name for name in ("processes", "scratch") if f"resources.{name})" in message)
-    name = "memory" if reason == "OutOfMemory" else next(named, None)
+    # Code that outlived a memory kill may have failed at another limit.
+    candidates = ["memory"] if result.reason == "OutOfMemory" else ["processes", "scratch", "fileSize", "memory"]
+    name = next((name for name in candidates if name in result.limits_reached), None)
+    # The size of scratch is also the bound on one file.
+    name = "scratch" if name == "fileSize" else name
     return Limit(name=name, value=str(resources.get(name, "unknown"))) if name else None
+
+
+def summary(result: RunResult) -> str:
+    """The result's message without its advice on cut output, which needs kubectl."""
+    if result.reason in ("Completed", "NonZeroExit"):
+        return " ".join([f"The code exited with {result.exit_code}.", *result.hints])
+    if result.reason == "Signaled":
+        return " ".join([f"The code was ended by {result.signal}.", *result.hints])
+    return result.message
 
 
 def advice(limit: Limit) -> str:

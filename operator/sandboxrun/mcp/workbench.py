@@ -12,7 +12,7 @@ from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit
-from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback
+from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback, summary
 from sandboxrun.mcp.sandboxes import Sandboxes
 from sandboxrun.mcp.settings import Settings
 
@@ -63,9 +63,7 @@ class Workbench:
         for stream, name in zip(streams, ("stdout", "stderr"), strict=True):
             stream(getattr(result, f"{name}_bytes"))
             stream.note_total(status.get(f"{name}Bytes", 0))
-        limit = find_limit(
-            result.reason, result.message, timeout, resources or status.get("sandbox", {}).get("resources", {})
-        )
+        limit = find_limit(result, timeout, resources or status.get("sandbox", {}).get("resources", {}))
         lost = (
             [f"{result.figures.count(None)} of the figures were too large to return."] if None in result.figures else []
         )
@@ -73,9 +71,7 @@ class Workbench:
         outcome = Outcome(
             ok=result.ok,
             reason=result.reason,
-            message=" ".join(
-                [*notes, advice(limit) if limit else result.message.partition(" The middle of")[0], *lost]
-            ),
+            message=" ".join([*notes, advice(limit) if limit else summary(result), *lost]),
             exit_code=result.exit_code,
             stdout=streams[0].text(),
             stderr=stderr,

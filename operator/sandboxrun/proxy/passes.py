@@ -39,7 +39,8 @@ class Pass:
         self._answer: Grant | RefusalError = NoAnswerError()
         self._good_until = self._confirmed_at = -math.inf
         self._asking = asyncio.Lock()
-        self._unreported: Counter[str] = Counter()
+        # By host and reason.
+        self._unreported: Counter[tuple[str, str]] = Counter()
         self._reports = 0
 
     async def grant(self) -> Grant:
@@ -52,10 +53,10 @@ class Pass:
             raise self._answer.with_traceback(None)
         return self._answer
 
-    async def report(self, label: str) -> None:
+    async def report(self, label: str, reason: str) -> None:
         """Returns once the operator knows, so that the host is in the status even if the code exits at once."""
-        if label in self._unreported or len(self._unreported) < MAX_DENIED_HOSTS:
-            self._unreported[label] += 1
+        if (label, reason) in self._unreported or len(self._unreported) < MAX_DENIED_HOSTS:
+            self._unreported[label, reason] += 1
         async with self._asking:
             if self._unreported:
                 self._reports += 1
@@ -72,7 +73,7 @@ class Pass:
 
     async def _ask(self) -> None:
         reported, began = self._unreported.copy(), time.monotonic()
-        denied = [DeniedHost(host=host, count=count) for host, count in reported.items()]
+        denied = [DeniedHost(host=host, count=count, reason=reason) for (host, reason), count in reported.items()]
         try:
             self._answer = await self._operators.ask(self.question.model_copy(update={"denied": denied}))
             self._good_until, self._confirmed_at = began + FRESH_SECONDS, began

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
+from sandboxrun.api.network import DenialReason
 from sandboxrun.common.hosts import Address, as_address, is_listed, join_authority, normal_host, split_authority
 from sandboxrun.protocol.grants import Grant, Substitution
 
@@ -53,16 +54,31 @@ class RefusalError(Exception):
         self.outcome, self.status = outcome, status
 
 
+class DeniedHostError(RefusalError):
+    """A refusal of the host itself, which the status of the run or session records."""
+
+    def __init__(self, reason: DenialReason, message: str) -> None:
+        outcomes = {DenialReason.PRIVATE_ADDRESS: "private", DenialReason.HOST_MISMATCH: "mismatch"}
+        super().__init__(outcomes.get(reason, "unlisted"), message)
+        self.reason = reason
+
+
 def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> Permit:
     """Raises RefusalError."""
     host, port = normal_host(attempt.host), attempt.port
     refused, of_class = f"SandboxRun refused {attempt.label}:", f"of SandboxClass {grant.class_name}"
     if not host:
-        raise RefusalError("unlisted", f"{refused} write a plain name, or an address in its usual form.")
+        raise DeniedHostError(
+            DenialReason.INVALID_HOST, f"{refused} write a plain name, or an address in its usual form."
+        )
     if not is_listed(host, port, grant.ceiling, ceiling=True):
-        raise RefusalError("unlisted", f"{refused} it is not within spec.network.allowedHosts {of_class}.")
+        raise DeniedHostError(
+            DenialReason.NOT_ALLOWED_BY_CLASS, f"{refused} it is not within spec.network.allowedHosts {of_class}."
+        )
     if not is_listed(host, port, grant.allow):
-        raise RefusalError("unlisted", f"{refused} add it to spec.network.allow of {grant.kind} {grant.name}.")
+        raise DeniedHostError(
+            DenialReason.NOT_LISTED, f"{refused} add it to spec.network.allow of {grant.kind} {grant.name}."
+        )
 
     addresses = (literal,) if (literal := as_address(host)) else attempt.addresses or ()
     listed = [ipaddress.ip_network(text) for text in grant.allowed_cidrs]
@@ -75,11 +91,13 @@ def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> P
     is_unknown_and_internal = attempt.addresses == () and grant.upstream and is_internal(host)
     if (addresses or is_unknown_and_internal) and not usable:
         message = f"{refused} its address is private. An admin can list the range in spec.network.allowedCIDRs"
-        raise RefusalError("private", f"{message} {of_class}.")
+        raise DeniedHostError(DenialReason.PRIVATE_ADDRESS, f"{message} {of_class}.")
 
     agrees = attempt.server_name is None or normal_host(attempt.server_name) == host
     if not agrees or not all(_names(authority, host, port) for authority in attempt.request_hosts):
-        raise RefusalError("mismatch", f"{refused} the Host header or the TLS server name is another host's.")
+        raise DeniedHostError(
+            DenialReason.HOST_MISMATCH, f"{refused} the Host header or the TLS server name is another host's."
+        )
 
     credentials = tuple(each for each in grant.credentials if is_listed(host, port, each.hosts))
     if credentials and not grant.authority:

@@ -10,7 +10,7 @@ from sandboxrun.protocol.grants import Grant
 from sandboxrun.proxy import dialling
 from sandboxrun.proxy.dialling import Stream
 from sandboxrun.proxy.passes import Pass
-from sandboxrun.proxy.policy import Attempt, Permit, Range, RefusalError, decide
+from sandboxrun.proxy.policy import Attempt, DeniedHostError, Permit, Range, RefusalError, decide
 from sandboxrun.proxy.telemetry import Record
 
 # In the life of one connection, as mitmproxy remembers each.
@@ -56,8 +56,8 @@ class Visit:
             return decide(self.grant, attempt, self._cluster_ranges)
         except RefusalError as refusal:
             self.record.outcome = refusal.outcome
-            if refusal.outcome not in ("token", "error"):
-                await self._pass.report(attempt.label)
+            if isinstance(refusal, DeniedHostError):
+                await self._pass.report(attempt.label, refusal.reason)
             raise
 
     async def dial(self, host: str, port: int) -> Stream:

@@ -1,7 +1,6 @@
 """Counts the hosts that the proxy refused, for the status of runs and sessions."""
 
 import asyncio
-from collections import Counter
 
 from sandboxrun import kube
 from sandboxrun.api.network import MAX_DENIED_HOSTS, DeniedHost
@@ -18,21 +17,22 @@ WRITE_DELAY_SECONDS = 1
 class Denials:
     def __init__(self, api: kube.Api, caches: Caches) -> None:
         self._api, self._caches = api, caches
-        self._tallies: dict[str, Counter[str]] = {}
+        self._tallies: dict[str, dict[str, DeniedHost]] = {}
         self._queue = WorkQueue(self._write)
         caches.runs.listeners.append(lambda old, new: self._forget(old) if not new or has_ended(new) else None)
         caches.sessions.listeners.append(lambda old, new: None if new else self._forget(old))
 
     def add(self, workload: Object, denied: list[DeniedHost]) -> None:
-        earlier = {each["host"]: each["count"] for each in workload["status"].get("deniedHosts", [])}
-        tally = self._tallies.setdefault(uid_of(workload), Counter(earlier))
+        earlier = {each["host"]: DeniedHost(**each) for each in workload["status"].get("deniedHosts", [])}
+        tally = self._tallies.setdefault(uid_of(workload), earlier)
         for each in denied:
             if each.host in tally or len(tally) < MAX_DENIED_HOSTS:
-                tally[each.host] += each.count
+                before = tally[each.host].count if each.host in tally else 0
+                tally[each.host] = each.model_copy(update={"count": before + each.count})
         self._queue.add(uid_of(workload))
 
     def of(self, uid: str) -> list[DeniedHost]:
-        return [DeniedHost(host=host, count=count) for host, count in self._tallies.get(uid, {}).items()]
+        return list(self._tallies.get(uid, {}).values())
 
     def _forget(self, workload: Object | None) -> None:
         if workload:

@@ -1,39 +1,75 @@
-"""The reason for an ending, and a message that says what to change."""
+"""Explains how a run ended: its reason, the limits that it reached, and a message that says what to change."""
 
-import signal
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from sandboxrun.api.network import DenialReason
 from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
+from sandboxrun.common.limits import Limit, limits_reached
 from sandboxrun.common.wording import STATE_LOST, ended_for_memory, signal_name
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.verdicts import Failure, listed, plain, quoted
 from sandboxrun.protocol.runner import Captured, RunnerResult
 
-# The runner samples, and can miss a limit that was met only for a moment. The code's own words fill in.
-OUT_OF_PROCESSES = (b"cannot fork", b"can't fork", b"fork: ", b"can't start new thread", b"os.fork()\nblockingioerror")
-OUT_OF_SPACE = b"no space left on device"
-# EFBIG, and a shell's words for SIGXFSZ.
-FILE_TOO_LARGE = (b"file too large", b"file size limit exceeded")
+# What common programs print at each limit, in lower case. The runner only samples, so it can miss a brief peak.
+LIMIT_ERRORS = {
+    Limit.PROCESSES: (
+        *(b"cannot fork", b"can't fork", b"fork: retry", b"fork: resource temporarily unavailable"),
+        *(b"can't start new thread", b"os.fork()\nblockingioerror"),
+    ),
+    Limit.SCRATCH: (b"no space left on device",),
+    Limit.FILE_SIZE: (b"file too large", b"file size limit exceeded"),
+}
+DENIAL_ADVICE: dict[str | None, str] = {
+    DenialReason.NOT_LISTED: "Add what it needs to {owner}spec.network.allow.",
+    DenialReason.NOT_ALLOWED_BY_CLASS: "The class's spec.network.allowedHosts does not cover that.",
+    DenialReason.PRIVATE_ADDRESS: (
+        "The address is private. An admin can list its range in the class's spec.network.allowedCIDRs."
+    ),
+    DenialReason.HOST_MISMATCH: "The Host header or the TLS server name was another host's.",
+    DenialReason.INVALID_HOST: "Use a plain name, or an address in its usual form.",
+}
+# For a refusal that a proxy of another release reported.
+GENERAL_DENIAL_ADVICE = "See {owner}spec.network, and the class's spec.network."
 
 
-def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> tuple[Reason, str]:
+@dataclass(frozen=True)
+class Explanation:
+    reason: Reason
+    headline: str
+    limits_reached: list[Limit] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+
+
+def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> Explanation:
     if isinstance(cause, Failure):
-        return cause.reason, cause.message
-    reason, message = _headline(run, cause)
+        return Explanation(cause.reason, cause.message, [Limit.MEMORY] if cause.reason == Reason.OUT_OF_MEMORY else [])
+    reason, headline = _headline(run, cause)
     if cause.memory_kill and ended_for_memory(cause.outcome, cause.exit_code, in_session=bool(run.session_name)):
         reason = Reason.OUT_OF_MEMORY
-    hints = list(_limit_hints(run, cause, stderr, failed=reason != Reason.COMPLETED))
+    failed = reason != Reason.COMPLETED
+    reached = limits_reached(
+        failed=failed,
+        signal=cause.signal,
+        memory_kill=cause.memory_kill,
+        processes_full=cause.processes_full,
+        scratch_full=cause.scratch_full,
+    )
+    suspected = [limit for limit in _suspected_limits(run, stderr) if limit not in reached] if failed else []
+    hints = list(_limit_hints(run, reached, suspected))
     if reason in (Reason.NON_ZERO_EXIT, Reason.COMMAND_NOT_FOUND):
         hints += list(_line_end_hints(run))[:1]
     if cause.state_lost:
         hints.append(STATE_LOST)
-    return reason, " ".join([message, *hints])
+    return Explanation(reason, headline, reached, hints)
 
 
 def without_claim_of_no_start(run: Run, cause: Failure | RunnerResult) -> Failure | RunnerResult:
-    """After a restart, only the sandbox's word says that the code never ran, and a retry must not rest on that."""
-    reason, message = explain(run, cause, Captured())
-    return Failure(Reason.SANDBOX_LOST, message) if reason in NEVER_STARTED else cause
+    """After an operator restart, only the untrusted sandbox says that the code never ran. No retry may rest on that."""
+    ending = explain(run, cause, Captured())
+    if ending.reason not in NEVER_STARTED:
+        return cause
+    return Failure(Reason.SANDBOX_LOST, " ".join([ending.headline, *ending.hints]))
 
 
 def _headline(run: Run, result: RunnerResult) -> tuple[Reason, str]:
@@ -69,25 +105,33 @@ def _headline(run: Run, result: RunnerResult) -> tuple[Reason, str]:
             return Reason.START_FAILED, f"The sandbox could not be set up: {error}. {advice}"
 
 
-def _limit_hints(run: Run, result: RunnerResult, stderr: Captured, *, failed: bool) -> Iterator[str]:
+def _suspected_limits(run: Run, stderr: Captured) -> list[Limit]:
+    """The limits that the code's error output points to. The code can print anything, so these are only guesses."""
+    printed = (stderr.head + stderr.tail).lower()
+    suspected = [limit for limit, errors in LIMIT_ERRORS.items() if any(error in printed for error in errors)]
+    # With a mount, the full disk may be the claim's.
+    return [limit for limit in suspected if limit != Limit.SCRATCH or "mounts" not in run.stored["spec"]]
+
+
+def _limit_hints(run: Run, reached: list[Limit], suspected: list[Limit]) -> Iterator[str]:
     if not run.status.sandbox:
         return
-    limits, words = run.status.sandbox.resources, (stderr.head + stderr.tail).lower()
-    if result.memory_kill:
+    resources = run.status.sandbox.resources
+    scratch = largest_file = f"its {resources.scratch} of scratch space (spec.resources.scratch)"
+    if run.session_name or "mounts" in run.stored["spec"]:
+        largest_file += " or, with storage or a writable mount, the class's spec.resources.mountedFileSize"
+    events = {
+        Limit.PROCESSES: f"reached its limit of {resources.processes} processes and threads (spec.resources.processes)",
+        Limit.SCRATCH: f"filled {scratch}",
+        Limit.FILE_SIZE: f"tried to write a file larger than {largest_file}",
+    }
+    if Limit.MEMORY in reached:
         yield (
-            f"A process was killed at the sandbox's memory limit of {limits.memory} (spec.resources.memory)."
+            f"A process was killed at the sandbox's memory limit of {resources.memory} (spec.resources.memory)."
             " Files in scratch count too."
         )
-    if (failed and result.processes_full) or any(text in words for text in OUT_OF_PROCESSES):
-        yield f"It reached its limit of {limits.processes} processes and threads (spec.resources.processes)."
-    # With a mount, the full disk may be the claim's.
-    if result.scratch_full or (OUT_OF_SPACE in words and "mounts" not in run.stored["spec"]):
-        yield f"It filled its {limits.scratch} of scratch space (spec.resources.scratch)."
-    if result.signal == signal.SIGXFSZ or (failed and any(text in words for text in FILE_TOO_LARGE)):
-        bound = f"its {limits.scratch} of scratch space (spec.resources.scratch)"
-        if run.session_name or "mounts" in run.stored["spec"]:
-            bound += " or, with storage or a writable mount, the class's spec.resources.mountedFileSize"
-        yield f"It wrote a file larger than {bound}."
+    yield from (f"It {events[limit]}." for limit in reached if limit in events)
+    yield from (f"Going by its error output, it may have {events[limit]}." for limit in suspected)
 
 
 def _line_end_hints(run: Run) -> Iterator[str]:
@@ -97,7 +141,7 @@ def _line_end_hints(run: Run) -> Iterator[str]:
     for index, file in enumerate(spec.get("files", [])):
         if file.get("executable") or file["path"].endswith(".sh"):
             scripts[f"spec.files[{index}]"] = file.get("content", "")
-    for field, text in scripts.items():
+    for place, text in scripts.items():
         faults = [
             name
             for name, found in (
@@ -107,27 +151,33 @@ def _line_end_hints(run: Run) -> Iterator[str]:
             if found
         ]
         if faults:
-            yield f"{field} has {' and '.join(faults)}, which a shell misreads. Save it as UTF-8 with LF line ends."
+            yield f"{place} has {' and '.join(faults)}, which a shell misreads. Save it as UTF-8 with LF line ends."
 
 
-def note_denials(run: Run, status: RunStatus) -> list[str]:
-    if not status.denied_hosts:
-        return []
-    hosts, owner = listed(each.host for each in status.denied_hosts), "the session's " if run.session_name else ""
-    return [f"The proxy refused {hosts}. See {owner}spec.network.allow, and the class's spec.network."]
+def denial_hints(run: Run, status: RunStatus) -> Iterator[str]:
+    """One hint for each reason, since each has another remedy."""
+    hosts_by_advice: dict[str, list[str]] = {}
+    for denied in status.denied_hosts or []:
+        hosts_by_advice.setdefault(DENIAL_ADVICE.get(denied.reason, GENERAL_DENIAL_ADVICE), []).append(denied.host)
+    owner = "the session's " if run.session_name else ""
+    for advice, hosts in hosts_by_advice.items():
+        yield f"The proxy refused {listed(hosts)}. {advice.format(owner=owner)}"
 
 
-def note_cuts(run: Run, status: RunStatus) -> list[str]:
-    notes = []
+def output_file_hints(status: RunStatus) -> Iterator[str]:
+    if status.outputs_truncated:
+        yield "More files may match spec.outputs than are listed."
+    if omitted := sum(bool(file.omitted) for file in status.outputs or []):
+        yield f"{omitted} of the outputs did not fit or are not regular files, and were omitted."
+
+
+def describe_cuts(run: Run, status: RunStatus) -> str:
+    """This is not among the hints, because each client has its own remedy for cut output."""
     cut = [
         name for name, was_cut in (("stdout", status.stdout_truncated), ("stderr", status.stderr_truncated)) if was_cut
     ]
-    if cut and status.sandbox:
-        logs = f"kubectl -n {run.namespace} logs {status.sandbox.pod_name}"
-        part = "The middle" if status.stdout_bytes is not None else "All"
-        notes.append(f"{part} of {' and '.join(cut)} was cut. The Pod's log may have more: {logs}")
-    if omitted := sum(bool(file.omitted) for file in status.outputs or []):
-        notes.insert(0, f"{omitted} of the outputs did not fit or are not regular files, and were omitted.")
-    if status.outputs_truncated:
-        notes.insert(0, "More files may match spec.outputs than are listed.")
-    return notes
+    if not (cut and status.sandbox):
+        return ""
+    logs = f"kubectl -n {run.namespace} logs {status.sandbox.pod_name}"
+    part = "The middle" if status.stdout_bytes is not None else "All"
+    return f"{part} of {' and '.join(cut)} was cut. The Pod's log may have more: {logs}"

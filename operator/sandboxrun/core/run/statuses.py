@@ -52,8 +52,8 @@ def ended(
 ) -> RunStatus:
     """A minimal ending has no output, for when the API server refuses the full one."""
     result = cause if isinstance(cause, RunnerResult) else None
-    reason, message = endings.explain(run, cause, stderr)
-    before = run.status
+    ending = endings.explain(run, cause, stderr)
+    reason, before = ending.reason, run.status
     sandbox = before.sandbox and before.sandbox.model_copy(update={"image_id": image_id or before.sandbox.image_id})
     fields: Object = {"sandbox": sandbox, "completion_time": now, "denied_hosts": denied or before.denied_hosts}
     if before.start_time and reason not in NEVER_STARTED:
@@ -76,11 +76,13 @@ def ended(
         stdout, stderr, result, 0 if minimal else output_budget.room_for_output(run.stored)
     )
     status = RunStatus(**fields)
-    notes = endings.note_denials(run, status) + endings.note_cuts(run, status)
+    hints = [*ending.hints, *endings.denial_hints(run, status), *endings.output_file_hints(status)]
+    cuts = endings.describe_cuts(run, status)
     if minimal:
-        notes = ["The API server refused the full result, so the output was dropped."]
+        hints, cuts = [*ending.hints, "The API server refused the full result, so the output was dropped."], ""
+    status = status.model_copy(update={"hints": hints or None, "limits_reached": ending.limits_reached or None})
     phase = Phase.SUCCEEDED if reason == Reason.COMPLETED else Phase.FAILED
-    return _summarise(run, status, phase, reason, " ".join([message, *notes]), now)
+    return _summarise(run, status, phase, reason, " ".join(filter(None, [ending.headline, *hints, cuts])), now)
 
 
 def _summarise(run: Run, status: RunStatus, phase: Phase, reason: Reason, message: str, now: datetime) -> RunStatus:
