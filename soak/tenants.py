@@ -6,10 +6,10 @@ from contextlib import suppress
 from threading import Lock
 
 from cluster.shell import holds_within, run
-from sandboxrun.client.cluster import RUNS, SESSIONS, Cluster
+from sandboxrun.client.calls.runs import has_ended
 from sandboxrun.client.errors import ClusterError, NotFoundError, PermissionDeniedError
-from sandboxrun.client.kubeconfig import find_target
-from sandboxrun.client.runs import has_ended
+from sandboxrun.client.kube.cluster import RUNS, SESSIONS, Cluster
+from sandboxrun.client.kube.kubeconfig import find_target
 from sandboxrun.common.constants import API_VERSION, Object
 from soak.workload import MOUNTS, Task
 

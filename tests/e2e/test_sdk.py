@@ -14,7 +14,7 @@ import yaml
 
 import sandboxrun
 from sandboxrun import AsyncClient, Client
-from sandboxrun.client import websocket
+from sandboxrun.client.kube import websocket
 from tests.e2e.harness import GO_IMAGE, PROCESSES, Namespace, eventually
 
 ALL_BYTES = bytes(range(256))

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from dev import install
 from dev.paths import CHART, ROOT
-from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.common.constants import RELEASE
 from sandboxrun.common.cutting import cut_to_fit, encoded_size
+from sandboxrun.common.excerpt import Excerpt
 from sandboxrun.core.run import custom_runs
 from sandboxrun.core.run.custom_runs import CustomRun, InvalidError
 from tests.unit.samples import T0, at

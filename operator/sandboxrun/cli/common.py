@@ -13,8 +13,8 @@ import click
 import yaml
 
 from sandboxrun.client.client import Client
-from sandboxrun.client.cluster import Cluster
 from sandboxrun.client.errors import SandboxError
+from sandboxrun.client.kube.cluster import Cluster
 from sandboxrun.client.results import RunResult, Transfer
 from sandboxrun.common.constants import Object
 from sandboxrun.common.wording import printable

@@ -8,10 +8,10 @@ from contextlib import suppress
 import click
 
 from sandboxrun.cli import common
+from sandboxrun.client.attach.uploads import input_frames
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.line import Line, raise_for_answer
 from sandboxrun.client.options import CHUNK_BYTES
-from sandboxrun.client.uploads import input_frames
 from sandboxrun.protocol.frames import Kind
 
 

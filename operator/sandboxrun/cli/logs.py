@@ -8,11 +8,11 @@ import click
 
 from sandboxrun.cli import common
 from sandboxrun.cli.run import announce_cuts
-from sandboxrun.client.cluster import BROKEN, RUNS, Cluster
+from sandboxrun.client.calls.runs import await_ending, has_ended
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, PermissionDeniedError
+from sandboxrun.client.kube.cluster import BROKEN, RUNS, Cluster
 from sandboxrun.client.options import chunks
 from sandboxrun.client.results import kept_bytes, parse_message
-from sandboxrun.client.runs import await_ending, has_ended
 from sandboxrun.common.constants import CONTAINER, Object
 from sandboxrun.protocol.frames import OFFSET, Frame, Kind
 
@@ -73,7 +73,7 @@ def _print_pod_log(cluster: Cluster, run: Object, follow: bool) -> bool:
 
 
 def _print_from_session(_: Cluster, run: Object, follow: bool) -> bool:
-    from sandboxrun.client.attachment import BrokenOffError
+    from sandboxrun.client.attach.attachment import BrokenOffError
 
     streams = {Kind.STDOUT.value: 1, Kind.STDERR.value: 2}
     positions, is_ours = dict.fromkeys(streams, 0), False

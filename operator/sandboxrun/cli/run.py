@@ -8,8 +8,8 @@ import click
 from sandboxrun.cli import common, flags
 from sandboxrun.cli.stdin import piped_stdin
 from sandboxrun.client.client import plan_run
-from sandboxrun.client.cluster import RUNS, SESSIONS
 from sandboxrun.client.errors import NotStartedError, SandboxLostError
+from sandboxrun.client.kube.cluster import RUNS, SESSIONS
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import KIB, Object
 

@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from sandboxrun.cli import common, flags
-from sandboxrun.client.allow_lists import edit_allow_list
-from sandboxrun.client.cluster import SESSIONS, Cluster
+from sandboxrun.client.calls.allow_lists import edit_allow_list
 from sandboxrun.client.errors import SandboxError
+from sandboxrun.client.kube.cluster import SESSIONS, Cluster
 from sandboxrun.client.options import new_name, session_manifest
 
 session_name = click.argument("name", shell_complete=common.names_of(SESSIONS))
@@ -132,6 +132,6 @@ def remove_sessions(names: tuple[str, ...]) -> None:
 @common.cluster_flags
 def token(name: str, duration: int, output: str | None) -> None:
     """Print a short-lived kubeconfig that reaches this session and nothing else."""
-    from sandboxrun.client.tokens import scoped_kubeconfig
+    from sandboxrun.client.calls.tokens import scoped_kubeconfig
 
     common.print_objects(output or "yaml", scoped_kubeconfig(common.open_client()._find(name), duration))

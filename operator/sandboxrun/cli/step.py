@@ -10,10 +10,10 @@ import click
 
 from sandboxrun.cli import common, flags
 from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.options import Listener
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit, encoded_size
+from sandboxrun.common.excerpt import Excerpt
 from sandboxrun.common.hosts import split_list
 
 PREFIX, BASE64 = "SANDBOXRUN_", "_BASE64"

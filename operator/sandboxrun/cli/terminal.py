@@ -13,11 +13,11 @@ from contextlib import contextmanager, suppress
 from sandboxrun.cli import common
 from sandboxrun.cli.stdin import read_stdin
 from sandboxrun.client import results
-from sandboxrun.client.attachment import Operation, json_frame
+from sandboxrun.client.attach.attachment import Operation, json_frame
+from sandboxrun.client.attach.output import Output
+from sandboxrun.client.attach.uploads import input_frames
 from sandboxrun.client.line import Line, raise_for_answer
-from sandboxrun.client.output import Output
 from sandboxrun.client.session import build_job
-from sandboxrun.client.uploads import input_frames
 from sandboxrun.common.constants import Object
 from sandboxrun.protocol.frames import Kind
 

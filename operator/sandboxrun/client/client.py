@@ -5,9 +5,10 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Self, Unpack
 
 from sandboxrun.client import results
-from sandboxrun.client.cluster import BRIEF_PATIENCE_SECONDS, REQUEST_ANNOTATION, SESSIONS, Cluster, is_made_by
+from sandboxrun.client.calls.runs import carry_out
 from sandboxrun.client.errors import InvalidRequestError, SandboxError
-from sandboxrun.client.kubeconfig import find_target
+from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, REQUEST_ANNOTATION, SESSIONS, Cluster, is_made_by
+from sandboxrun.client.kube.kubeconfig import find_target
 from sandboxrun.client.line import Line, Progress
 from sandboxrun.client.options import (
     LocalPath,
@@ -21,7 +22,6 @@ from sandboxrun.client.options import (
     session_manifest,
 )
 from sandboxrun.client.results import RunResult
-from sandboxrun.client.runs import carry_out
 from sandboxrun.common.constants import KIB, Object
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Client:
         session, run, streamed = plan_run(code, settings)
         if not streamed:
             return results.from_resource(carry_out(self._cluster, run, self._progress))
-        from sandboxrun.client.streamed_runs import check_transfers, repeat_earlier, run_streamed
+        from sandboxrun.client.calls.streamed_runs import check_transfers, repeat_earlier, run_streamed
 
         check_transfers(settings)
         if "name" in settings and (earlier := repeat_earlier(self._cluster, run, settings, self._progress)):

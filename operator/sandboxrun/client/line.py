@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from sandboxrun.client.cluster import SESSIONS, Cluster
 from sandboxrun.client.errors import (
     InvalidRequestError,
     NotFoundError,
@@ -15,12 +14,13 @@ from sandboxrun.client.errors import (
     TransferError,
 )
 from sandboxrun.client.interrupts import scope
+from sandboxrun.client.kube.cluster import SESSIONS, Cluster
 from sandboxrun.client.results import checked
 from sandboxrun.common.constants import Object
 from sandboxrun.protocol.frames import Kind
 
 if TYPE_CHECKING:
-    from sandboxrun.client.attachment import Attachment, Operation
+    from sandboxrun.client.attach.attachment import Attachment, Operation
 
 # The kubelet reports a dead container up to two seconds late.
 VERDICT_PATIENCE_SECONDS = 4
@@ -79,7 +79,7 @@ class Line:
     def operate(self, request: Object) -> Iterator["Operation"]:
         """A request is never sent twice. Leaving before the end ends the operation's processes."""
         # Only here, as a plain run has no use for a WebSocket library.
-        from sandboxrun.client.attachment import MAX_REQUEST_BYTES, BrokenOffError, Operation, json_frame
+        from sandboxrun.client.attach.attachment import MAX_REQUEST_BYTES, BrokenOffError, Operation, json_frame
 
         frame = json_frame(Kind.REQUEST, request)
         if len(frame.payload) > MAX_REQUEST_BYTES:
@@ -105,7 +105,7 @@ class Line:
             self._idle.pop().close()
 
     def _take(self) -> "Attachment":
-        from sandboxrun.client.attachment import Attachment, BrokenOffError
+        from sandboxrun.client.attach.attachment import Attachment, BrokenOffError
 
         with suppress(IndexError):
             while not (attachment := self._idle.pop()).is_usable():

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from sandboxrun.client.cluster import checked_name
 from sandboxrun.client.errors import InvalidRequestError
+from sandboxrun.client.kube.cluster import checked_name
 from sandboxrun.common.constants import API_VERSION, KIB, Object
 from sandboxrun.common.credentials import parse_credential
 

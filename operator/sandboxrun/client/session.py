@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from sandboxrun.client import results
-from sandboxrun.client.allow_lists import edit_allow_list
-from sandboxrun.client.cluster import SESSIONS
-from sandboxrun.client.downloads import DEFAULT_MAX_BYTES, MAX_ENTRIES, Download, too_large
+from sandboxrun.client.attach.downloads import DEFAULT_MAX_BYTES, MAX_ENTRIES, Download, too_large
+from sandboxrun.client.attach.output import Output
+from sandboxrun.client.attach.uploads import Upload, file_frames, input_frames
+from sandboxrun.client.calls.allow_lists import edit_allow_list
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError, TransferError
+from sandboxrun.client.kube.cluster import SESSIONS
 from sandboxrun.client.line import Line, local_error, raise_for_answer
 from sandboxrun.client.options import (
     CHUNK_BYTES,
@@ -23,9 +25,7 @@ from sandboxrun.client.options import (
     given,
     in_base64,
 )
-from sandboxrun.client.output import Output
 from sandboxrun.client.results import FileInfo, RunResult, Transfer, checked, parse_message
-from sandboxrun.client.uploads import Upload, file_frames, input_frames
 from sandboxrun.common.constants import MIB, WORKSPACE, Object
 from sandboxrun.protocol.frames import Frame, Kind
 

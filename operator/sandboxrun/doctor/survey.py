@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from sandboxrun.client.cluster import Cluster, checked_name
 from sandboxrun.client.errors import NotFoundError
+from sandboxrun.client.kube.cluster import Cluster, checked_name
 from sandboxrun.common.clashes import REMEDY, clashing, network_labels, policy_name
 from sandboxrun.common.constants import API_VERSION, CANARY, MANAGED_BY, NETWORK_MODES, OPERATOR_ACCOUNT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge

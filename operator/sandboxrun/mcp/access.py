@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from mcp.server.auth.provider import AccessToken
 
-from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.errors import ClusterError, PermissionDeniedError
+from sandboxrun.client.kube.cluster import RUNS, Cluster
 from sandboxrun.common.constants import GROUP
 
 SCOPE = "create-sandboxruns"

@@ -8,10 +8,10 @@ from mcp.server.auth.middleware.auth_context import get_access_token
 
 from sandboxrun.client.asynchronous import AsyncSession
 from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.excerpt import Excerpt
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit
+from sandboxrun.common.excerpt import Excerpt
 from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback, summary
 from sandboxrun.mcp.sandboxes import Sandboxes
 from sandboxrun.mcp.settings import Settings

@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from sandboxrun.client import retries
-from sandboxrun.client.cluster import Cluster
-from sandboxrun.client.kubeconfig import find_target
+from sandboxrun.client.kube import retries
+from sandboxrun.client.kube.cluster import Cluster
+from sandboxrun.client.kube.kubeconfig import find_target
 from tests.unit.client.api import serving
 from tests.unit.client.certificates import ROOT, server_context
 

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from sandboxrun import ClusterError, PermissionDeniedError
-from sandboxrun.client import websocket
-from sandboxrun.client.attachment import Attachment, BrokenOffError
+from sandboxrun.client.attach.attachment import Attachment, BrokenOffError
+from sandboxrun.client.kube import websocket
 from sandboxrun.protocol.frames import Frame, Kind
 from tests.unit.client.api import SESSION_UID, WAIT_SECONDS, Request, reply
 

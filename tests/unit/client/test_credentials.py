@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from sandboxrun import ClusterError, PermissionDeniedError
-from sandboxrun.client.cluster import Cluster
+from sandboxrun.client.kube.cluster import Cluster
 from sandboxrun.mcp.access import KubernetesTokens
 from tests.unit.client.api import reply, serving
 from tests.unit.client.certificates import INTERMEDIATE, ROOT, SIBLING, issue

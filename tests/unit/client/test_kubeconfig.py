@@ -1,9 +1,9 @@
 import pytest
 
 from sandboxrun import ClusterError
-from sandboxrun.client import kubeconfig
-from sandboxrun.client.credentials import Credentials
-from sandboxrun.client.kubeconfig import find_target
+from sandboxrun.client.kube import kubeconfig
+from sandboxrun.client.kube.credentials import Credentials
+from sandboxrun.client.kube.kubeconfig import find_target
 
 CONFIG = """\
 current-context: {name}

@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 
 from sandboxrun import ClusterError
-from sandboxrun.client.connections import Server
-from sandboxrun.client.tokens import _shareable
+from sandboxrun.client.calls.tokens import _shareable
+from sandboxrun.client.kube.connections import Server
 from tests.unit.client.api import serving
 
 

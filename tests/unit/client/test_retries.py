@@ -4,10 +4,10 @@ import threading
 import pytest
 
 from sandboxrun import Client, ClusterError, InvalidRequestError
-from sandboxrun.client import cluster as cluster_module
-from sandboxrun.client import connections, retries
-from sandboxrun.client.cluster import RUNS, SESSIONS
 from sandboxrun.client.interrupts import Interrupted, Scope, current_scope
+from sandboxrun.client.kube import cluster as cluster_module
+from sandboxrun.client.kube import connections, retries
+from sandboxrun.client.kube.cluster import RUNS, SESSIONS
 from tests.unit.client.api import WAIT_SECONDS, Request, reply
 
 RUN = {"metadata": {"name": "one"}, "spec": {"code": "1"}}

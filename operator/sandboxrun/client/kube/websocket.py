@@ -22,7 +22,7 @@ from websockets.protocol import State
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
-from sandboxrun.client.credentials import Headers
+from sandboxrun.client.kube.credentials import Headers
 from sandboxrun.common.constants import KIB
 
 # Pings keep proxies from cutting a quiet connection. One that brings no pong, nor anything else, is dead.

@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from sandboxrun.client import results
-from sandboxrun.client.attachment import BrokenOffError
-from sandboxrun.client.cluster import RUNS, Cluster
-from sandboxrun.client.downloads import DEFAULT_MAX_BYTES
+from sandboxrun.client.attach.attachment import BrokenOffError
+from sandboxrun.client.attach.downloads import DEFAULT_MAX_BYTES
+from sandboxrun.client.attach.output import Output
+from sandboxrun.client.attach.uploads import input_frames
+from sandboxrun.client.calls.runs import await_ending, carry_out
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxError, SandboxLostError
 from sandboxrun.client.interrupts import Scope, current_scope, scope
+from sandboxrun.client.kube.cluster import RUNS, Cluster
 from sandboxrun.client.line import Line, Progress, local_error
 from sandboxrun.client.options import LocalPath
-from sandboxrun.client.output import Output
 from sandboxrun.client.results import RunResult
-from sandboxrun.client.runs import await_ending, carry_out
 from sandboxrun.client.session import Session, checked_globs
-from sandboxrun.client.uploads import input_frames
 from sandboxrun.common.constants import WORKSPACE, Object
 from sandboxrun.protocol.frames import Frame, Kind
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from sandboxrun.client.kubeconfig import bad_config
+from sandboxrun.client.kube.kubeconfig import bad_config
 from sandboxrun.common.constants import Object
 
 CONNECT_TIMEOUT_SECONDS = 10

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from sandboxrun.client.cluster import RUNS, Cluster
 from sandboxrun.client.errors import (
     InvalidRequestError,
     NotFoundError,
@@ -10,6 +9,7 @@ from sandboxrun.client.errors import (
     SandboxError,
     SandboxLostError,
 )
+from sandboxrun.client.kube.cluster import RUNS, Cluster
 from sandboxrun.client.line import Progress
 from sandboxrun.common.constants import Object
 

@@ -3,9 +3,9 @@
 import base64
 from urllib.parse import urlsplit
 
-from sandboxrun.client.cluster import SESSIONS
 from sandboxrun.client.errors import InvalidRequestError, PermissionDeniedError
-from sandboxrun.client.kubeconfig import inline_or_file
+from sandboxrun.client.kube.cluster import SESSIONS
+from sandboxrun.client.kube.kubeconfig import inline_or_file
 from sandboxrun.client.line import Line
 from sandboxrun.common.constants import API_VERSION, GROUP, Object
 

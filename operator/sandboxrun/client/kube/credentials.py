@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from sandboxrun.client.connections import Server
-from sandboxrun.client.kubeconfig import ORIGIN, Target, bad_config, current_user, inline_or_file, read_filled
-from sandboxrun.client.plugins import Issued, refresh_through_kubectl, run_plugin
+from sandboxrun.client.kube.connections import Server
+from sandboxrun.client.kube.kubeconfig import ORIGIN, Target, bad_config, current_user, inline_or_file, read_filled
+from sandboxrun.client.kube.plugins import Issued, refresh_through_kubectl, run_plugin
 from sandboxrun.common.constants import Object
 
 Headers = list[tuple[str, str]]

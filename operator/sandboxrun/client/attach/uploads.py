@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandboxrun.client.attachment import json_frame
+from sandboxrun.client.attach.attachment import json_frame
 from sandboxrun.client.options import Input, chunks
 from sandboxrun.client.results import Transfer
 from sandboxrun.protocol.frames import Frame, Kind

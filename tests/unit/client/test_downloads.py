@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from sandboxrun import SandboxError
 from sandboxrun.client import results
-from sandboxrun.client.downloads import Download, matches
+from sandboxrun.client.attach.downloads import Download, matches
 from sandboxrun.protocol.frames import Frame, Kind
 
 

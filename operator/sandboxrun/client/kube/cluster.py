@@ -11,8 +11,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from http import HTTPStatus
 from urllib.parse import urlencode
 
-from sandboxrun.client.connections import Connection, Pool, Server
-from sandboxrun.client.credentials import Credentials, Identity
 from sandboxrun.client.errors import (
     ClusterError,
     InvalidRequestError,
@@ -21,9 +19,11 @@ from sandboxrun.client.errors import (
     SandboxError,
 )
 from sandboxrun.client.interrupts import scope
-from sandboxrun.client.kubeconfig import Target
-from sandboxrun.client.refusals import explain_refusal
-from sandboxrun.client.retries import Backoff, requested_delay
+from sandboxrun.client.kube.connections import Connection, Pool, Server
+from sandboxrun.client.kube.credentials import Credentials, Identity
+from sandboxrun.client.kube.kubeconfig import Target
+from sandboxrun.client.kube.refusals import explain_refusal
+from sandboxrun.client.kube.retries import Backoff, requested_delay
 from sandboxrun.common.constants import API_VERSION, GROUP, Object
 
 RUNS, SESSIONS = "sandboxruns", "sandboxsessions"

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from sandboxrun.client.cluster import BRIEF_PATIENCE_SECONDS, SESSIONS, Cluster
 from sandboxrun.client.errors import InvalidRequestError
+from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, SESSIONS, Cluster
 from sandboxrun.common.hosts import parse_pattern
 
 

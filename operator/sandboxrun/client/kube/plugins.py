@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sandboxrun.client.errors import PermissionDeniedError
-from sandboxrun.client.kubeconfig import Origin, bad_config, inline_or_file
+from sandboxrun.client.kube.kubeconfig import Origin, bad_config, inline_or_file
 from sandboxrun.common.constants import Object
 
 NEVER = datetime.max.replace(tzinfo=UTC)

@@ -1,0 +1,1 @@
+"""The way into a session: operations over `pods/exec` to its runner. All that arrives is untrusted."""
