@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from dev.paths import ROOT
-from sandboxrun.client.results import from_runner
+from sandboxrun.client.attach.messages import result_from_runner
 from sandboxrun.core.run import statuses
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.pod_builder import build_template
@@ -75,7 +75,10 @@ def test_a_process_that_was_killed_for_memory(ending, alone, in_session):
     def endings(sent):
         cause, run = RunnerResult.model_validate(sent | {"runUID": "run-uid"}), started(new_run())
         runs = (run, edited(run, sessionName="a"))
-        return [*(statuses.ended(each, cause, Captured(), Captured(), at(1)) for each in runs), from_runner(sent)]
+        return [
+            *(statuses.ended(each, cause, Captured(), Captured(), at(1)) for each in runs),
+            result_from_runner(sent),
+        ]
 
     told = endings(ending | {"memoryKill": True})
     assert [each.reason for each in told] == [alone, in_session, in_session]

@@ -8,11 +8,12 @@ import click
 
 from sandboxrun.cli import common
 from sandboxrun.cli.run import announce_cuts
+from sandboxrun.client.attach.messages import parse_message
+from sandboxrun.client.calls.run_status import kept_bytes
 from sandboxrun.client.calls.runs import await_ending, has_ended
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, PermissionDeniedError
 from sandboxrun.client.kube.cluster import BROKEN, RUNS, Cluster
 from sandboxrun.client.options import chunks
-from sandboxrun.client.results import kept_bytes, parse_message
 from sandboxrun.common.constants import CONTAINER, Object
 from sandboxrun.protocol.frames import OFFSET, Frame, Kind
 

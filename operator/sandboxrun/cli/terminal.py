@@ -12,11 +12,12 @@ from contextlib import contextmanager, suppress
 
 from sandboxrun.cli import common
 from sandboxrun.cli.stdin import read_stdin
-from sandboxrun.client import results
 from sandboxrun.client.attach.attachment import Operation, json_frame
+from sandboxrun.client.attach.messages import result_from_runner
 from sandboxrun.client.attach.output import Output
 from sandboxrun.client.attach.uploads import input_frames
 from sandboxrun.client.line import Line, raise_for_answer
+from sandboxrun.client.results import RunResult
 from sandboxrun.client.session import build_job
 from sandboxrun.common.constants import Object
 from sandboxrun.protocol.frames import Kind
@@ -24,7 +25,7 @@ from sandboxrun.protocol.frames import Kind
 END_OF_FILE = b"\x04"
 
 
-def run_on_terminal(line: Line, options: Object, interactive: bool) -> results.RunResult:
+def run_on_terminal(line: Line, options: Object, interactive: bool) -> RunResult:
     job = build_job(options | {"env": {"TERM": os.environ.get("TERM", "xterm")} | options.get("env", {})})
     request = {"operation": "exec", "job": job, "terminal": _size(), "streamInput": True}
     with line.operate(request) as operation, _raw(interactive and os.isatty(0)):
@@ -32,7 +33,7 @@ def run_on_terminal(line: Line, options: Object, interactive: bool) -> results.R
         if interactive:
             operation.feed(input_frames(itertools.chain(read_stdin(), [END_OF_FILE])))
         Output({"on_stdout": common.write_to(1)}).take(operation)
-    return results.from_runner(raise_for_answer(operation.answer))
+    return result_from_runner(raise_for_answer(operation.answer))
 
 
 def _size() -> Object:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Self, Unpack
 
-from sandboxrun.client import results
+from sandboxrun.client.calls.run_status import result_of
 from sandboxrun.client.calls.runs import carry_out
 from sandboxrun.client.errors import InvalidRequestError, SandboxError
 from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, REQUEST_ANNOTATION, SESSIONS, Cluster, is_made_by
@@ -87,7 +87,7 @@ class Client:
         settings = given(options, RunOptions)
         session, run, streamed = plan_run(code, settings)
         if not streamed:
-            return results.from_resource(carry_out(self._cluster, run, self._progress))
+            return result_of(carry_out(self._cluster, run, self._progress))
         from sandboxrun.client.calls.streamed_runs import check_transfers, repeat_earlier, run_streamed
 
         check_transfers(settings)

@@ -1,19 +1,15 @@
 """A failure of the code is a result. These are the failures to run it."""
 
-from typing import TYPE_CHECKING
-
+from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.wording import printable
-
-if TYPE_CHECKING:
-    from sandboxrun.client.results import RunResult
 
 
 class SandboxError(Exception):
     """`reason` is one word for programs. The text is one line that says what to do."""
 
     # What was heard of the code, where it did start.
-    result: "RunResult | None" = None
+    result: RunResult | None = None
     # The SandboxRun, where one ended in this way.
     resource: Object | None = None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from sandboxrun.client.attach.messages import checked
 from sandboxrun.client.errors import (
     InvalidRequestError,
     NotFoundError,
@@ -15,7 +16,6 @@ from sandboxrun.client.errors import (
 )
 from sandboxrun.client.interrupts import scope
 from sandboxrun.client.kube.cluster import SESSIONS, Cluster
-from sandboxrun.client.results import checked
 from sandboxrun.common.constants import Object
 from sandboxrun.protocol.frames import Kind
 

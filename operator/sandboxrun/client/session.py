@@ -7,11 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Unpack
 
-from sandboxrun.client import results
 from sandboxrun.client.attach.downloads import DEFAULT_MAX_BYTES, MAX_ENTRIES, Download, too_large
+from sandboxrun.client.attach.messages import checked, parse_message, plain_path, result_from_runner
 from sandboxrun.client.attach.output import Output
 from sandboxrun.client.attach.uploads import Upload, file_frames, input_frames
 from sandboxrun.client.calls.allow_lists import edit_allow_list
+from sandboxrun.client.calls.run_status import denied_hosts
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError, TransferError
 from sandboxrun.client.kube.cluster import SESSIONS
 from sandboxrun.client.line import Line, local_error, raise_for_answer
@@ -25,7 +26,7 @@ from sandboxrun.client.options import (
     given,
     in_base64,
 )
-from sandboxrun.client.results import FileInfo, RunResult, Transfer, checked, parse_message
+from sandboxrun.client.results import FileInfo, RunResult, Transfer
 from sandboxrun.common.constants import MIB, WORKSPACE, Object
 from sandboxrun.protocol.frames import Frame, Kind
 
@@ -113,7 +114,7 @@ class Session:
         found: list[FileInfo] = []
         with self._line.operate({"operation": "list", "path": path}) as operation:
             for entry in (parse_message(frame.payload) for frame in operation):
-                name = results.plain_path(checked(entry, "path", ""))
+                name = plain_path(checked(entry, "path", ""))
                 found.append(FileInfo(name, checked(entry, "type", "")[:10], checked(entry, "bytes", 0)))
                 if len(found) > MAX_ENTRIES:
                     raise TransferError("TooLarge", f"The folder has over {MAX_ENTRIES} entries. Use exec.")
@@ -158,7 +159,7 @@ class Session:
 
     def denied_hosts(self) -> Mapping[str, int]:
         """How often the proxy has refused each HOST:PORT, as of about a second ago."""
-        return results.denied_hosts(self._line.cluster.get(SESSIONS, self.name)["status"])
+        return denied_hosts(self._line.cluster.get(SESSIONS, self.name)["status"])
 
     def suspend(self) -> None:
         """Remove the Pod and keep the files. It needs `storage`."""
@@ -193,7 +194,7 @@ class Session:
             if error.reason == "OutOfMemory":
                 return error.result
             raise
-        return output.added_to(results.from_runner(raise_for_answer(operation.answer)))
+        return output.added_to(result_from_runner(raise_for_answer(operation.answer)))
 
     def _send(self, path: str, name: str, frames: Iterable[Frame]) -> None:
         with self._line.operate({"operation": "upload", "path": path, "name": name}) as operation:

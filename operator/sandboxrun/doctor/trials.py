@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
 
+from sandboxrun.client.calls.run_status import denied_hosts
 from sandboxrun.client.calls.runs import has_ended
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.client.kube.cluster import RUNS, Cluster
 from sandboxrun.client.options import run_manifest
-from sandboxrun.client.results import denied_hosts
 from sandboxrun.common.constants import CANARY, CANARY_ALLOWED_PORT, CANARY_DENIED_PORT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge
 from sandboxrun.doctor.survey import Survey

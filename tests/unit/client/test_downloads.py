@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun import SandboxError
-from sandboxrun.client import results
 from sandboxrun.client.attach.downloads import Download, matches
+from sandboxrun.client.attach.messages import result_from_runner
 from sandboxrun.protocol.frames import Frame, Kind
 
 
@@ -125,7 +125,7 @@ ANYTHING = st.recursive(
 @given(st.dictionaries(st.sampled_from(["exitCode", "signal", "error", "outputs", "runMs", "stateLost"]), ANYTHING))
 def test_a_forged_result_is_a_result_or_a_typed_error(fields):
     try:
-        message = results.from_runner({"outcome": "notFound", "exitCode": 1} | fields).message
+        message = result_from_runner({"outcome": "notFound", "exitCode": 1} | fields).message
     except SandboxError as error:
         message = error.message
     assert message.isprintable()

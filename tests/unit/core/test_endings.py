@@ -4,7 +4,9 @@ import pytest
 
 from sandboxrun.api.network import DeniedHost
 from sandboxrun.api.run_status import Reason
-from sandboxrun.client.results import RunResult, from_resource, from_runner
+from sandboxrun.client.attach.messages import result_from_runner
+from sandboxrun.client.calls.run_status import result_of
+from sandboxrun.client.results import RunResult
 from sandboxrun.core.run import statuses
 from sandboxrun.core.verdicts import Failure
 from sandboxrun.mcp.outcomes import find_limit, summary
@@ -23,7 +25,7 @@ def ended(cause, stderr=b"", denied=None):
 
 
 def as_result(status):
-    return from_resource({"status": status.to_object()})
+    return result_of({"status": status.to_object()})
 
 
 MEASURED = {
@@ -41,7 +43,7 @@ MEASURED = {
 @pytest.mark.parametrize(("sent", "reached"), MEASURED.values(), ids=MEASURED)
 def test_a_run_and_a_sessions_call_report_the_same_measured_limits(sent, reached):
     of_run = as_result(ended(RunnerResult.model_validate(sent | {"runUID": "run-uid"})))
-    for each in (of_run, from_runner(sent)):
+    for each in (of_run, result_from_runner(sent)):
         assert (each.limits_reached, len(each.hints)) == (reached, len(reached))
         assert ("resources." in each.message) == bool(reached)
         assert each.message == summary(each)

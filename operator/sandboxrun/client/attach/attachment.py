@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 
 from websockets.http11 import Response
 
+from sandboxrun.client.attach.messages import checked, parse_message
 from sandboxrun.client.errors import protocol_error
 from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, BROKEN, Cluster
 from sandboxrun.client.kube.connections import TRUSTED_IDLE_SECONDS
@@ -18,7 +19,6 @@ from sandboxrun.client.kube.credentials import Identity
 from sandboxrun.client.kube.retries import Backoff, requested_delay
 from sandboxrun.client.kube.websocket import WebSocket
 from sandboxrun.client.options import require_text
-from sandboxrun.client.results import checked, parse_message
 from sandboxrun.common.constants import CONTAINER, KIB, MIB, RUNNER, Object
 from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
 

@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
+from sandboxrun.client.attach.messages import checked, parse_message, plain_path
 from sandboxrun.client.errors import TransferError, protocol_error
-from sandboxrun.client.results import Transfer, checked, parse_message, plain_path
+from sandboxrun.client.results import Transfer
 from sandboxrun.common.constants import MIB
 from sandboxrun.protocol.frames import Frame, Kind
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sandboxrun.client import results
 from sandboxrun.client.attach.attachment import BrokenOffError
 from sandboxrun.client.attach.downloads import DEFAULT_MAX_BYTES
 from sandboxrun.client.attach.output import Output
 from sandboxrun.client.attach.uploads import input_frames
+from sandboxrun.client.calls.run_status import result_of
 from sandboxrun.client.calls.runs import await_ending, carry_out
 from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxError, SandboxLostError
 from sandboxrun.client.interrupts import Scope, current_scope, scope
@@ -45,7 +45,7 @@ def repeat_earlier(cluster: Cluster, manifest: Object, options: Object, progress
     ignored = dict.fromkeys(["cancel", *([] if "session_name" in options else ["sessionName", "standalone"])])
     if earlier["spec"] | ignored != manifest["spec"] | ignored:
         raise InvalidRequestError("AlreadyExists", f"Another run named {options['name']} already exists.")
-    result = results.from_resource(await_ending(cluster, earlier, progress))
+    result = result_of(await_ending(cluster, earlier, progress))
     output = Output(options)
     output.take([Frame(Kind.OUT, result.stdout_bytes), Frame(Kind.ERR, result.stderr_bytes)])
     return replace(
@@ -69,7 +69,7 @@ def run_streamed(line: Line, manifest: Object, options: Object, progress: Progre
     output = Output(options)
     run, heard_all = _follow(line, manifest, options, output, progress)
     try:
-        result = output.added_to(results.from_resource(run))
+        result = output.added_to(result_of(run))
     except SandboxLostError as error:
         error.result = error.result and output.added_to(error.result)
         raise

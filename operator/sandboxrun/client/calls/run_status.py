@@ -1,0 +1,56 @@
+"""Reads the status of a SandboxRun."""
+
+import base64
+
+from sandboxrun.client.errors import NotStartedError, SandboxLostError
+from sandboxrun.client.results import RunResult
+from sandboxrun.common.constants import Object
+from sandboxrun.common.wording import printable
+
+
+def kept_bytes(holder: Object, name: str) -> bytes:
+    exact = holder.get(f"{name}Base64")
+    return base64.b64decode(exact) if exact else holder.get(name, "").encode()
+
+
+def denied_hosts(status: Object) -> dict[str, int]:
+    return {each["host"]: each["count"] for each in status.get("deniedHosts", [])}
+
+
+def result_of(run: Object) -> RunResult:
+    """Raises where the ending is not the code's."""
+    status = run["status"]
+    if "startTime" not in status:
+        refused = NotStartedError(status["reason"], status["message"])
+        refused.resource = run
+        raise refused
+    result = RunResult(
+        reason=status["reason"],
+        message=printable(status["message"]),
+        exit_code=status.get("exitCode"),
+        signal=status.get("signal"),
+        stdout_bytes=kept_bytes(status, "stdout"),
+        stderr_bytes=kept_bytes(status, "stderr"),
+        stdout_truncated=status.get("stdoutTruncated", False),
+        stderr_truncated=status.get("stderrTruncated", False),
+        outputs={
+            file["path"]: None if file.get("omitted") else kept_bytes(file, "content")
+            for file in status.get("outputs", [])
+        },
+        outputs_truncated=status.get("outputsTruncated", False),
+        value=status.get("value"),
+        figures=[None if file.get("omitted") else kept_bytes(file, "content") for file in status.get("figures", [])],
+        state_lost=status.get("stateLost", False),
+        run_ms=status["timing"].get("runMs"),
+        cpu_ms=status["timing"].get("cpuMs"),
+        peak_memory_bytes=status.get("peakMemoryBytes"),
+        resource=run,
+        denied_hosts=denied_hosts(status),
+        limits_reached=status.get("limitsReached", []),
+        hints=[printable(hint) for hint in status.get("hints", [])],
+    )
+    if result.reason == "SandboxLost":
+        lost = SandboxLostError(result.reason, result.message)
+        lost.result, lost.resource = result, run
+        raise lost
+    return result
