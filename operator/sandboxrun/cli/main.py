@@ -6,7 +6,8 @@ import sys
 
 import click
 
-from sandboxrun.cli import common, doctor, inside, logs, mcp, run, secrets, sessions, step
+from sandboxrun.cli import common
+from sandboxrun.cli.commands import doctor, inside, logs, mcp, run, secrets, sessions, step
 from sandboxrun.client.errors import SandboxError
 from sandboxrun.common.constants import RELEASE
 

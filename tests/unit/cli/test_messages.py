@@ -7,7 +7,8 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from sandboxrun.cli import common, forwarding, inside, sessions
+from sandboxrun.cli import common, forwarding
+from sandboxrun.cli.commands import inside, sessions
 from sandboxrun.client.results import RunResult
 
 

@@ -11,7 +11,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Implementation
 
-from sandboxrun.cli.mcp import serve_mcp
+from sandboxrun.cli.commands.mcp import serve_mcp
 from tests.e2e.harness import eventually, unique
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n").decode()

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from sandboxrun.cli import common
-from sandboxrun.cli.step import step
+from sandboxrun.cli.commands.step import step
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.cutting import encoded_size
 from sandboxrun.core.run import custom_runs

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from sandboxrun.cli import common, flags
-from sandboxrun.cli.sessions import session_name
+from sandboxrun.cli.commands.sessions import session_name
 from sandboxrun.cli.stdin import read_stdin
 from sandboxrun.common.hosts import network_mode
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import click
 
 from sandboxrun.cli import common
-from sandboxrun.cli.run import announce_cuts
+from sandboxrun.cli.commands.run import announce_cuts
 from sandboxrun.client.attach.messages import parse_message
 from sandboxrun.client.calls.run_status import kept_bytes
 from sandboxrun.client.calls.runs import await_ending, has_ended
