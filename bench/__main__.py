@@ -2,8 +2,9 @@ import argparse
 import asyncio
 import sys
 
-from bench import chart, cold, costs, egress, failover, integrations, peer, retention, sessions, tenants, warm
+from bench import chart
 from bench.client import Bench
+from bench.parts import cold, costs, egress, failover, integrations, peer, retention, sessions, tenants, warm
 from bench.report import Report
 from cluster.choice import choose
 from dev.paths import ROOT

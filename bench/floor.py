@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 from bench.client import Bench, Watch, unique
 from cluster.shell import run
-from dev.crds import build_crd
+from dev.generators.crds import build_crd
 from sandboxrun import kube
 from sandboxrun.api.kinds import RUN
 from sandboxrun.common.constants import GROUP, VERSION, Object

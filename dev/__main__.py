@@ -78,7 +78,7 @@ def main() -> None:
             add_to_path(TILT)
             execute(["tilt", "up"])
         case "generate" | "check":
-            from dev.generate import generate
+            from dev.generators.generate import generate
 
             generate(check=arguments.action == "check")
         case "exec":

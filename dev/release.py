@@ -15,7 +15,7 @@ from cluster.packages import CondaTools, add_to_path
 from cluster.registry import is_local
 from cluster.shell import SetupError, run, step
 from dev import images, install
-from dev.generate import generate
+from dev.generators.generate import generate
 from dev.paths import CHART, ROOT
 from sandboxrun.common.constants import RELEASE as VERSION
 

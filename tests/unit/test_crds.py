@@ -1,6 +1,6 @@
 import pytest
 
-from dev.crds import schema_of
+from dev.generators.crds import schema_of
 from dev.paths import ROOT
 from sandboxrun.api.kinds import KINDS
 from sandboxrun.api.run_status import Reason

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from dev.compatibility import breaks, current_fields, released_fields
+from dev.generators.compatibility import breaks, current_fields, released_fields
 from dev.paths import ROOT
 from sandboxrun.api.kinds import KINDS
 

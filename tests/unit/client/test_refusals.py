@@ -2,7 +2,7 @@
 
 import pytest
 
-from dev.compatibility import current_fields
+from dev.generators.compatibility import current_fields
 from sandboxrun import InvalidRequestError
 from sandboxrun.common.patterns import IN_WORDS
 from tests.unit.client.api import reply

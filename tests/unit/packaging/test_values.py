@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from cluster.shell import SetupError, run
-from dev import generate, install, values_schema
+from dev import install
+from dev.generators import generate, values_schema
 from dev.paths import CHART, ROOT
 from sandboxrun.core.spec.classes import usable_class
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import yaml
 
 from cluster.shell import SetupError
-from dev import compatibility, install, reference
-from dev.crds import build_crd
-from dev.dashboard import build_dashboard
+from dev import install
+from dev.generators import compatibility, reference
+from dev.generators.crds import build_crd
+from dev.generators.dashboard import build_dashboard
+from dev.generators.values_schema import build_values_schema
 from dev.paths import CHART, ROOT
-from dev.values_schema import build_values_schema
 from sandboxrun.api.kinds import KINDS
 
 NOTICE = "# Written by `make generate`. Do not edit.\n"

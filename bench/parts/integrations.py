@@ -8,10 +8,10 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
 from bench.client import Bench, Watch, unique
-from bench.cold import CODE, STDOUT
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.sessions import SANDBOXRUN, expect, seconds_until
+from bench.parts.warm import PAUSE_SECONDS, full_pool, warm_run
 from bench.report import Report, Target
-from bench.sessions import SANDBOXRUN, expect, seconds_until
-from bench.warm import PAUSE_SECONDS, full_pool, warm_run
 from cluster.shell import step
 from dev.tekton import custom_run_kind
 from sandboxrun import AsyncClient

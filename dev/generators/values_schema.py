@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from cluster.shell import SetupError
-from dev.crds import schema_of
+from dev.generators.crds import schema_of
 from dev.paths import CHART
 from sandboxrun.api.kinds import CLASS, POOL
 from sandboxrun.api.sandbox_class import Toleration

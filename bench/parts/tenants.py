@@ -3,9 +3,9 @@
 import asyncio
 
 from bench.client import Bench
-from bench.cold import CODE, STDOUT
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.warm import full_pool, warm_run
 from bench.report import Report
-from bench.warm import full_pool, warm_run
 from cluster.shell import run, step
 
 FLOOD, SAMPLES = 1000, 5

@@ -6,10 +6,10 @@ import time
 from llm_sandbox.kubernetes import SandboxKubernetesSession  # type: ignore[import-untyped]
 
 from bench.client import Bench
-from bench.cold import CODE, STDOUT
 from bench.jobs import Jobs
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.warm import PANDAS, SUM
 from bench.report import Report
-from bench.warm import PANDAS, SUM
 from cluster.shell import step
 
 SAMPLES = 3

@@ -12,10 +12,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench.client import Bench, unique
-from bench.cold import CODE, STDOUT
 from bench.floor import Floor
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.warm import PAUSE_SECONDS, full_pool
 from bench.report import Report, Target
-from bench.warm import PAUSE_SECONDS, full_pool
 from cluster.shell import run, step
 from sandboxrun import Client, Session, kube
 from sandboxrun.common.constants import API_VERSION, CONTAINER, MIB

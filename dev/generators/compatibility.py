@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from cluster.shell import SetupError
-from dev.crds import build_crd
+from dev.generators.crds import build_crd
 from dev.paths import ROOT
 from sandboxrun.api.kinds import KINDS
 from sandboxrun.common.constants import Object

@@ -4,9 +4,9 @@ import asyncio
 from contextlib import AsyncExitStack
 
 from bench.client import Bench, unique
-from bench.cold import CODE, STDOUT
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.warm import PAUSE_SECONDS, full_pool, warm_run
 from bench.report import Report, Target
-from bench.warm import PAUSE_SECONDS, full_pool, warm_run
 from cluster.shell import run, step
 from dev import images, replicas
 from dev.mock import MOCK_IMAGE, Mock

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from dev.crds import schema_of
+from dev.generators.crds import schema_of
 from sandboxrun.api.base import MAX_INTEGER
 from sandboxrun.api.kinds import Kind
 from sandboxrun.common.constants import Object

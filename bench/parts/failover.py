@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from bench.client import Bench
-from bench.cold import CODE, STDOUT
+from bench.parts.cold import CODE, STDOUT
 from bench.report import Report, Target
 from cluster.shell import step
 from dev import replicas

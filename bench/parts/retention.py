@@ -5,10 +5,10 @@ import time
 from contextlib import AsyncExitStack
 
 from bench.client import Bench
-from bench.cold import CODE, STDOUT
 from bench.floor import Floor
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.warm import full_pool, sample_beside_floor
 from bench.report import Report, Target
-from bench.warm import full_pool, sample_beside_floor
 from cluster.shell import holds_within, step
 from dev import replicas
 from sandboxrun import kube

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from bench.client import Bench
-from bench.cold import CODE, STDOUT
+from bench.parts.cold import CODE, STDOUT
+from bench.parts.warm import full_pool, warm_run
 from bench.report import Report
-from bench.warm import full_pool, warm_run
 from cluster.shell import step
 from dev import replicas
 

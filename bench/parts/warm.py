@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 from datetime import datetime
 
 from bench.client import Bench, unique
-from bench.cold import BURST, CODE, STDOUT, all_at_once, measure_job_burst
 from bench.floor import Floor
 from bench.jobs import Jobs
+from bench.parts.cold import BURST, CODE, STDOUT, all_at_once, measure_job_burst
 from bench.report import Report, Target, percentile
 from cluster.shell import run, step
 from sandboxrun import kube

@@ -1,0 +1,1 @@
+"""The parts of the benchmark. Each has a function `measure`, and `ONLY=` picks among them."""

@@ -1,0 +1,1 @@
+"""What `make generate` writes from the models and the chart: CRDs, references, the dashboard and the schemas."""
