@@ -2,53 +2,29 @@ package main
 
 import (
 	"bufio"
-	"encoding/binary"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
 
-// A client may have this much input under way. Frames of control then never wait behind input.
-const (
-	inputWindow    = 4 << 20
-	leastFrameCost = 4 << 10
-)
+var errReusedID = fmt.Errorf("the client used a stream's ID twice: %w", syscall.EPROTO)
 
-// Each message costs every relay on its way more than a quick statement takes, so small output waits for company.
-const (
-	smallOutput = 4 << 10
-	outputDelay = 5 * time.Millisecond
-)
+// attachment is one client's pods/exec. It carries any number of multiplexed streams, and one unwrapped at a time.
+type attachment struct {
+	outbox *outbox
+	budget *windowBudget
 
-var errAborted = errors.New("the client gave up")
-
-// operation is the one thing that an attached client is doing. A client that does several attaches several times.
-type operation struct {
-	attachRequest
-	inputs  chan frame
-	resizes chan windowSize
-	aborted chan struct{}
-	abort   func()
-	// Only the reader of the inputs touches these.
-	unread []byte
-	owed   int
-
-	client *os.File
-	hangUp func() error
-	over   atomic.Bool
-
-	mutex  sync.Mutex
-	unsent []byte
+	mutex   sync.Mutex
+	streams map[streamAddress]*stream
 }
 
 func serveAttachment(box *sandbox, connection *net.UnixConn) {
-	from, to, err := receiveStreams(connection)
+	from, to, err := receivePipes(connection)
 	if err != nil {
 		return
 	}
@@ -58,29 +34,14 @@ func serveAttachment(box *sandbox, connection *net.UnixConn) {
 	opened, greeting := box.session, hello{}
 	box.mutex.Unlock()
 	if opened != nil {
-		greeting = hello{opened.settings.SessionUID, opened.settings.Limits.TimeoutSeconds}
+		greeting = hello{opened.settings.SessionUID, opened.settings.Limits.TimeoutSeconds, true}
 	}
-	if _, err := to.Write(appendMessage(nil, kindHello, greeting)); err != nil || opened == nil {
-		return
-	}
-	current := newOperation(nil, nil)
-	defer func() { current.abort() }()
-	for reader := bufio.NewReaderSize(from, pumpBufferSize); ; {
-		received, err := readFrame(reader)
-		if err != nil {
-			return
-		}
-		if received.kind != kindRequest {
-			current.take(received)
-			continue
-		}
-		current.abort()
-		current = newOperation(to, from.Close)
-		go current.perform(opened, received.payload)
+	if _, err := to.Write(appendMessage(nil, kindHello, greeting)); err == nil && opened != nil {
+		serveStreams(from, to, &opened.inputBudget, opened.beginOperation)
 	}
 }
 
-func receiveStreams(connection *net.UnixConn) (from, to *os.File, err error) {
+func receivePipes(connection *net.UnixConn) (from, to *os.File, err error) {
 	_ = connection.SetReadDeadline(time.Now().Add(10 * time.Second))
 	control := make([]byte, syscall.CmsgSpace(2*4))
 	_, length, _, _, err := connection.ReadMsgUnix(make([]byte, 1), control)
@@ -102,140 +63,61 @@ func receiveStreams(connection *net.UnixConn) (from, to *os.File, err error) {
 	return files[0], files[1], nil
 }
 
-func newOperation(client *os.File, hangUp func() error) *operation {
-	op := &operation{client: client, hangUp: hangUp, aborted: make(chan struct{}), resizes: make(chan windowSize, 1)}
-	op.inputs = make(chan frame, inputWindow/leastFrameCost+2)
-	if op.abort = sync.OnceFunc(func() { close(op.aborted) }); client == nil {
-		op.abort()
-	}
-	return op
-}
-
-func (op *operation) take(received frame) {
-	switch received.kind {
-	case kindAbort:
-		op.abort()
-	case kindResize:
-		var size windowSize
-		if json.Unmarshal(received.payload, &size) == nil {
-			select {
-			case <-op.resizes:
-			default:
-			}
-			op.resizes <- size
-		}
-	default:
-		select {
-		case op.inputs <- received:
-		case <-op.aborted:
-		}
-	}
-}
-
-func (op *operation) perform(s *session, request []byte) {
-	s.activity.begin()
-	defer s.activity.end()
-	var answer done
-	err := json.Unmarshal(request, &op.attachRequest)
-	if err == nil {
-		answer.Result, err = op.dispatch(s)
-	}
-	if err != nil {
-		answer.Error = errorText(err)
-		var errno syscall.Errno
-		errors.As(err, &errno)
-		answer.Errno = int(errno)
-	}
-	op.mutex.Lock()
-	defer op.mutex.Unlock()
-	op.abort()
-	op.over.Store(true)
-	op.unsent = appendMessage(op.unsent, kindDone, answer)
-	_ = op.client.SetWriteDeadline(time.Time{})
-	_, _ = op.client.Write(op.unsent)
-}
-
-func (op *operation) dropAt(deadline time.Time) {
-	if !op.over.Load() {
-		_ = op.client.SetWriteDeadline(deadline)
-	}
-}
-
-func (op *operation) flush() error {
-	frames := op.unsent
-	if op.unsent = op.unsent[:0]; op.over.Load() {
-		return errAborted
-	}
-	if len(frames) == 0 {
-		return nil
-	}
-	_, err := op.client.Write(frames)
-	if err != nil {
-		// Half a frame may have left, so nothing may follow it.
-		op.client.Close()
-		_ = op.hangUp()
-	}
-	return err
-}
-
-func (op *operation) write(frames []byte) error {
-	op.mutex.Lock()
-	defer op.mutex.Unlock()
-	op.unsent = append(op.unsent, frames...)
-	return op.flush()
-}
-
-func (op *operation) send(kind frameKind, payload []byte) error {
-	op.mutex.Lock()
-	defer op.mutex.Unlock()
-	first := len(op.unsent) == 0
-	op.unsent = appendFrame(op.unsent, kind, payload)
-	if op.Operation != "run" || len(op.unsent) > smallOutput {
-		return op.flush()
-	}
-	if first {
-		time.AfterFunc(outputDelay, func() { _ = op.write(nil) })
-	}
-	return nil
-}
-
-// next returns the client's next frame of input, and lets it send more.
-func (op *operation) next() (frame, error) {
-	select {
-	case received := <-op.inputs:
-		if op.owed += max(len(received.payload), leastFrameCost); op.owed >= inputWindow/4 {
-			_ = op.send(kindCredit, binary.BigEndian.AppendUint32(nil, uint32(op.owed)))
-			op.owed = 0
-		}
-		return received, nil
-	case <-op.aborted:
-		return frame{}, errAborted
-	}
-}
-
-// Read gives the client's input as a stream.
-func (op *operation) Read(into []byte) (int, error) {
-	for len(op.unread) == 0 {
-		received, err := op.next()
+// serveStreams calls begin for each request, in the order of arrival, and begin must not block.
+// When the client disconnects, it aborts all streams and returns.
+func serveStreams(from io.ReadCloser, to io.Writer, budget *windowBudget, begin func(client *stream, request []byte)) {
+	a := &attachment{outbox: newOutbox(), budget: budget, streams: map[streamAddress]*stream{}}
+	defer a.close()
+	go a.outbox.writeTo(to)
+	go func() {
+		<-a.outbox.closed
+		from.Close()
+	}()
+	for reader := bufio.NewReaderSize(from, 64<<10); ; {
+		address, received, err := readStreamFrame(reader)
 		if err != nil {
-			return 0, err
+			return
 		}
-		if received.kind != kindInput {
-			return 0, io.EOF
+		if opened := a.route(address, received); opened != nil {
+			begin(opened, received.payload)
 		}
-		op.unread = received.payload
 	}
-	count := copy(into, op.unread)
-	op.unread = op.unread[count:]
-	return count, nil
 }
 
-// stream frames all that is written to it.
-type stream struct {
-	op   *operation
-	kind frameKind
+// route returns the stream that the frame opens, if it opens one.
+func (a *attachment) route(address streamAddress, received frame) *stream {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	known := a.streams[address]
+	switch {
+	case received.kind != kindRequest:
+		if known != nil {
+			known.deliver(received)
+		}
+		return nil
+	case known != nil && address.multiplexed:
+		known.fail(errReusedID)
+		return nil
+	case known != nil:
+		known.abort()
+	}
+	a.streams[address] = newStream(a, address)
+	return a.streams[address]
 }
 
-func (s stream) Write(data []byte) (int, error) {
-	return len(data), s.op.send(s.kind, data)
+func (a *attachment) forget(finished *stream) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if a.streams[finished.address] == finished {
+		delete(a.streams, finished.address)
+	}
+}
+
+func (a *attachment) close() {
+	a.outbox.close()
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	for _, open := range a.streams {
+		open.abort()
+	}
 }

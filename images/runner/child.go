@@ -23,7 +23,7 @@ type child struct {
 // spawnChild connects the standard streams to pipes, or else to the given terminal.
 func spawnChild(tree *processTree, config settings, terminal *os.File) (*child, error) {
 	// The kernel counts threads by uid, ours with the code's.
-	ownThreads, _ := countThreads()
+	ownThreads, _ := countThreads(listProcesses())
 	spawned := &child{processes: config.processes + ownThreads, fileBytes: config.fileBytes}
 	// In the order of the child's descriptors.
 	links := []struct {

@@ -26,8 +26,12 @@ func converse(box *sandbox, connection *net.UnixConn) {
 	notify(box.connected)
 	closed := make(chan struct{})
 	defer close(closed)
-	go report(box, closed, func(frames []byte) error {
-		_, err := connection.Write(frames)
+	go report(box, closed, func(frames []frame) error {
+		var wire []byte
+		for _, next := range frames {
+			wire = appendFrame(wire, next.kind, next.payload)
+		}
+		_, err := connection.Write(wire)
 		return err
 	})
 	reader := bufio.NewReader(connection)
@@ -39,7 +43,7 @@ func converse(box *sandbox, connection *net.UnixConn) {
 	}
 }
 
-func report(box *sandbox, closed <-chan struct{}, write func(frames []byte) error) {
+func report(box *sandbox, closed <-chan struct{}, write func(frames []frame) error) {
 	var told cursor
 	for {
 		frames, pause, changed := box.news(&told)
@@ -47,8 +51,12 @@ func report(box *sandbox, closed <-chan struct{}, write func(frames []byte) erro
 			return
 		}
 		if pause > 0 {
+			size := 0
+			for _, sent := range frames {
+				size += len(sent.payload)
+			}
 			select {
-			case <-time.After(max(pause, time.Duration(len(frames))*time.Second/bytesPerSecond)):
+			case <-time.After(max(pause, time.Duration(size)*time.Second/bytesPerSecond)):
 			case <-told.run.finished:
 			}
 		}
@@ -61,18 +69,18 @@ func report(box *sandbox, closed <-chan struct{}, write func(frames []byte) erro
 }
 
 // news returns the frames that a connection lacks, and moves its cursor past them.
-func (box *sandbox) news(told *cursor) (frames []byte, pause time.Duration, changed <-chan struct{}) {
+func (box *sandbox) news(told *cursor) (frames []frame, pause time.Duration, changed <-chan struct{}) {
 	box.mutex.Lock()
 	defer box.mutex.Unlock()
 	if told.run != box.latest {
 		*told = cursor{run: box.latest}
 	}
 	if told.state != box.state {
-		frames, told.state = appendMessage(frames, kindState, box.state), box.state
+		frames, told.state = append(frames, frame{kindState, marshal(box.state)}), box.state
 	}
 	appendStream := func(kind frameKind, stream *capture, offset *int64) {
 		for _, piece := range stream.since(*offset) {
-			frames, pause = appendOutput(frames, kind, piece), max(pause, outputPause)
+			frames, pause = append(frames, outputFrame(kind, piece)), max(pause, outputPause)
 			if stream.total > int64(stream.limit) {
 				pause = cutOutputPause
 			}
@@ -82,7 +90,7 @@ func (box *sandbox) news(told *cursor) (frames []byte, pause time.Duration, chan
 	appendStream(kindStdout, &told.run.stdout, &told.stdout)
 	appendStream(kindStderr, &told.run.stderr, &told.stderr)
 	if told.run.result != nil && !told.result {
-		frames, told.result = appendMessage(frames, kindResult, told.run.result), true
+		frames, told.result = append(frames, frame{kindResult, marshal(told.run.result)}), true
 	}
 	return frames, pause, box.changed
 }

@@ -12,11 +12,13 @@ const limitCheckInterval = time.Second
 // job is a request with its ends, whether the operator or an attached client made it.
 type job struct {
 	startRequest
-	stdin          io.Reader
+	stdin          []io.WriterTo // its parts, in order
 	stdout, stderr io.Writer
 	cancel         <-chan struct{}
 	// Called once nothing can keep the code from starting.
 	starting func()
+	// If set, it is told the first process once that has become the command.
+	started func(*exit)
 	// Where a client takes the output: drops one that has not done so by some time. A session's turn cannot wait for it.
 	dropClientAt func(time.Time)
 }
@@ -29,6 +31,15 @@ func (j *job) deadline() <-chan time.Time {
 	return time.After(time.Duration(j.Limits.TimeoutSeconds) * time.Second)
 }
 
+func (j *job) copyInput(target io.Writer) error {
+	for _, part := range j.stdin {
+		if _, err := part.WriteTo(target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // supervise feeds and drains a released child until it has ended. At a timeout or cancel it calls kill.
 // Otherwise it calls settle, before the last of the output is taken.
 func (box *sandbox) supervise(code *child, work *job, kill, settle func()) result {
@@ -36,7 +47,7 @@ func (box *sandbox) supervise(code *child, work *job, kill, settle func()) resul
 	pumps := code.pumps(work.stdout, work.stderr)
 	go func() {
 		// The code is free to exit without reading. Input that broke off must not look complete.
-		if _, err := io.Copy(code.stdin, work.stdin); !errors.Is(err, errAborted) {
+		if err := work.copyInput(code.stdin); !errors.Is(err, errAborted) {
 			code.stdin.Close()
 		}
 	}()
@@ -49,6 +60,9 @@ func (box *sandbox) supervise(code *child, work *job, kill, settle func()) resul
 }
 
 func (box *sandbox) awaitExit(process *exit, work *job, kill func()) result {
+	if work.started != nil {
+		work.started(process)
+	}
 	ending, began := result{}, time.Now()
 	if box.await(process.done, work, &ending); ending.Outcome != "" {
 		kill()
@@ -57,7 +71,7 @@ func (box *sandbox) awaitExit(process *exit, work *job, kill func()) result {
 	ending.RunMs = time.Since(began).Milliseconds()
 	ending.noteExit(process.status)
 	if *ending.ExitCode != 0 {
-		box.noteLimits(&ending)
+		box.noteLimits(&ending, 0)
 	}
 	return ending
 }
@@ -75,7 +89,7 @@ func (box *sandbox) await(done <-chan struct{}, work *job, ending *result) {
 			ending.Outcome = cancelled
 		case <-time.After(limitCheckInterval):
 		}
-		box.noteLimits(ending)
+		box.noteLimits(ending, limitCheckInterval/2)
 	}
 }
 
@@ -100,11 +114,12 @@ func (ending *result) noteUsage(used usage) {
 }
 
 // noteLimits records limits that are reached now, as EAGAIN and ENOSPC do not say which one was met.
-func (box *sandbox) noteLimits(ending *result) {
+// It accepts a list of processes up to maxAge old, so that many running jobs share one walk over /proc.
+func (box *sandbox) noteLimits(ending *result, maxAge time.Duration) {
 	// The process that met the limit has often just exited, and our own threads come and go.
 	const slack = 4
 	if !ending.ProcessesFull {
-		_, threads := countThreads()
+		_, threads := countThreads(recentProcesses(maxAge))
 		ending.ProcessesFull = threads+slack >= box.config.processes
 	}
 	for _, folder := range box.config.scratch {

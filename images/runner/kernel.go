@@ -129,7 +129,7 @@ func (k *kernel) run(box *sandbox, work *job) result {
 		ending.noteExit(process.status)
 	}
 	if *ending.ExitCode != 0 {
-		box.noteLimits(&ending)
+		box.noteLimits(&ending, 0)
 	}
 	for _, stream := range k.pumps {
 		stream.redirect(io.Discard)

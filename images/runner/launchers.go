@@ -13,11 +13,14 @@ type launchers struct {
 	box   *sandbox
 	spare chan *child // nil stands for one that could not be started
 	owed  atomic.Bool
+	// Zero while no child waits.
+	sparePID atomic.Int64
 }
 
 func (l *launchers) take() (*child, error) {
 	if l.owed.CompareAndSwap(true, false) {
 		if waiting := <-l.spare; waiting != nil {
+			l.sparePID.Store(0)
 			if !waiting.exit.happened() {
 				return waiting, nil
 			}
@@ -33,6 +36,8 @@ func (l *launchers) refill() {
 			waiting, err := spawnChild(l.box.tree, l.box.config, nil)
 			if err != nil {
 				waiting = nil
+			} else {
+				l.sparePID.Store(int64(waiting.exit.pid))
 			}
 			l.spare <- waiting
 		})

@@ -5,6 +5,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // memoryKills is the cgroup's count of processes that were killed for memory. Linux, and so a Kata guest,
@@ -38,21 +39,65 @@ func findMemoryKills(root fs.FS) memoryKills {
 			}
 		}
 	}
-	return memoryKills{}
+	return memoryKills{root: root}
 }
 
 func (kills memoryKills) count() (count uint64, found bool) {
 	if kills.file == "" {
 		return 0, false
 	}
-	text, _ := fs.ReadFile(kills.root, kills.file)
+	number, found := readNumbers(kills.root, kills.file)["oom_kill"]
+	return uint64(number), found
+}
+
+// readNumbers reads a file with a name and a number on each line. A number that stands alone gets the empty name.
+func readNumbers(root fs.FS, file string) map[string]int64 {
+	text, _ := fs.ReadFile(root, file)
+	numbers := map[string]int64{}
 	for line := range strings.Lines(string(text)) {
-		if number, isCount := strings.CutPrefix(line, "oom_kill "); isCount {
-			count, err := strconv.ParseUint(strings.TrimSpace(number), 10, 64)
-			return count, err == nil
+		name := ""
+		for word := range strings.FieldsSeq(line) {
+			if number, err := strconv.ParseInt(word, 10, 64); err == nil {
+				numbers[name] = number
+				break
+			}
+			name = word
 		}
 	}
-	return 0, false
+	return numbers
+}
+
+// freeMemory estimates how much more the sandbox can use. The limit is zero where it is unknown.
+func (kills memoryKills) freeMemory(processes int, scratch []string) (free, limit int64) {
+	machine := readNumbers(kills.root, "proc/meminfo")
+	free, limit = machine["MemAvailable:"]<<10, machine["MemTotal:"]<<10
+	if kills.file == "" {
+		// gVisor shows the Pod's limit as the machine's memory. It leaves out its own use, and the scratch files
+		// that the node holds for it.
+		const ownBytes, bytesPerProcess = 24 << 20, 512 << 10
+		hiddenFiles := max(0, usedBytes(scratch, limit)-machine["Shmem:"]<<10)
+		return free - ownBytes - int64(processes)*bytesPerProcess - hiddenFiles, limit
+	}
+	cgroup := path.Dir(kills.file)
+	for _, name := range []string{"memory.max", "memory.limit_in_bytes"} {
+		if most, set := readNumbers(kills.root, path.Join(cgroup, name))[""]; set && most < limit {
+			// Version 2 says "anon" where version 1 says "rss". Other page cache can be reclaimed.
+			used := readNumbers(kills.root, path.Join(cgroup, "memory.stat"))
+			return min(free, most-used["anon"]-used["rss"]-used["shmem"]), most
+		}
+	}
+	return free, limit
+}
+
+// usedBytes leaves out volumes that are larger than the memory, as those are disks.
+func usedBytes(folders []string, memoryLimit int64) (used int64) {
+	for _, folder := range folders {
+		var volume syscall.Statfs_t
+		if syscall.Statfs(folder, &volume) == nil && int64(volume.Blocks)*volume.Bsize <= memoryLimit {
+			used += int64(volume.Blocks-volume.Bfree) * volume.Bsize
+		}
+	}
+	return used
 }
 
 // during carries out a job, and marks its result if a process was killed meanwhile.

@@ -153,7 +153,7 @@ func (box *sandbox) run(kept *record, request startRequest) {
 		}
 	}
 	work := &job{
-		startRequest: request, cancel: kept.cancel, stdin: bytes.NewReader(request.Stdin),
+		startRequest: request, cancel: kept.cancel, stdin: []io.WriterTo{bytes.NewReader(request.Stdin)},
 		stdout: keep(&kept.stdout, os.Stdout), stderr: keep(&kept.stderr, os.Stderr),
 		starting: func() { box.update(func(s *state) { s.Started = s.Started || box.latest == kept }) },
 	}

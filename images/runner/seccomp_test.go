@@ -15,7 +15,8 @@ func TestTheFilterOnThisKernel(t *testing.T) {
 		for _, mode := range []string{"none", "loopback"} {
 			child := exec.Command(os.Args[0], "-test.run=^TestTheFilterOnThisKernel$")
 			child.Env = append(os.Environ(), "FILTER_MODE="+mode)
-			if output, err := child.CombinedOutput(); err != nil {
+			// The session tests' reaper may take the exit status.
+			if output, err := child.CombinedOutput(); string(output) != "PASS\n" {
 				t.Errorf("%s: %v\n%s", mode, err, output)
 			}
 		}

@@ -18,12 +18,15 @@ const readerGrace = 3 * time.Second
 
 // session serves many jobs in one sandbox. What a job leaves running or lying about stays for the next.
 type session struct {
-	box       *sandbox
-	settings  openRequest
-	activity  activity
-	launchers *launchers
-	// Held by the job whose turn it is. It guards the kernels and the sandbox's standby.
-	turn    chan struct{}
+	box           *sandbox
+	settings      openRequest
+	activity      activity
+	launchers     *launchers
+	commands      *commandQueue
+	inputBudget   windowBudget
+	transferSlots chan struct{}
+	// Only the run at the head of this queue may use the kernels and the sandbox's standby.
+	runs    queue
 	kernels map[string]*kernel
 
 	mutex     sync.Mutex
@@ -32,7 +35,7 @@ type session struct {
 
 // follower is a client that takes the whole output of a run of the operator's, and may give its input.
 type follower struct {
-	stdin          io.Reader
+	stdin          io.WriterTo
 	stdout, stderr io.Writer
 	ending         chan result
 	gone           <-chan struct{}
@@ -40,11 +43,24 @@ type follower struct {
 }
 
 func newSession(box *sandbox, settings openRequest) *session {
-	opened := &session{box: box, settings: settings, turn: make(chan struct{}, 1)}
+	opened := &session{box: box, settings: settings, transferSlots: make(chan struct{}, transferSlots)}
+	opened.commands = newCommandQueue(opened.measureRoom)
 	opened.launchers = &launchers{box: box, spare: make(chan *child, 1)}
 	opened.kernels, opened.followers = map[string]*kernel{}, map[string]*follower{}
 	opened.activity.report = func(active bool) { box.update(func(s *state) { s.Attached = active }) }
 	return opened
+}
+
+// measureRoom leaves out the spare launcher's threads, which the next command takes over.
+func (s *session) measureRoom(processes []process) room {
+	measured := room{threadLimit: int64(s.box.config.processes), freeThreads: int64(s.box.config.processes)}
+	for _, listed := range processes {
+		if !listed.ours && int64(listed.pid) != s.launchers.sparePID.Load() {
+			measured.freeThreads -= int64(listed.threads)
+		}
+	}
+	measured.freeMemory, measured.memoryLimit = s.box.kills.freeMemory(len(processes), s.box.config.scratch)
+	return measured
 }
 
 func (s *session) resolve(path string) string {
@@ -74,10 +90,10 @@ func (s *session) swapFollower(runName string, next *follower) *follower {
 func (s *session) runFollowed(work *job) result {
 	client := s.swapFollower(work.RunName, nil)
 	if client == nil {
-		return s.run(work)
+		return s.run(work, s.runs.join())
 	}
 	work.stdout, work.stderr = io.MultiWriter(work.stdout, client.stdout), io.MultiWriter(work.stderr, client.stderr)
-	work.stdin = io.MultiReader(work.stdin, client.stdin)
+	work.stdin = append(work.stdin, client.stdin)
 	// A client that was killed cannot cancel its run through the API.
 	cancel, operators := make(chan struct{}), work.cancel
 	work.cancel, work.dropClientAt = cancel, client.dropAt
@@ -89,18 +105,18 @@ func (s *session) runFollowed(work *job) result {
 		}
 		close(cancel)
 	}()
-	ending := s.run(work)
+	ending := s.run(work, s.runs.join())
 	client.ending <- ending
 	return ending
 }
 
 // run carries out a job in its turn, with its files before and its outputs after.
-func (s *session) run(work *job) result {
+func (s *session) run(work *job, turn *ticket) result {
+	defer turn.leave()
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case <-turn.first:
 	case <-work.cancel:
-		return unstarted(errors.New("it was cancelled"))
+		return unstarted(errCancelled)
 	case <-work.deadline():
 		return unstarted(errors.New("another run kept the session busy for as long as this one's timeout"))
 	}

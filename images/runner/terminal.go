@@ -63,7 +63,7 @@ func (s *session) runOnTerminal(work *job, size windowSize, resizes <-chan windo
 		return refusal.result()
 	}
 	screen := startPump(ours, work.stdout)
-	go func() { _, _ = io.Copy(ours, work.stdin) }()
+	go func() { _ = work.copyInput(ours) }()
 	go func() {
 		for {
 			select {

@@ -4,11 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"unicode/utf8"
 )
@@ -23,7 +21,33 @@ type entry struct {
 	Target     string `json:"target,omitempty"`
 }
 
-func (op *operation) announce(name string, info fs.FileInfo) error {
+// Go starts a thread for each call that blocks in the file system, and the runner's threads count against the
+// sandbox's limits. So only this many transfers work at once.
+const transferSlots = 2
+
+// transfer moves files to or from a client. It holds a slot, except while it waits for the client.
+type transfer struct {
+	client *stream
+	slots  chan struct{}
+}
+
+func beginTransfer(client *stream, slots chan struct{}) *transfer {
+	t := &transfer{client, slots}
+	t.takeSlot()
+	return t
+}
+
+func (t *transfer) end()         { t.releaseSlot() }
+func (t *transfer) takeSlot()    { t.slots <- struct{}{} }
+func (t *transfer) releaseSlot() { <-t.slots }
+
+func (t *transfer) next() (frame, error) {
+	t.releaseSlot()
+	defer t.takeSlot()
+	return t.client.next()
+}
+
+func (t *transfer) announce(name string, info fs.FileInfo) error {
 	described := entry{Path: name, Type: "other"}
 	switch mode := info.Mode(); {
 	case !utf8.ValidString(name): // JSON would change it.
@@ -34,37 +58,27 @@ func (op *operation) announce(name string, info fs.FileInfo) error {
 	case mode&fs.ModeSymlink != 0:
 		described.Type = "link"
 	}
-	payload, _ := json.Marshal(described)
-	return op.send(kindEntry, payload)
+	t.releaseSlot()
+	defer t.takeSlot()
+	return t.client.send(kindEntry, marshal(described))
 }
 
-func (op *operation) sendFile(path, name string, flags int) error {
+func (t *transfer) sendFile(path, name string, flags int) error {
 	file, info, err := openRegular(path, flags)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	if err := op.announce(name, info); err != nil {
+	if err := t.announce(name, info); err != nil {
 		return err
 	}
-	buffer := make([]byte, min(chunkSize, max(info.Size(), 4096)))
-	for !isClosed(op.aborted) {
-		count, err := file.Read(buffer)
-		if err == io.EOF {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := op.send(kindOut, buffer[:count]); err != nil {
-			return err
-		}
-	}
-	return errAborted
+	t.releaseSlot()
+	defer t.takeSlot()
+	return t.client.sendAll(file, int(min(chunkSize, max(info.Size(), 4096))))
 }
 
 // sendFiles sends a file or a folder, or with globs what they match in a folder.
-func (op *operation) sendFiles(root string) error {
+func (t *transfer) sendFiles(root string, globs []string) error {
 	send := func(name string) error {
 		path := filepath.Join(root, name)
 		info, err := os.Lstat(path)
@@ -72,9 +86,9 @@ func (op *operation) sendFiles(root string) error {
 			return err
 		}
 		if info.Mode().IsRegular() && utf8.ValidString(name) {
-			return op.sendFile(path, name, syscall.O_NOFOLLOW)
+			return t.sendFile(path, name, syscall.O_NOFOLLOW)
 		}
-		return op.announce(name, info)
+		return t.announce(name, info)
 	}
 	info, err := os.Lstat(root)
 	if err != nil {
@@ -85,22 +99,25 @@ func (op *operation) sendFiles(root string) error {
 	}
 	files := walker{root: root, visit: func(name string, _ os.DirEntry) bool {
 		err = send(name)
-		return err == nil && !isClosed(op.aborted)
+		return err == nil && !isClosed(t.client.aborted)
 	}}
-	if len(op.Globs) == 0 {
-		op.Globs = []string{"**"}
+	if len(globs) == 0 {
+		globs = []string{"**"}
 	}
-	if files.start(op.Globs); err == nil && files.truncated {
+	if files.start(globs); err == nil && isClosed(t.client.aborted) {
+		return errAborted
+	}
+	if err == nil && files.truncated {
 		return fmt.Errorf("a folder in %s could not be read", root)
 	}
 	return err
 }
 
-func (op *operation) listFolder(folder string) error {
+func (t *transfer) listFolder(folder string) error {
 	entries, err := os.ReadDir(folder)
 	for _, listed := range entries {
 		if info, err := listed.Info(); err == nil {
-			if err := op.announce(listed.Name(), info); err != nil {
+			if err := t.announce(listed.Name(), info); err != nil {
 				return err
 			}
 		}
@@ -109,23 +126,23 @@ func (op *operation) listFolder(folder string) error {
 }
 
 // receiveFiles puts the upload at a path, or as cp does inside it, if that is a folder and the upload has a name.
-func (op *operation) receiveFiles(root string) error {
-	if info, err := os.Stat(root); (err == nil && info.IsDir()) || strings.HasSuffix(op.Path, "/") {
-		root = filepath.Join(root, op.Name)
+func (t *transfer) receiveFiles(root, name string, intoFolder bool) error {
+	if info, err := os.Stat(root); (err == nil && info.IsDir()) || intoFolder {
+		root = filepath.Join(root, name)
 	}
-	received, err := op.next()
+	received, err := t.next()
 	for err == nil && received.kind == kindEntry {
 		var announced entry
 		if err := json.Unmarshal(received.payload, &announced); err != nil {
 			return err
 		}
-		received, err = op.receiveEntry(filepath.Join(root, announced.Path), announced)
+		received, err = t.receiveEntry(filepath.Join(root, announced.Path), announced)
 	}
 	return err
 }
 
 // receiveEntry returns the frame that follows the entry. A file gets its name only once it is whole.
-func (op *operation) receiveEntry(path string, announced entry) (frame, error) {
+func (t *transfer) receiveEntry(path string, announced entry) (frame, error) {
 	folder := filepath.Dir(path)
 	if announced.Type == "folder" {
 		folder = path
@@ -140,17 +157,17 @@ func (op *operation) receiveEntry(path string, announced entry) (frame, error) {
 		}
 	}
 	if announced.Type != "file" {
-		return op.next()
+		return t.next()
 	}
 	file, err := os.CreateTemp(folder, ".upload-")
 	if err != nil {
 		return frame{}, blame(path, err)
 	}
-	received, err := op.next()
+	received, err := t.next()
 	for err == nil && received.kind == kindInput {
 		if _, err = file.Write(received.payload); err == nil {
 			received.recycle()
-			received, err = op.next()
+			received, err = t.next()
 		}
 	}
 	mode := os.FileMode(0o644)

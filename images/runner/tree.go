@@ -108,11 +108,34 @@ func (tree *processTree) killAll() {
 type process struct {
 	pid     int
 	threads uint64
+	session int
 	zombie  bool
+	busy    bool // it is running, or waits for a disk
 	ours    bool // the runner or a bridge: only what the runtime started has no parent in here
 }
 
-func listProcesses() []process {
+// processList is the latest walk over /proc. Its mutex allows one walk at a time, as each may cost a thread.
+var processList struct {
+	sync.Mutex
+	began time.Time
+	found []process
+}
+
+func listProcesses() []process { return recentProcesses(0) }
+
+// recentProcesses returns a list whose walk began at most maxAge before the call. Callers must not change it.
+func recentProcesses(maxAge time.Duration) []process {
+	oldest := time.Now().Add(-maxAge)
+	processList.Lock()
+	defer processList.Unlock()
+	if !processList.began.After(oldest) {
+		processList.began = time.Now()
+		processList.found = walkProcesses()
+	}
+	return processList.found
+}
+
+func walkProcesses() []process {
 	entries, _ := os.ReadDir("/proc")
 	var found []process
 	for _, entry := range entries {
@@ -129,17 +152,22 @@ func listProcesses() []process {
 
 // parseStat reads on from the last bracket, as the code chooses the name that stands before it.
 func parseStat(pid int, stat []byte) process {
-	const parentField, threadsField = 1, 17
+	const parentField, sessionField, threadsField = 1, 3, 17
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= threadsField {
 		return process{pid: pid}
 	}
 	threads, _ := strconv.ParseUint(string(fields[threadsField]), 10, 64)
-	return process{pid: pid, threads: threads, zombie: string(fields[0]) == "Z", ours: string(fields[parentField]) == "0"}
+	session, _ := strconv.Atoi(string(fields[sessionField]))
+	state := string(fields[0])
+	return process{
+		pid: pid, threads: threads, session: session,
+		zombie: state == "Z", busy: state == "R" || state == "D", ours: string(fields[parentField]) == "0",
+	}
 }
 
-func countThreads() (ours, theCodes uint64) {
-	for _, listed := range listProcesses() {
+func countThreads(processes []process) (ours, theCodes uint64) {
+	for _, listed := range processes {
 		if listed.ours {
 			ours += listed.threads
 		} else {
