@@ -11,16 +11,19 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"syscall"
+
+	"sandboxrun.dev/runner/internal/netproof"
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/supervisor"
 )
 
 var commands = map[string]func(args []string) error{
-	"serve":   serve,
-	"bridge":  bridge,
-	"attach":  attach,
-	"launch":  launch,
+	"serve":   supervisor.Serve,
+	"bridge":  supervisor.Bridge,
+	"attach":  supervisor.Attach,
+	"launch":  process.Launch,
 	"install": install,
-	"canary":  canary,
+	"canary":  netproof.ServeCanary,
 }
 
 func main() {
@@ -52,12 +55,4 @@ func install(args []string) error {
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Close())
-}
-
-// becomeUndumpable closes this process's memory to the code, which has the same uid.
-func becomeUndumpable() error {
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 0, 0); errno != 0 {
-		return fmt.Errorf("becoming undumpable: %w", errno)
-	}
-	return nil
 }

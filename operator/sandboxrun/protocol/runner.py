@@ -1,4 +1,4 @@
-"""The messages between operator and runner. Their twins are in images/runner/messages.go.
+"""The messages between operator and runner. Their twins are in images/runner/internal/protocol.
 
 The code can forge whatever the runner sends, so those models bound every field.
 """

@@ -1,0 +1,18 @@
+package chans
+
+// Notify never blocks: one pending signal stands for any number.
+func Notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+func IsClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

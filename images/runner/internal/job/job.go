@@ -1,0 +1,171 @@
+package job
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"sandboxrun.dev/runner/internal/files"
+	"sandboxrun.dev/runner/internal/mux"
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/protocol"
+)
+
+const limitCheckInterval = time.Second
+
+// Host is what all jobs of one sandbox share.
+type Host struct {
+	Tree   *process.Tree
+	Cgroup process.Cgroup
+	// The most processes and threads of the code, and its largest file.
+	Processes, FileBytes uint64
+	// A folder on each scratch volume.
+	Scratch []string
+}
+
+// Spawn starts a child on pipes, or else on the given terminal.
+func (h *Host) Spawn(terminal *os.File) (*process.Child, error) {
+	return process.SpawnChild(h.Tree, h.Processes, h.FileBytes, terminal)
+}
+
+// Job is a request with its ends, whether the operator or an attached client made it.
+type Job struct {
+	protocol.StartRequest
+	Input          []io.WriterTo // its parts, in order
+	Stdout, Stderr io.Writer
+	Cancel         <-chan struct{}
+	// Called once nothing can keep the code from starting.
+	Starting func()
+	// If set, it is told the first process once that has become the command.
+	Started func(*process.Handle)
+	// Where a client takes the output: drops one that has not done so by some time. A session's turn cannot wait for it.
+	DropClientAt func(time.Time)
+}
+
+// Deadline never comes for a job without a timeout.
+func (j *Job) Deadline() <-chan time.Time {
+	if j.Limits.TimeoutSeconds == 0 {
+		return nil
+	}
+	return time.After(time.Duration(j.Limits.TimeoutSeconds) * time.Second)
+}
+
+func (j *Job) CopyInput(target io.Writer) error {
+	for _, part := range j.Input {
+		if _, err := part.WriteTo(target); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Supervise feeds and drains a released child until it has ended. At a timeout or cancel it calls kill.
+// Otherwise it calls settle, before the last of the output is taken.
+func (h *Host) Supervise(code *process.Child, work *Job, kill, settle func()) protocol.Result {
+	defer code.Close()
+	pumps := code.Pumps(work.Stdout, work.Stderr)
+	go func() {
+		// The code is free to exit without reading. Input that broke off must not look complete.
+		if err := work.CopyInput(code.Stdin); !errors.Is(err, mux.ErrAborted) {
+			code.Stdin.Close()
+		}
+	}()
+	ending := h.AwaitExit(code.Process, work, kill)
+	settle()
+	for _, stream := range pumps {
+		stream.Redirect(io.Discard)
+	}
+	return ending
+}
+
+func (h *Host) AwaitExit(first *process.Handle, work *Job, kill func()) protocol.Result {
+	if work.Started != nil {
+		work.Started(first)
+	}
+	ending, began := protocol.Result{}, time.Now()
+	if h.Await(first.Done, work, &ending); ending.Outcome != "" {
+		kill()
+		<-first.Done
+	}
+	ending.RunMs = time.Since(began).Milliseconds()
+	NoteExit(&ending, first.Status)
+	if *ending.ExitCode != 0 {
+		h.NoteLimits(&ending, 0)
+	}
+	return ending
+}
+
+// Await returns when the code is done, or with an outcome in the ending that says why it must be ended.
+func (h *Host) Await(done <-chan struct{}, work *Job, ending *protocol.Result) {
+	deadline := work.Deadline()
+	for ending.Outcome == "" {
+		select {
+		case <-done:
+			return
+		case <-deadline:
+			ending.Outcome = protocol.TimedOut
+		case <-work.Cancel:
+			ending.Outcome = protocol.Cancelled
+		case <-time.After(limitCheckInterval):
+		}
+		h.NoteLimits(ending, limitCheckInterval/2)
+	}
+}
+
+func NoteExit(ending *protocol.Result, status syscall.WaitStatus) {
+	exitCode := status.ExitStatus()
+	switch {
+	case !status.Signaled():
+		// An exit outranks a timeout or cancel that came too late to cause it.
+		ending.Outcome = protocol.Exited
+	case ending.Outcome == "":
+		ending.Outcome = protocol.Signaled
+	}
+	if status.Signaled() {
+		ending.Signal = int(status.Signal())
+		exitCode = 128 + ending.Signal
+	}
+	ending.ExitCode = &exitCode
+}
+
+func NoteUsage(ending *protocol.Result, used process.Usage) {
+	ending.CPUMs, ending.PeakMemoryBytes = used.Cpu.Milliseconds(), used.PeakMemoryBytes
+}
+
+// NoteLimits records limits that are reached now, as EAGAIN and ENOSPC do not say which one was met.
+// It accepts a list of processes up to maxAge old, so that many running jobs share one walk over /proc.
+func (h *Host) NoteLimits(ending *protocol.Result, maxAge time.Duration) {
+	// The process that met the limit has often just exited, and our own threads come and go.
+	const slack = 4
+	if !ending.ProcessesFull {
+		_, threads := process.CountThreads(process.Recent(maxAge))
+		ending.ProcessesFull = threads+slack >= h.Processes
+	}
+	for _, folder := range h.Scratch {
+		var volume syscall.Statfs_t
+		if syscall.Statfs(folder, &volume) == nil && volume.Blocks > 0 && volume.Bavail == 0 {
+			ending.ScratchFull = true
+		}
+	}
+}
+
+// FailedStart counts a command that does not exist as the code's failure, and anything else as ours.
+func FailedStart(work *Job, err error) protocol.Result {
+	var refusal *process.LaunchError
+	if !errors.As(err, &refusal) {
+		return protocol.Unstarted(err)
+	}
+	work.Starting()
+	return refusal.Result()
+}
+
+// AddOutputs gives the files the room that the figures leave.
+func (j *Job) AddOutputs(ending *protocol.Result, before files.Snapshot) {
+	room := j.Limits.OutputsBytes
+	for _, figure := range ending.Figures {
+		room -= len(figure.Content)
+	}
+	ending.Outputs, ending.OutputsTruncated = files.CollectOutputs(j.WorkingDir, j.Outputs, room, before)
+}

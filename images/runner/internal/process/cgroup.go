@@ -1,0 +1,113 @@
+package process
+
+import (
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"sandboxrun.dev/runner/internal/protocol"
+)
+
+// Cgroup is the cgroup's count of processes that were killed for memory. Linux, and so a Kata guest,
+// kills one process and leaves the container running. gVisor has no such count: it is killed whole.
+type Cgroup struct {
+	root fs.FS
+	// Empty where there is no count.
+	file string
+}
+
+// FindCgroup tries the cgroup's full path first. Kata gives a container no cgroup namespace, so its mount
+// shows the whole guest. Other runtimes mount the container's own cgroup alone.
+func FindCgroup(root fs.FS) Cgroup {
+	memberships, _ := fs.ReadFile(root, "proc/self/cgroup")
+	for line := range strings.Lines(string(memberships)) {
+		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+		if len(fields) < 3 {
+			continue
+		}
+		// Version 2 lists no controllers.
+		controllers, cgroup, name := fields[1], fields[2], "memory.events"
+		if strings.Contains(","+controllers+",", ",memory,") {
+			controllers, name = "memory", "memory.oom_control"
+		} else if controllers != "" {
+			continue
+		}
+		for _, folder := range []string{cgroup, "/"} {
+			kills := Cgroup{root, path.Join("sys/fs/cgroup", controllers, folder, name)}
+			if _, found := kills.count(); found {
+				return kills
+			}
+		}
+	}
+	return Cgroup{root: root}
+}
+
+func (kills Cgroup) count() (count uint64, found bool) {
+	if kills.file == "" {
+		return 0, false
+	}
+	number, found := readNumbers(kills.root, kills.file)["oom_kill"]
+	return uint64(number), found
+}
+
+// readNumbers reads a file with a name and a number on each line. A number that stands alone gets the empty name.
+func readNumbers(root fs.FS, file string) map[string]int64 {
+	text, _ := fs.ReadFile(root, file)
+	numbers := map[string]int64{}
+	for line := range strings.Lines(string(text)) {
+		name := ""
+		for word := range strings.FieldsSeq(line) {
+			if number, err := strconv.ParseInt(word, 10, 64); err == nil {
+				numbers[name] = number
+				break
+			}
+			name = word
+		}
+	}
+	return numbers
+}
+
+// FreeMemory estimates how much more the sandbox can use. The limit is zero where it is unknown.
+func (kills Cgroup) FreeMemory(processes int, scratch []string) (free, limit int64) {
+	machine := readNumbers(kills.root, "proc/meminfo")
+	free, limit = machine["MemAvailable:"]<<10, machine["MemTotal:"]<<10
+	if kills.file == "" {
+		// gVisor shows the Pod's limit as the machine's memory. It leaves out its own use, and the scratch files
+		// that the node holds for it.
+		const ownBytes, bytesPerProcess = 24 << 20, 512 << 10
+		hiddenFiles := max(0, usedBytes(scratch, limit)-machine["Shmem:"]<<10)
+		return free - ownBytes - int64(processes)*bytesPerProcess - hiddenFiles, limit
+	}
+	cgroup := path.Dir(kills.file)
+	for _, name := range []string{"memory.max", "memory.limit_in_bytes"} {
+		if most, set := readNumbers(kills.root, path.Join(cgroup, name))[""]; set && most < limit {
+			// Version 2 says "anon" where version 1 says "rss". Other page cache can be reclaimed.
+			used := readNumbers(kills.root, path.Join(cgroup, "memory.stat"))
+			return min(free, most-used["anon"]-used["rss"]-used["shmem"]), most
+		}
+	}
+	return free, limit
+}
+
+// usedBytes leaves out volumes that are larger than the memory, as those are disks.
+func usedBytes(folders []string, memoryLimit int64) (used int64) {
+	for _, folder := range folders {
+		var volume syscall.Statfs_t
+		if syscall.Statfs(folder, &volume) == nil && int64(volume.Blocks)*volume.Bsize <= memoryLimit {
+			used += int64(volume.Blocks-volume.Bfree) * volume.Bsize
+		}
+	}
+	return used
+}
+
+// WatchKills carries out a job, and marks its result if a process was killed meanwhile.
+// The kernel counts before it signals, so the count is never behind the exit.
+func (kills Cgroup) WatchKills(carryOut func() protocol.Result) protocol.Result {
+	before, known := kills.count()
+	ending := carryOut()
+	after, _ := kills.count()
+	ending.MemoryKill = known && after > before
+	return ending
+}

@@ -1,0 +1,70 @@
+package process
+
+import (
+	"io"
+	"os"
+	"sync"
+	"syscall"
+)
+
+const (
+	pumpBufferSize = 64 << 10
+	// The most that a pipe can hold, so a flush ends although a background process keeps writing.
+	maxPipeBytes = 1 << 20
+)
+
+// Pump copies a non-blocking pipe to a target that can change. It closes the pipe at its end.
+type Pump struct {
+	mutex  sync.Mutex
+	pipe   syscall.RawConn
+	target io.Writer
+	buffer []byte
+}
+
+func StartPump(pipe *os.File, target io.Writer) *Pump {
+	raw, _ := pipe.SyscallConn()
+	started := &Pump{pipe: raw, target: target, buffer: make([]byte, pumpBufferSize)}
+	go func() {
+		defer pipe.Close()
+		_ = raw.Read(func(descriptor uintptr) (ended bool) {
+			for {
+				started.mutex.Lock()
+				count, err := started.move(descriptor)
+				started.mutex.Unlock()
+				if count <= 0 {
+					return err != syscall.EAGAIN
+				}
+			}
+		})
+	}()
+	return started
+}
+
+func (p *Pump) move(descriptor uintptr) (int, error) {
+	count, err := syscall.Read(int(descriptor), p.buffer)
+	if count > 0 {
+		// A reader that has gone must not block the writer.
+		_, _ = p.target.Write(p.buffer[:count])
+	}
+	return count, err
+}
+
+// Redirect gives the old target all that has been written so far, and the new one the rest.
+// Waiting for the pipe's end instead would wait for every background process that holds it.
+func (p *Pump) Redirect(target io.Writer) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	_ = p.pipe.Control(func(descriptor uintptr) {
+		for moved, count := 0, 1; count > 0 && moved < maxPipeBytes; moved += count {
+			count, _ = p.move(descriptor)
+		}
+	})
+	p.target = target
+}
+
+type WriterFunc func([]byte)
+
+func (write WriterFunc) Write(data []byte) (int, error) {
+	write(data)
+	return len(data), nil
+}

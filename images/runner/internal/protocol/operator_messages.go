@@ -1,0 +1,165 @@
+package protocol
+
+// The JSON payloads of frames. The operator's twins are in sandboxrun/api/runner.py.
+
+type NetworkProof string
+
+const (
+	NetworkUntried     NetworkProof = "untried"
+	NetworkUnreachable NetworkProof = "unreachable"
+	NetworkOpen        NetworkProof = "open"
+	NetworkProven      NetworkProof = "proven"
+	NetworkSkipped     NetworkProof = "skipped"
+)
+
+type Warmup string
+
+const (
+	WarmupPreparing Warmup = "preparing"
+	WarmupReady     Warmup = "ready"
+	WarmupFailed    Warmup = "failed"
+)
+
+// PrepareRequest asks for a process to be started ahead of its run: Python if Interpreter is set.
+type PrepareRequest struct {
+	Instance    string            `json:"instance"`
+	Interpreter []string          `json:"interpreter"`
+	Preload     []string          `json:"preload"`
+	Env         map[string]string `json:"env"`
+	Trust       *Trust            `json:"trust"`
+	WorkingDir  string            `json:"workingDir"`
+}
+
+type Language struct {
+	Command  []string `json:"command"`
+	FileName string   `json:"fileName"`
+	// True of Python, whose interpreter a session keeps between runs.
+	Stateful bool `json:"stateful"`
+}
+
+// OpenRequest turns an unused sandbox into a session, for good.
+type OpenRequest struct {
+	Instance        string              `json:"instance"`
+	SessionUID      string              `json:"sessionUID"`
+	Env             map[string]string   `json:"env"`
+	Trust           *Trust              `json:"trust"`
+	WorkingDir      string              `json:"workingDir"`
+	Languages       map[string]Language `json:"languages"`
+	DefaultLanguage string              `json:"defaultLanguage"`
+	Limits          Limits              `json:"limits"`
+	Resumed         bool                `json:"resumed"`
+}
+
+// State is sent first on every connection, and again whenever it changes.
+type State struct {
+	Instance    string       `json:"instance"`
+	BootID      string       `json:"bootID"`
+	Network     NetworkProof `json:"network"`
+	Filtered    bool         `json:"filtered"`
+	Fault       string       `json:"fault,omitempty"`
+	RunUID      string       `json:"runUID,omitempty"`
+	Started     bool         `json:"started"`
+	Warmup      Warmup       `json:"warmup,omitempty"`
+	WarmupError string       `json:"warmupError,omitempty"`
+	SessionUID  string       `json:"sessionUID,omitempty"`
+	Busy        bool         `json:"busy,omitempty"`     // the run has no result yet
+	Attached    bool         `json:"attached,omitempty"` // a client is at work, or was a moment ago
+}
+
+type InputFile struct {
+	Path       string `json:"path"`
+	Content    []byte `json:"content"`
+	Executable bool   `json:"executable"`
+}
+
+type Limits struct {
+	TimeoutSeconds int `json:"timeoutSeconds"`
+	StdoutBytes    int `json:"stdoutBytes"`
+	StderrBytes    int `json:"stderrBytes"`
+	OutputsBytes   int `json:"outputsBytes"`
+}
+
+// Source is code for a kernel, or for a session, which decides itself how to run it.
+type Source struct {
+	Language   string `json:"language"`
+	Text       []byte `json:"text"`
+	Standalone bool   `json:"standalone"`
+	Display    bool   `json:"display"`
+	// Outside a session: the Python command, with its file's name.
+	Interpreter []string `json:"interpreter"`
+}
+
+type StartRequest struct {
+	RunName string `json:"runName"`
+	// With a source, Command holds only its arguments.
+	Source     *Source           `json:"source"`
+	Instance   string            `json:"instance"`
+	RunUID     string            `json:"runUID"`
+	Command    []string          `json:"command"`
+	Env        map[string]string `json:"env"`
+	Trust      *Trust            `json:"trust"`
+	Stdin      []byte            `json:"stdin"`
+	Files      []InputFile       `json:"files"`
+	WorkingDir string            `json:"workingDir"`
+	Outputs    []string          `json:"outputs"`
+	Limits     Limits            `json:"limits"`
+}
+
+type Outcome string
+
+const (
+	Exited        Outcome = "exited"
+	Signaled      Outcome = "signaled"
+	TimedOut      Outcome = "timedOut"
+	Cancelled     Outcome = "cancelled"
+	NotFound      Outcome = "notFound"
+	NotExecutable Outcome = "notExecutable"
+	NotStarted    Outcome = "notStarted"
+)
+
+type OutputFile struct {
+	Path    string `json:"path"`
+	Bytes   int64  `json:"bytes"`
+	Content []byte `json:"content,omitempty"`
+	Omitted bool   `json:"omitted,omitempty"`
+}
+
+type Result struct {
+	RunUID           string       `json:"runUID"`
+	Outcome          Outcome      `json:"outcome"`
+	ExitCode         *int         `json:"exitCode,omitempty"`
+	Signal           int          `json:"signal,omitempty"`
+	Error            string       `json:"error,omitempty"`
+	RunMs            int64        `json:"runMs"`
+	CPUMs            int64        `json:"cpuMs"`
+	PeakMemoryBytes  int64        `json:"peakMemoryBytes"`
+	ProcessesFull    bool         `json:"processesFull,omitempty"`
+	ScratchFull      bool         `json:"scratchFull,omitempty"`
+	MemoryKill       bool         `json:"memoryKill,omitempty"`
+	Outputs          []OutputFile `json:"outputs,omitempty"`
+	OutputsTruncated bool         `json:"outputsTruncated,omitempty"`
+	StateLost        bool         `json:"stateLost,omitempty"`
+	Value            string       `json:"value,omitempty"`
+	Figures          []OutputFile `json:"figures,omitempty"`
+}
+
+func Unstarted(err error) Result {
+	return Result{Outcome: NotStarted, Error: ErrorText(err)}
+}
+
+// ErrorText bounds an error, which may quote a path or command of any length.
+func ErrorText(err error) string {
+	text := err.Error()
+	return text[:min(len(text), 2000)]
+}
+
+// Trust is the file of certificates that the variables of network mode Proxy point to.
+type Trust struct {
+	Path        string `json:"path"`
+	Authorities string `json:"authorities"`
+	PublicRoots string `json:"publicRoots"`
+}
+
+func (s *State) IsUnused() bool { return s.RunUID == "" && s.SessionUID == "" }
+
+func (s *State) IsReady() bool { return s.Filtered && (s.Warmup == "" || s.Warmup == WarmupReady) }

@@ -1,0 +1,124 @@
+package seccomp
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"syscall"
+	"unsafe"
+)
+
+// gVisor and Kata ignore the Pod's seccomp profile, so the runner installs its own. It uses only
+// what gVisor supports: the actions allow and errno, and the flag TSYNC.
+const (
+	allow   uint32 = 0x7fff0000
+	refuse  uint32 = 0x00050000 | uint32(syscall.EPERM)
+	unknown uint32 = 0x00050000 | uint32(syscall.ENOSYS)
+
+	// Offsets in struct seccomp_data. Arguments are read by their low half, on little-endian machines.
+	numberOffset        = 0
+	architectureOffset  = 4
+	firstArgumentOffset = 16
+	thirdArgumentOffset = 32
+
+	cloneNewCgroup = 0x02000000
+	cloneNewTime   = 0x80 // For unshare only: in clone, this bit is part of the exit signal.
+	namespaceFlags = syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUSER |
+		syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | cloneNewCgroup
+)
+
+type program = []syscall.SockFilter
+
+func load(offset uint32) program {
+	return program{{Code: syscall.BPF_LD | syscall.BPF_W | syscall.BPF_ABS, K: offset}}
+}
+
+func answer(action uint32) program {
+	return program{{Code: syscall.BPF_RET | syscall.BPF_K, K: action}}
+}
+
+// when runs a body, which must end in an answer, if the loaded value passes a test.
+func when(test uint16, operand uint32, body ...program) program {
+	joined := slices.Concat(body...)
+	return append(program{{Code: syscall.BPF_JMP | test | syscall.BPF_K, K: operand, Jf: uint8(len(joined))}}, joined...)
+}
+
+func refuseFlags(flags uint32) program {
+	return slices.Concat(load(firstArgumentOffset), when(syscall.BPF_JSET, flags, answer(refuse)), answer(allow))
+}
+
+// socketFamilies leaves out packet sockets and vsock, which pass by NetworkPolicy. Routing netlink
+// stays, as runtimes list their interfaces with it.
+func socketFamilies(ipSockets bool) program {
+	internet := refuse
+	if ipSockets {
+		internet = allow
+	}
+	return slices.Concat(
+		load(firstArgumentOffset),
+		when(syscall.BPF_JEQ, syscall.AF_UNIX, answer(allow)),
+		when(syscall.BPF_JEQ, syscall.AF_INET, answer(internet)),
+		when(syscall.BPF_JEQ, syscall.AF_INET6, answer(internet)),
+		when(syscall.BPF_JEQ, syscall.AF_NETLINK,
+			load(thirdArgumentOffset), when(syscall.BPF_JEQ, syscall.NETLINK_ROUTE, answer(allow)), answer(refuse)),
+		answer(refuse),
+	)
+}
+
+// byNumber answers for ranges of neighbours at once, which keeps the program short.
+func byNumber() program {
+	actions := map[uint32]uint32{}
+	for _, number := range slices.Concat(allowedSyscalls, allowedOnThisArchitecture) {
+		actions[number] = allow
+	}
+	for _, number := range refusedSyscalls {
+		actions[number] = refuse
+	}
+	actionOf := func(number uint32) uint32 {
+		if action, listed := actions[number]; listed {
+			return action
+		}
+		return unknown
+	}
+	var ranges program
+	for number := uint32(1); number <= lastKnownSyscall+1; number++ {
+		if previous := actionOf(number - 1); previous != actionOf(number) {
+			skipUnlessBelow := program{{Code: syscall.BPF_JMP | syscall.BPF_JGE | syscall.BPF_K, K: number, Jt: 1}}
+			ranges = slices.Concat(ranges, skipUnlessBelow, answer(previous))
+		}
+	}
+	return slices.Concat(ranges, answer(unknown))
+}
+
+func buildFilter(ipSockets bool) program {
+	skipIfNative := program{{Code: syscall.BPF_JMP | syscall.BPF_JEQ | syscall.BPF_K, K: auditArchitecture, Jt: 1}}
+	return slices.Concat(
+		load(architectureOffset), skipIfNative, answer(unknown),
+		load(numberOffset),
+		when(syscall.BPF_JEQ, syscall.SYS_SOCKET, socketFamilies(ipSockets)),
+		when(syscall.BPF_JEQ, syscall.SYS_SOCKETPAIR, socketFamilies(false)),
+		when(syscall.BPF_JEQ, syscall.SYS_CLONE, refuseFlags(namespaceFlags)),
+		when(syscall.BPF_JEQ, syscall.SYS_UNSHARE, refuseFlags(namespaceFlags|cloneNewTime)),
+		byNumber(),
+	)
+}
+
+// Install filters every thread of this process, and so all its descendants.
+func Install(ipSockets bool) error {
+	const setNoNewPrivileges, setModeFilter, flagTsync = 38, 1, 1
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if _, _, errno := syscall.RawSyscall6(syscall.SYS_PRCTL, setNoNewPrivileges, 1, 0, 0, 0, 0); errno != 0 {
+		return fmt.Errorf("giving up new privileges: %w", errno)
+	}
+	filter := buildFilter(ipSockets)
+	header := syscall.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	thread, _, errno := syscall.RawSyscall(sysSeccomp, setModeFilter, flagTsync, uintptr(unsafe.Pointer(&header)))
+	if errno != 0 {
+		return fmt.Errorf("installing the seccomp filter: %w", errno)
+	}
+	if thread != 0 {
+		return fmt.Errorf("installing the seccomp filter: thread %d did not take it", thread)
+	}
+	return nil
+}

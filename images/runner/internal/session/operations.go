@@ -1,0 +1,186 @@
+package session
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+
+	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/mux"
+	"sandboxrun.dev/runner/internal/protocol"
+)
+
+// The largest OUT frame of a port.
+const portFrameBytes = 64 << 10
+
+// operation is one request of an attached client.
+type operation struct {
+	protocol.Request
+	client *mux.Stream
+	// Of run and exec: the place in the queue.
+	ticket *ticket
+}
+
+// ServeClient greets an attached client, and carries out its operations until it disconnects.
+func (s *Session) ServeClient(from io.ReadCloser, to io.Writer) {
+	greeting := protocol.Hello{SessionUID: s.settings.SessionUID, TimeoutSeconds: s.settings.Limits.TimeoutSeconds, Multiplex: true}
+	if _, err := to.Write(protocol.AppendMessage(nil, protocol.KindHello, greeting)); err == nil {
+		mux.Serve(from, to, &s.inputBudget, s.beginOperation)
+	}
+}
+
+// beginOperation takes the operation's place in its queue before it returns, as goroutines start in any order.
+func (s *Session) beginOperation(client *mux.Stream, request []byte) {
+	op := &operation{client: client}
+	err := json.Unmarshal(request, &op.Request)
+	switch op.Operation {
+	case "run":
+		op.ticket, client.Batched = s.runs.join(), true
+	case "exec":
+		op.ticket = s.commands.waiting.join()
+	}
+	s.activity.begin()
+	go func() {
+		defer s.activity.end()
+		var ending *protocol.Result
+		if err == nil {
+			ending, err = op.dispatch(s)
+		}
+		if op.ticket != nil {
+			op.ticket.leave()
+		}
+		client.Finish(ending, err)
+	}()
+}
+
+func (op *operation) dispatch(s *Session) (*protocol.Result, error) {
+	switch op.Operation {
+	case "run", "exec":
+		return op.execute(s)
+	case "follow":
+		return op.follow(s)
+	case "watch":
+		return nil, op.watch(s.operator)
+	case "upload", "download", "read", "list":
+		return nil, op.transfer(s)
+	case "connect":
+		return nil, op.connect()
+	}
+	return nil, fmt.Errorf("this session's runner has no operation %q", op.Operation)
+}
+
+func (op *operation) transfer(s *Session) error {
+	transfer, path := beginTransfer(op.client, s.transferSlots), s.resolve(op.Path)
+	defer transfer.end()
+	switch op.Operation {
+	case "upload":
+		return transfer.receiveFiles(path, op.Name, strings.HasSuffix(op.Path, "/"))
+	case "download":
+		return transfer.sendFiles(path, op.Globs)
+	case "read":
+		return transfer.sendFile(path, "", 0)
+	}
+	return transfer.listFolder(path)
+}
+
+func (op *operation) input() io.WriterTo {
+	if op.StreamInput {
+		return op.client
+	}
+	return bytes.NewReader(op.Job.Stdin)
+}
+
+// execute runs code in its turn, or a command beside whatever else is going on.
+func (op *operation) execute(s *Session) (*protocol.Result, error) {
+	work := &job.Job{StartRequest: op.Job, Input: []io.WriterTo{op.input()}, Cancel: op.client.Aborted, Starting: func() {}}
+	work.Stdout, work.Stderr = op.client.Writer(protocol.KindOut), op.client.Writer(protocol.KindErr)
+	work.WorkingDir = s.resolve(work.WorkingDir)
+	if len(work.Command) == 0 && (work.Source == nil || op.Operation == "exec") {
+		return nil, errors.New("the command is empty")
+	}
+	var ending protocol.Result
+	if op.Operation == "exec" {
+		ending = op.runCommand(s, work)
+	} else {
+		if work.Limits.TimeoutSeconds == 0 {
+			work.Limits.TimeoutSeconds = s.settings.Limits.TimeoutSeconds
+		}
+		work.DropClientAt = op.client.DropAt
+		work.Limits.OutputsBytes = s.settings.Limits.OutputsBytes
+		ending = s.run(work, op.ticket)
+	}
+	return &ending, nil
+}
+
+func (op *operation) runCommand(s *Session, work *job.Job) protocol.Result {
+	admitted, err := s.commands.admit(op.ticket, work.Cancel)
+	if err != nil {
+		return protocol.Unstarted(err)
+	}
+	defer admitted.end()
+	work.Started = admitted.started
+	if op.ReportStart {
+		op.client.SendControl(protocol.KindReady, nil)
+	}
+	return s.host.Cgroup.WatchKills(func() protocol.Result {
+		if op.Terminal != nil {
+			return s.runOnTerminal(work, *op.Terminal, op.client.Resizes)
+		}
+		return s.runProcess(work, nil)
+	})
+}
+
+// follow waits for the operator to bring a run of some name.
+func (op *operation) follow(s *Session) (*protocol.Result, error) {
+	client := op.client
+	waiting := &follower{op.input(), client.Writer(protocol.KindOut), client.Writer(protocol.KindErr), make(chan protocol.Result, 1), client.Aborted, client.DropAt}
+	s.swapFollower(op.Job.RunName, waiting)
+	client.SendControl(protocol.KindReady, nil)
+	select {
+	case ending := <-waiting.ending:
+		return &ending, nil
+	case <-client.Aborted:
+		s.swapFollower(op.Job.RunName, nil)
+		return nil, mux.ErrAborted
+	}
+}
+
+// watch tells the client all that the operator is told. Unlike a follower, a slow one holds up no run.
+func (op *operation) watch(operator operatorLink) error {
+	operator.SendUpdates(op.client.Aborted, func(frames []protocol.Frame) error {
+		for _, next := range frames {
+			if err := op.client.Send(next.Kind, next.Payload); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return mux.ErrAborted
+}
+
+func (op *operation) connect() error {
+	port := strconv.Itoa(int(op.Port))
+	connection, err := net.Dial("tcp", net.JoinHostPort("127.0.0.1", port))
+	if err != nil {
+		var errIPv6 error
+		if connection, errIPv6 = net.Dial("tcp", net.JoinHostPort("::1", port)); errIPv6 != nil {
+			return err
+		}
+	}
+	server := connection.(*net.TCPConn)
+	op.client.SendControl(protocol.KindReady, nil)
+	go func() {
+		_, _ = op.client.WriteTo(server)
+		_ = server.CloseWrite()
+	}()
+	go func() {
+		<-op.client.Aborted
+		server.Close()
+	}()
+	return op.client.SendAll(server, portFrameBytes)
+}

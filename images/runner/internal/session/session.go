@@ -1,0 +1,216 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"sandboxrun.dev/runner/internal/files"
+	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/mux"
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/protocol"
+	"sandboxrun.dev/runner/internal/warm"
+)
+
+// How long after a timeout or cancel a client may still be taking output.
+const readerGrace = 3 * time.Second
+
+// Session serves many jobs in one sandbox. What a job leaves running or lying about stays for the next.
+type Session struct {
+	host          *job.Host
+	operator      operatorLink
+	settings      protocol.OpenRequest
+	activity      activity
+	spareLauncher *spareLauncher
+	commands      *commandQueue
+	inputBudget   mux.WindowBudget
+	transferSlots chan struct{}
+	// Only the run at the head of this queue may use the kernels and the standby.
+	runs    queue
+	kernels map[string]*warm.Kernel
+	standby *warm.Standby
+
+	mutex     sync.Mutex
+	followers map[string]*follower
+}
+
+// follower is a client that takes the whole output of a run of the operator's, and may give its input.
+type follower struct {
+	stdin          io.WriterTo
+	stdout, stderr io.Writer
+	ending         chan protocol.Result
+	gone           <-chan struct{}
+	dropAt         func(time.Time)
+}
+
+// operatorLink is what a session needs of the operator's channel.
+type operatorLink interface {
+	// SetAttached says whether any client is at work.
+	SetAttached(attached bool)
+	// SendUpdates writes all that the operator is told, until stop is closed or a write fails.
+	SendUpdates(stop <-chan struct{}, write func([]protocol.Frame) error)
+}
+
+// Open takes over the standby, which may be nil.
+func Open(h *job.Host, operator operatorLink, settings protocol.OpenRequest, waiting *warm.Standby) *Session {
+	opened := &Session{host: h, operator: operator, standby: waiting, settings: settings, transferSlots: make(chan struct{}, transferSlots)}
+	opened.commands = newCommandQueue(opened.measureRoom)
+	opened.spareLauncher = &spareLauncher{host: h, spare: make(chan *process.Child, 1)}
+	opened.kernels, opened.followers = map[string]*warm.Kernel{}, map[string]*follower{}
+	opened.activity.report = operator.SetAttached
+	return opened
+}
+
+// measureRoom leaves out the spare launcher's threads, which the next command takes over.
+func (s *Session) measureRoom(processes []process.Info) room {
+	measured := room{threadLimit: int64(s.host.Processes), freeThreads: int64(s.host.Processes)}
+	for _, listed := range processes {
+		if !listed.Ours && int64(listed.PID) != s.spareLauncher.sparePID.Load() {
+			measured.freeThreads -= int64(listed.Threads)
+		}
+	}
+	measured.freeMemory, measured.memoryLimit = s.host.Cgroup.FreeMemory(len(processes), s.host.Scratch)
+	return measured
+}
+
+func (s *Session) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(s.settings.WorkingDir, path)
+}
+
+func (s *Session) environment(overrides map[string]string) map[string]string {
+	env := process.Environment(s.settings.Env)
+	maps.Copy(env, overrides)
+	return env
+}
+
+// swapFollower returns the one that was waiting for a run of that name.
+func (s *Session) swapFollower(runName string, next *follower) *follower {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	previous := s.followers[runName]
+	if s.followers[runName] = next; next == nil {
+		delete(s.followers, runName)
+	}
+	return previous
+}
+
+func (s *Session) RunFollowed(work *job.Job) protocol.Result {
+	client := s.swapFollower(work.RunName, nil)
+	if client == nil {
+		return s.run(work, s.runs.join())
+	}
+	work.Stdout, work.Stderr = io.MultiWriter(work.Stdout, client.stdout), io.MultiWriter(work.Stderr, client.stderr)
+	work.Input = append(work.Input, client.stdin)
+	// A client that was killed cannot cancel its run through the API.
+	cancel, operators := make(chan struct{}), work.Cancel
+	work.Cancel, work.DropClientAt = cancel, client.dropAt
+	go func() {
+		select {
+		case <-operators:
+			client.dropAt(time.Now().Add(readerGrace))
+		case <-client.gone:
+		}
+		close(cancel)
+	}()
+	ending := s.run(work, s.runs.join())
+	client.ending <- ending
+	return ending
+}
+
+// run carries out a job in its turn, with its files before and its outputs after.
+func (s *Session) run(work *job.Job, turn *ticket) protocol.Result {
+	defer turn.leave()
+	select {
+	case <-turn.first:
+	case <-work.Cancel:
+		return protocol.Unstarted(errCancelled)
+	case <-work.Deadline():
+		return protocol.Unstarted(errors.New("another run kept the session busy for as long as this one's timeout"))
+	}
+	if len(work.Files) > 0 || work.WorkingDir != s.settings.WorkingDir {
+		if err := files.WriteInputs(work.WorkingDir, work.Files); err != nil {
+			return protocol.Unstarted(err)
+		}
+	}
+	if work.DropClientAt != nil {
+		work.DropClientAt(time.Now().Add(time.Duration(work.Limits.TimeoutSeconds)*time.Second + readerGrace))
+	}
+	before := files.TakeSnapshot(work.WorkingDir, work.Outputs)
+	ending := s.host.Cgroup.WatchKills(func() protocol.Result {
+		if work.Source == nil {
+			return s.runProcess(work, nil)
+		}
+		return s.runSource(work)
+	})
+	if ending.Outcome != protocol.NotStarted {
+		work.AddOutputs(&ending, before)
+	}
+	return ending
+}
+
+// runProcess ends the job's processes at a timeout or cancel only.
+func (s *Session) runProcess(work *job.Job, code *warm.Standby) protocol.Result {
+	if code == nil {
+		defer s.spareLauncher.refill()
+		spawned, err := s.spareLauncher.take()
+		if err != nil {
+			return protocol.Unstarted(err)
+		}
+		code = &warm.Standby{Child: spawned}
+	}
+	mark := process.BeginLineage(code.Child.Process.PID)
+	work.Starting()
+	var refusal *process.LaunchError
+	if errors.As(code.Release(work.StartRequest, s.environment(work.Env)), &refusal) {
+		code.Child.Close()
+		return refusal.Result()
+	}
+	ending := s.host.Supervise(code.Child, work, func() { mark.KillWith(code.Child.Process) }, func() {})
+	job.NoteUsage(&ending, code.RunUsage(code.Child.Process.Used))
+	return ending
+}
+
+func (s *Session) runOnTerminal(work *job.Job, size protocol.WindowSize, resizes <-chan protocol.WindowSize) protocol.Result {
+	ours, theirs, err := process.OpenTerminal(size)
+	if err != nil {
+		return protocol.Unstarted(fmt.Errorf("opening a terminal: %w", err))
+	}
+	defer ours.Close()
+	code, err := s.host.Spawn(theirs)
+	theirs.Close()
+	if err != nil {
+		return protocol.Unstarted(err)
+	}
+	defer code.Close()
+	mark := process.BeginLineage(code.Process.PID)
+	var refusal *process.LaunchError
+	if errors.As(code.Exec(work.Command, s.environment(work.Env), work.WorkingDir, false), &refusal) {
+		return refusal.Result()
+	}
+	screen := process.StartPump(ours, work.Stdout)
+	go func() { _ = work.CopyInput(ours) }()
+	go func() {
+		for {
+			select {
+			case size := <-resizes:
+				process.ResizeTerminal(ours, size)
+				// gVisor changes the size without a word.
+				process.SignalAll(mark.Members(0), syscall.SIGWINCH)
+			case <-code.Process.Done:
+				return
+			}
+		}
+	}()
+	ending := s.host.AwaitExit(code.Process, work, func() { mark.KillWith(code.Process) })
+	screen.Redirect(io.Discard)
+	return ending
+}

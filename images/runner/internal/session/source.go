@@ -1,0 +1,127 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/protocol"
+	"sandboxrun.dev/runner/internal/warm"
+)
+
+func (s *Session) runSource(work *job.Job) protocol.Result {
+	name := work.Source.Language
+	if name == "" {
+		name = s.settings.DefaultLanguage
+	}
+	chosen, known := s.settings.Languages[name]
+	if !known {
+		offered := strings.Join(slices.Sorted(maps.Keys(s.settings.Languages)), ", ")
+		return protocol.Unstarted(fmt.Errorf("there is no language %q, but only %s", name, offered))
+	}
+	if chosen.Stateful && !work.Source.Standalone {
+		return s.runInKernel(chosen, work)
+	}
+	if work.Source.Display {
+		return protocol.Unstarted(errors.New("display needs Python code that is not standalone"))
+	}
+	script, remove, err := saveSource(work, chosen.FileName)
+	if err != nil {
+		return protocol.Unstarted(err)
+	}
+	defer remove()
+	work.Command = slices.Concat(chosen.Command, []string{script}, work.Command)
+	return s.runProcess(work, s.takeStandbyFor(work))
+}
+
+// saveSource never replaces a file of the session's. Only standalone code lies in the working folder,
+// where it can import its neighbours, and where `git add` would find it.
+func saveSource(work *job.Job, name string) (script string, remove func(), err error) {
+	for work.Source.Standalone {
+		path := filepath.Join(work.WorkingDir, name)
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if errors.Is(err, os.ErrExist) {
+			name = "_" + name
+			continue
+		}
+		if err != nil {
+			break // The working folder may be read-only.
+		}
+		_, err = file.Write(work.Source.Text)
+		if err = errors.Join(err, file.Close()); err != nil {
+			os.Remove(path)
+		}
+		return name, func() { os.Remove(path) }, err
+	}
+	folder, err := os.MkdirTemp("", "run-")
+	if err != nil {
+		return "", nil, err
+	}
+	script, remove = filepath.Join(folder, name), func() { os.RemoveAll(folder) }
+	if err = os.WriteFile(script, work.Source.Text, 0o644); err != nil {
+		remove()
+	}
+	return script, remove, err
+}
+
+// takeStandbyFor gives the pool's interpreter to a job for which it is as good as a new one.
+func (s *Session) takeStandbyFor(work *job.Job) *warm.Standby {
+	waiting := s.standby
+	if waiting == nil || waiting.Interpreter == nil || waiting.Child.Process.HasEnded() {
+		return nil
+	}
+	request := protocol.StartRequest{Command: work.Command, WorkingDir: work.WorkingDir}
+	entries, _ := os.ReadDir(work.WorkingDir)
+	for _, entry := range entries {
+		path := filepath.Join(work.WorkingDir, entry.Name())
+		if entry.IsDir() {
+			path = filepath.Join(path, "__init__.py")
+		}
+		request.Files = append(request.Files, protocol.InputFile{Path: path})
+	}
+	if !waiting.Interpreter.CanServe(request, s.environment(work.Env)) {
+		return nil
+	}
+	s.standby = nil
+	return waiting
+}
+
+func (s *Session) runInKernel(chosen protocol.Language, work *job.Job) protocol.Result {
+	key := strings.Join(chosen.Command, " ")
+	python, used := s.kernels[key]
+	afresh := python == nil || python.Child.Process.HasEnded()
+	if afresh {
+		if python != nil {
+			python.Child.Close()
+		}
+		var err error
+		if python, err = s.startKernel(chosen); err != nil {
+			return job.FailedStart(work, err)
+		}
+		s.kernels[key] = python
+	}
+	work.Starting()
+	ending := python.Run(s.host, work)
+	ending.StateLost = (afresh && (used || s.settings.Resumed)) || python.Child.Process.HasEnded()
+	return ending
+}
+
+// startKernel takes over the pool's interpreter, with its preloads, if that is still waiting.
+func (s *Session) startKernel(chosen protocol.Language) (*warm.Kernel, error) {
+	waiting := s.standby
+	if waiting != nil && waiting.Interpreter != nil && !waiting.Child.Process.HasEnded() && waiting.Interpreter.IsPython(chosen.Command) {
+		s.standby = nil
+		return warm.NewKernel(waiting.Child), nil
+	}
+	command := append(slices.Clone(chosen.Command), chosen.FileName)
+	waiting, err := warm.StartInterpreter(s.host, protocol.PrepareRequest{Interpreter: command, Env: s.settings.Env, WorkingDir: s.settings.WorkingDir})
+	if err != nil {
+		return nil, err
+	}
+	return warm.NewKernel(waiting.Child), nil
+}

@@ -1,0 +1,118 @@
+package supervisor
+
+import (
+	"errors"
+
+	"sandboxrun.dev/runner/internal/files"
+	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/protocol"
+	"sandboxrun.dev/runner/internal/warm"
+)
+
+// runOnce carries out the one job of a sandbox that is no session, and returns once nothing of the code is left.
+func (box *sandbox) runOnce(work *job.Job) protocol.Result {
+	if err := files.InstallTrust(work.Trust); err != nil {
+		return protocol.Unstarted(err)
+	}
+	if work.Source != nil {
+		return box.runCell(work)
+	}
+	env := process.Environment(work.Env)
+	code, err := box.takeStandby(work.StartRequest, env)
+	if err == nil {
+		err = files.WriteInputs(work.WorkingDir, work.Files)
+	}
+	if err != nil {
+		box.host.Tree.KillAll()
+		return protocol.Unstarted(err)
+	}
+	work.Starting()
+
+	var ending protocol.Result
+	var refusal *process.LaunchError
+	if errors.As(code.Release(work.StartRequest, env), &refusal) {
+		ending = refusal.Result()
+	} else {
+		ending = box.host.Supervise(code.Child, work, box.host.Tree.KillAll, box.host.Tree.KillAll)
+		job.NoteUsage(&ending, code.RunUsage(box.host.Tree.TakeUsage()))
+	}
+	work.AddOutputs(&ending, nil)
+	return ending
+}
+
+// runCell runs the one job in a kernel, which alone can give back a value and figures.
+func (box *sandbox) runCell(work *job.Job) protocol.Result {
+	defer box.host.Tree.KillAll()
+	python, whole := box.standby, work.StartRequest
+	whole.Command = work.Source.Interpreter
+	if python == nil || python.Interpreter == nil || !python.Interpreter.CanServe(whole, process.Environment(work.Env)) {
+		box.discard()
+		python = nil
+	}
+	err := files.WriteInputs(work.WorkingDir, work.Files)
+	if python == nil && err == nil {
+		python, err = warm.StartInterpreter(box.host, protocol.PrepareRequest{Interpreter: whole.Command, Env: work.Env, WorkingDir: work.WorkingDir})
+	}
+	if err != nil {
+		return job.FailedStart(work, err)
+	}
+	work.Starting()
+	ending := warm.NewKernel(python.Child).Run(box.host, work)
+	ending.PeakMemoryBytes = python.RunUsage(process.Usage{PeakMemoryBytes: ending.PeakMemoryBytes}).PeakMemoryBytes
+	box.host.Tree.KillAll()
+	work.AddOutputs(&ending, nil)
+	return ending
+}
+
+// prepare readies a standby, and reports on it until a run takes it.
+func (box *sandbox) prepare(request protocol.PrepareRequest) {
+	ready, err := box.startStandby(request)
+	if err == nil {
+		box.update(func(s *protocol.State) { box.standby, s.Warmup = ready, protocol.WarmupReady })
+		<-ready.Child.Process.Done
+		err = errors.New("the waiting process has ended")
+	}
+	box.update(func(s *protocol.State) {
+		if s.IsUnused() {
+			s.Warmup, s.WarmupError = protocol.WarmupFailed, protocol.ErrorText(err)
+		}
+	})
+}
+
+func (box *sandbox) startStandby(request protocol.PrepareRequest) (*warm.Standby, error) {
+	if err := files.InstallTrust(request.Trust); err != nil {
+		return nil, err
+	}
+	if len(request.Interpreter) == 0 {
+		waiting, err := box.host.Spawn(nil)
+		return &warm.Standby{Child: waiting}, err
+	}
+	ready, err := warm.StartInterpreter(box.host, request)
+	var refusal *process.LaunchError
+	if errors.As(err, &refusal) && len(request.Preload) == 0 {
+		// An image without Python still serves commands.
+		box.discard()
+		return box.startStandby(protocol.PrepareRequest{})
+	}
+	// What the preloads ran and left to be reaped is not the run's usage either.
+	box.host.Tree.TakeUsage()
+	return ready, err
+}
+
+// discard ends whatever was started ahead, and forgets what it used.
+func (box *sandbox) discard() {
+	box.host.Tree.KillAll()
+	box.host.Tree.TakeUsage()
+}
+
+// takeStandby returns a process that can serve the request, which is a new one if none waits.
+func (box *sandbox) takeStandby(request protocol.StartRequest, env map[string]string) (*warm.Standby, error) {
+	if ready := box.standby; ready != nil {
+		if ready.Interpreter == nil || ready.Interpreter.CanServe(request, env) {
+			return ready, nil
+		}
+		box.discard()
+	}
+	return box.startStandby(protocol.PrepareRequest{})
+}

@@ -1,0 +1,176 @@
+package supervisor
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"sandboxrun.dev/runner/internal/chans"
+	"sandboxrun.dev/runner/internal/files"
+	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/protocol"
+	"sandboxrun.dev/runner/internal/session"
+	"sandboxrun.dev/runner/internal/warm"
+)
+
+// runRecord is what is kept of a run of the operator's.
+type runRecord struct {
+	uid            string
+	cancel         chan struct{} // the operator wants the run ended
+	finished       chan struct{} // closed once there is a result
+	stdout, stderr capture
+	result         *protocol.Result
+}
+
+// sandbox holds all that must outlive a broken channel or a crash of the operator.
+type sandbox struct {
+	config    settings
+	host      *job.Host
+	log       *containerLog
+	connected chan struct{} // a connection came in
+
+	mutex   sync.Mutex
+	changed chan struct{} // closed and replaced on every change below
+	state   protocol.State
+	standby *warm.Standby
+	session *session.Session
+	// A session's next run is sent only once the ending of this one is stored.
+	latest *runRecord
+	served map[string]bool
+}
+
+func newSandbox(config settings, instance, bootID string) *sandbox {
+	return &sandbox{
+		config: config,
+		host: &job.Host{
+			Tree: process.NewTree(), Cgroup: process.FindCgroup(os.DirFS("/")),
+			Processes: config.processes, FileBytes: config.fileBytes, Scratch: config.scratch,
+		},
+		log:       &containerLog{room: config.logBytes},
+		connected: make(chan struct{}, 1),
+		changed:   make(chan struct{}),
+		state:     protocol.State{Instance: instance, BootID: bootID, Network: protocol.NetworkUntried},
+		latest:    &runRecord{},
+		served:    map[string]bool{},
+	}
+}
+
+// update changes the sandbox under its lock, and wakes every connection.
+func (box *sandbox) update(change func(*protocol.State)) {
+	box.mutex.Lock()
+	defer box.mutex.Unlock()
+	change(&box.state)
+	close(box.changed)
+	box.changed = make(chan struct{})
+}
+
+func (box *sandbox) handle(received protocol.Frame) error {
+	switch received.Kind {
+	case protocol.KindStart:
+		var request protocol.StartRequest
+		if err := json.Unmarshal(received.Payload, &request); err != nil {
+			return err
+		}
+		admitted, err := box.admit(request)
+		if admitted != nil {
+			go box.run(admitted, request)
+		}
+		return err
+	case protocol.KindPrepare:
+		var request protocol.PrepareRequest
+		if err := json.Unmarshal(received.Payload, &request); err != nil {
+			return err
+		}
+		box.update(func(s *protocol.State) {
+			if request.Instance == s.Instance && s.Filtered && s.Warmup == "" && s.IsUnused() {
+				s.Warmup = protocol.WarmupPreparing
+				go box.prepare(request)
+			}
+		})
+		return nil
+	case protocol.KindOpen:
+		var request protocol.OpenRequest
+		if err := json.Unmarshal(received.Payload, &request); err != nil {
+			return err
+		}
+		box.update(func(s *protocol.State) {
+			if request.Instance == s.Instance && request.SessionUID != "" && s.IsReady() && s.IsUnused() {
+				if err := files.InstallTrust(request.Trust); err != nil {
+					s.Fault = protocol.ErrorText(err)
+					return
+				}
+				s.SessionUID, box.session = request.SessionUID, session.Open(box.host, box, request, box.standby)
+			}
+		})
+		return nil
+	case protocol.KindCancel:
+		box.update(func(s *protocol.State) {
+			if uid := string(received.Payload); uid == "" || uid == s.RunUID {
+				chans.Notify(box.latest.cancel)
+			}
+		})
+		return nil
+	case protocol.KindExit:
+		os.Exit(0)
+	}
+	return fmt.Errorf("frame kind %d is unknown", received.Kind)
+}
+
+// admit is the at-most-once gate. It gives a record once for each run, and outside a session for one run only.
+func (box *sandbox) admit(request protocol.StartRequest) (admitted *runRecord, err error) {
+	limits := request.Limits
+	box.update(func(s *protocol.State) {
+		runnable := len(request.Command) > 0 || (request.Source != nil && (s.SessionUID != "" || len(request.Source.Interpreter) > 0))
+		switch {
+		case request.Instance != s.Instance:
+			err = errors.New("the request is for another instance")
+		case !s.IsReady():
+			err = errors.New("the sandbox is not ready")
+		case request.RunUID == "" || !runnable || min(limits.StdoutBytes, limits.StderrBytes) < 0:
+			err = errors.New("the request is incomplete")
+		case box.served[request.RunUID]:
+		case s.RunUID != "" && s.SessionUID == "":
+			err = errors.New("this sandbox has served another run")
+		default:
+			// If the one before is still going, it has been deleted.
+			chans.Notify(box.latest.cancel)
+			admitted = &runRecord{
+				uid: request.RunUID, cancel: make(chan struct{}, 1), finished: make(chan struct{}),
+				stdout: capture{limit: limits.StdoutBytes}, stderr: capture{limit: limits.StderrBytes},
+			}
+			box.latest, box.served[admitted.uid] = admitted, true
+			s.RunUID, s.Started, s.Busy = admitted.uid, false, true
+		}
+	})
+	return admitted, err
+}
+
+func (box *sandbox) run(kept *runRecord, request protocol.StartRequest) {
+	keep := func(into *capture, log io.Writer) process.WriterFunc {
+		return func(data []byte) {
+			box.update(func(*protocol.State) { into.write(data) })
+			box.log.write(log, data)
+		}
+	}
+	work := &job.Job{
+		StartRequest: request, Cancel: kept.cancel, Input: []io.WriterTo{bytes.NewReader(request.Stdin)},
+		Stdout: keep(&kept.stdout, os.Stdout), Stderr: keep(&kept.stderr, os.Stderr),
+		Starting: func() { box.update(func(s *protocol.State) { s.Started = s.Started || box.latest == kept }) },
+	}
+	var ending protocol.Result
+	if box.session == nil {
+		ending = box.host.Cgroup.WatchKills(func() protocol.Result { return box.runOnce(work) })
+	} else {
+		ending = box.session.RunFollowed(work)
+	}
+	box.update(func(s *protocol.State) {
+		ending.RunUID = kept.uid
+		kept.result, s.Busy = &ending, s.Busy && box.latest != kept
+	})
+	close(kept.finished)
+}

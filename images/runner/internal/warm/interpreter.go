@@ -1,0 +1,102 @@
+package warm
+
+import (
+	"errors"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/protocol"
+)
+
+var (
+	// Read by the loader, libc, Python or native libraries, where the hook cannot see it.
+	startupVariable = regexp.MustCompile(`^(_?PYTHON|__PYVENV|LD_|LC_|LANG|LOCPATH|TZ|MALLOC_|GLIBC_|GCONV_|TERM|OPENSSL_|SSL_|` +
+		`G?OMP_|KMP_|OPENBLAS_|GOTO|BLIS_|MKL_|NPY_|ARROW_|RUST_|RAYON_|CUDA_|TF_|XLA_|FONTCONFIG_|FREETYPE_|HDF5_)`)
+	// Libraries look for such files in the working folder when they are imported.
+	settingsFile = regexp.MustCompile(`^\.|rc$|\.(cfg|conf|ini|toml|dist-info|egg-info)$`)
+)
+
+// Interpreter is a Python that waits in its start-up, and all that its start has depended on.
+type Interpreter struct {
+	command, preloads []string
+	workingDir        string
+	env               map[string]string
+
+	modules, variables []string
+	preloadUsage       process.Usage
+}
+
+// parseReport reads the hook's report: entries of a kind, a space and a value, with the CPU time last.
+func (held *Interpreter) parseReport(report string) error {
+	for entry := range strings.SplitSeq(report, "\x00") {
+		kind, value, _ := strings.Cut(entry, " ")
+		number, _ := strconv.ParseInt(value, 10, 64)
+		switch kind {
+		case "error":
+			return errors.New(value)
+		case "module":
+			held.modules = append(held.modules, value)
+		case "variable":
+			held.variables = append(held.variables, value)
+		case "memory":
+			held.preloadUsage.PeakMemoryBytes = number
+		case "cpu":
+			held.preloadUsage.Cpu = time.Duration(number) * time.Millisecond
+			return nil
+		}
+	}
+	return errors.New("the interpreter ended before it was ready")
+}
+
+func (held *Interpreter) additions(env map[string]string) map[string]string {
+	added := map[string]string{}
+	for name, value := range env {
+		if old, set := held.env[name]; !set || old != value {
+			added[name] = value
+		}
+	}
+	return added
+}
+
+// CanServe is true if nothing about the run could have changed how the interpreter or a preload started.
+func (held *Interpreter) CanServe(request protocol.StartRequest, env map[string]string) bool {
+	sameCommand := len(request.Command) >= len(held.command) && slices.Equal(request.Command[:len(held.command)], held.command)
+	if !sameCommand || request.WorkingDir != held.workingDir {
+		return false
+	}
+	for name := range held.additions(env) {
+		if held.dependsOnVariable(name) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(request.Files, func(file protocol.InputFile) bool { return held.dependsOnFile(file.Path) })
+}
+
+func (held *Interpreter) dependsOnVariable(name string) bool {
+	_, overridden := held.env[name]
+	namedForPreload := slices.ContainsFunc(held.preloads, func(module string) bool {
+		top, _, _ := strings.Cut(module, ".")
+		return strings.HasPrefix(name, strings.ToUpper(top)+"_")
+	})
+	return overridden || namedForPreload || startupVariable.MatchString(name) || slices.Contains(held.variables, name)
+}
+
+func (held *Interpreter) dependsOnFile(path string) bool {
+	relative, _ := filepath.Rel(held.workingDir, path)
+	top, _, inFolder := strings.Cut(relative, "/")
+	module, extension, _ := strings.Cut(top, ".")
+	importable := (inFolder && extension == "") || extension == "py" || extension == "pyc" || strings.HasSuffix(top, ".so")
+	// With PYTHONPATH, Python itself may look in the working folder as it starts.
+	startup := held.env["PYTHONPATH"] != "" && relative != held.command[len(held.command)-1]
+	return startup || (importable && slices.Contains(held.modules, module)) || (len(held.preloads) > 0 && settingsFile.MatchString(top))
+}
+
+// IsPython tells whether the interpreter was started with this command, followed by a file's name.
+func (held *Interpreter) IsPython(command []string) bool {
+	return slices.Equal(held.command[:len(held.command)-1], command)
+}

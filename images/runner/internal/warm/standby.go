@@ -1,0 +1,90 @@
+package warm
+
+import (
+	_ "embed"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/process"
+	"sandboxrun.dev/runner/internal/protocol"
+)
+
+//go:embed sitecustomize.py
+var startupHook []byte
+
+const startTimeout = time.Minute
+
+// Standby is a process that was started before its run was known.
+type Standby struct {
+	Child *process.Child
+	// Nil where the child is a bare launcher, which can become any command.
+	Interpreter *Interpreter
+}
+
+// StartInterpreter returns once Python is held in its start-up. Its error may wrap a *launchError.
+func StartInterpreter(h *job.Host, request protocol.PrepareRequest) (*Standby, error) {
+	folder, err := os.MkdirTemp("", "")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	if err := os.WriteFile(filepath.Join(folder, "sitecustomize.py"), startupHook, 0o644); err != nil {
+		return nil, err
+	}
+	waiting, err := h.Spawn(nil)
+	if err != nil {
+		return nil, err
+	}
+	held := &Interpreter{command: request.Interpreter, workingDir: request.WorkingDir, env: process.Environment(request.Env), preloads: request.Preload}
+	hooked := process.Environment(request.Env)
+	hooked["PYTHONPATH"] = strings.TrimSuffix(folder+":"+hooked["PYTHONPATH"], ":")
+	hooked["SANDBOXRUN_PRELOAD"] = strings.Join(request.Preload, " ")
+	if err := waiting.Exec(held.command, hooked, held.workingDir, true); err != nil {
+		waiting.Close()
+		return nil, fmt.Errorf("starting %s: %w", held.command[0], err)
+	}
+	if len(request.Preload) == 0 {
+		// In a session, earlier code may have left something that Python's start-up hangs on.
+		_ = waiting.HookReports.SetReadDeadline(time.Now().Add(startTimeout))
+	}
+	report, err := io.ReadAll(io.LimitReader(waiting.HookReports, 1<<20))
+	if err == nil {
+		err = held.parseReport(string(report))
+	}
+	if err != nil {
+		_ = syscall.Kill(-waiting.Process.PID, syscall.SIGKILL)
+		waiting.Close()
+		return nil, err
+	}
+	return &Standby{waiting, held}, nil
+}
+
+// Release lets the standby go on as the code. Its error is a *launchError.
+func (s *Standby) Release(request protocol.StartRequest, env map[string]string) error {
+	if s.Interpreter == nil {
+		return s.Child.Exec(request.Command, env, request.WorkingDir, false)
+	}
+	arguments := request.Command[len(s.Interpreter.command):]
+	words := append([]string{strconv.Itoa(len(arguments))}, arguments...)
+	words = append(words, process.EnvironmentList(s.Interpreter.additions(env))...)
+	// An interpreter that has died shows as an exit.
+	_, _ = io.WriteString(s.Child.HookSocket, strings.Join(words, "\x00"))
+	s.Child.HookSocket.Close()
+	return nil
+}
+
+// RunUsage leaves out what was used before the run.
+func (s *Standby) RunUsage(total process.Usage) process.Usage {
+	if s.Interpreter == nil {
+		return total
+	}
+	before := s.Interpreter.preloadUsage
+	return process.Usage{Cpu: max(total.Cpu-before.Cpu, 0), PeakMemoryBytes: max(total.PeakMemoryBytes-before.PeakMemoryBytes, 0)}
+}
