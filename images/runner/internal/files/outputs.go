@@ -25,7 +25,7 @@ type fileVersion struct {
 	modified syscall.Timespec
 }
 
-// Snapshot is how the files of a session stood before a run.
+// Snapshot records the versions of a session's files before a run.
 type Snapshot map[string]fileVersion
 
 func versionOf(entry os.DirEntry) fileVersion {
@@ -37,7 +37,8 @@ func versionOf(entry os.DirEntry) fileVersion {
 	return fileVersion{stat.Ino, stat.Size, stat.Mtim}
 }
 
-// walkOutputs bounds every dimension of the walk, and tells whether it left anything out.
+// walkOutputs visits the files that match the patterns, within bounds on time, folder size and path length. It returns
+// true if it left anything out.
 func walkOutputs(root string, patterns []string, visit func(name string, entry os.DirEntry) bool) bool {
 	walk := Walker{Root: root, deadline: time.Now().Add(outputWalkTimeout), folderEntries: maxFolderEntries, longest: maxOutputPath}
 	walk.Visit = func(name string, entry os.DirEntry) bool { return entry.IsDir() || visit(name, entry) }
@@ -56,7 +57,8 @@ func TakeSnapshot(root string, patterns []string) Snapshot {
 	return taken
 }
 
-// CollectOutputs leaves out the files that are still as in the snapshot.
+// CollectOutputs reads the files that match the patterns, up to room bytes in all. It skips those that are unchanged
+// since the snapshot.
 func CollectOutputs(root string, patterns []string, room int, before Snapshot) (collected []protocol.OutputFile, truncated bool) {
 	truncated = walkOutputs(root, patterns, func(name string, entry os.DirEntry) bool {
 		if version, known := before[name]; known && version == versionOf(entry) {

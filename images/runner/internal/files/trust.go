@@ -8,7 +8,7 @@ import (
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
-// Where distributions keep their roots.
+// systemBundles are the paths at which Linux distributions keep their root certificates.
 var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
@@ -16,8 +16,9 @@ var systemBundles = []string{
 // InstallTrust writes the file of trusted certificates. It does nothing for nil.
 func InstallTrust(t *protocol.Trust) error { return installTrustFrom(t, systemBundles) }
 
-// installTrustFrom puts the image's own roots beside ours, or the public ones if it has none. Those variables replace a
-// program's default, and most hosts are tunnelled with their own certificates.
+// installTrustFrom writes the proxy's authorities together with the image's roots, or with the public roots if the
+// image has none. The file replaces a program's default roots, and most hosts are tunnelled with their own
+// certificates.
 func installTrustFrom(t *protocol.Trust, bundles []string) error {
 	if t == nil {
 		return nil

@@ -1,3 +1,4 @@
+// Package files reads and writes the sandbox's files: a run's inputs and outputs, and the trusted certificates.
 package files
 
 import (
@@ -14,13 +15,14 @@ import (
 // glob is what remains of a pattern at some folder, split at slashes.
 type glob []string
 
-// Walker visits what matches some globs in a folder that the code has shaped. It follows no link.
+// Walker visits the paths in a folder that match some globs. It follows no link, because untrusted code made the
+// folder.
 type Walker struct {
 	Root string
-	// Bounds, where they are not zero.
+	// The walk stops at these bounds. Zero means no bound.
 	deadline               time.Time
 	folderEntries, longest int
-	// False ends the walk.
+	// Visit returns false to end the walk.
 	Visit              func(name string, entry os.DirEntry) bool
 	Truncated, stopped bool
 }
@@ -97,7 +99,8 @@ func (w *Walker) list(folder string) []os.DirEntry {
 	return entries
 }
 
-// OpenRegular checks the type on the open file: others may have swapped it since it was listed.
+// OpenRegular opens a regular file. It checks the type after opening, because the code may have swapped the file since
+// it was listed.
 func OpenRegular(name string, flags int) (*os.File, os.FileInfo, error) {
 	handle, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|flags, 0)
 	if err != nil {

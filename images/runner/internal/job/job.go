@@ -1,3 +1,4 @@
+// Package job supervises one piece of running code: its input and output, its timeout, and its result.
 package job
 
 import (
@@ -30,21 +31,22 @@ func (h *Host) Spawn(terminal *os.File) (*process.Child, error) {
 	return process.SpawnChild(h.Tree, h.Processes, h.FileBytes, terminal)
 }
 
-// Job is a request with its ends, whether the operator or an attached client made it.
+// Job is a request to run code, with its input, output and cancellation. The operator or an attached client made it.
 type Job struct {
 	protocol.StartRequest
 	Input          []io.WriterTo // its parts, in order
 	Stdout, Stderr io.Writer
 	Cancel         <-chan struct{}
-	// Called once nothing can keep the code from starting.
+	// Starting is called once nothing can keep the code from starting.
 	Starting func()
-	// If set, it is told the first process once that has become the command.
+	// Started, if set, is called with the job's first process once that runs the command.
 	Started func(*process.Handle)
-	// Where a client takes the output: drops one that has not done so by some time. A session's turn cannot wait for it.
+	// DropClientAt is set if a client reads the output. It drops the client at a deadline, because the session's next
+	// run cannot wait for a slow reader.
 	DropClientAt func(time.Time)
 }
 
-// Deadline never comes for a job without a timeout.
+// Deadline starts the job's timeout. Without a timeout, the channel never fires.
 func (j *Job) Deadline() <-chan time.Time {
 	if j.Limits.TimeoutSeconds == 0 {
 		return nil
@@ -61,13 +63,14 @@ func (j *Job) CopyInput(target io.Writer) error {
 	return nil
 }
 
-// Supervise feeds and drains a released child until it has ended. At a timeout or cancel it calls kill.
-// Otherwise it calls settle, before the last of the output is taken.
+// Supervise copies a running child's input and output until it has ended. At a timeout or cancel it calls kill. After
+// the exit it calls settle, and then takes the last of the output.
 func (h *Host) Supervise(code *process.Child, work *Job, kill, settle func()) protocol.Result {
 	defer code.Close()
 	pumps := code.Pumps(work.Stdout, work.Stderr)
 	go func() {
-		// The code is free to exit without reading. Input that broke off must not look complete.
+		// A write error is fine, as the code may exit without reading. After an abort stdin stays open, so that the
+		// code cannot mistake partial input for all of it.
 		if err := work.CopyInput(code.Stdin); !errors.Is(err, mux.ErrAborted) {
 			code.Stdin.Close()
 		}
@@ -97,7 +100,8 @@ func (h *Host) AwaitExit(first *process.Handle, work *Job, kill func()) protocol
 	return ending
 }
 
-// Await returns when the code is done, or with an outcome in the ending that says why it must be ended.
+// Await waits until done is closed. At a timeout or cancel it sets the result's outcome instead, and the caller must
+// end the code.
 func (h *Host) Await(done <-chan struct{}, work *Job, ending *protocol.Result) {
 	deadline := work.Deadline()
 	for ending.Outcome == "" {
@@ -134,8 +138,8 @@ func NoteUsage(ending *protocol.Result, used process.Usage) {
 	ending.CPUMs, ending.PeakMemoryBytes = used.Cpu.Milliseconds(), used.PeakMemoryBytes
 }
 
-// NoteLimits records limits that are reached now, as EAGAIN and ENOSPC do not say which one was met.
-// It accepts a list of processes up to maxAge old, so that many running jobs share one walk over /proc.
+// NoteLimits records in the result which limits are reached now, because EAGAIN and ENOSPC do not name a limit. It
+// accepts a list of processes up to maxAge old, so that many running jobs share one walk over /proc.
 func (h *Host) NoteLimits(ending *protocol.Result, maxAge time.Duration) {
 	// The process that met the limit has often just exited, and our own threads come and go.
 	const slack = 4
@@ -151,17 +155,18 @@ func (h *Host) NoteLimits(ending *protocol.Result, maxAge time.Duration) {
 	}
 }
 
-// FailedStart counts a command that does not exist as the code's failure, and anything else as ours.
+// FailedStart gives the result of a job that could not start. A command that cannot be executed is the code's failure,
+// and anything else is the runner's.
 func FailedStart(work *Job, err error) protocol.Result {
-	var refusal *process.LaunchError
-	if !errors.As(err, &refusal) {
+	var failure *process.LaunchError
+	if !errors.As(err, &failure) {
 		return protocol.Unstarted(err)
 	}
 	work.Starting()
-	return refusal.Result()
+	return failure.Result()
 }
 
-// AddOutputs gives the files the room that the figures leave.
+// AddOutputs adds the job's output files to the result. Figures and files share one limit.
 func (j *Job) AddOutputs(ending *protocol.Result, before files.Snapshot) {
 	room := j.Limits.OutputsBytes
 	for _, figure := range ending.Figures {

@@ -1,3 +1,4 @@
+// Package mux carries many streams over one client's pods/exec, each with its own flow control. See docs/protocol.md.
 package mux
 
 import (

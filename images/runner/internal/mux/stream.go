@@ -30,17 +30,17 @@ type Stream struct {
 	parent  *attachment
 	input   *inbox
 	Resizes chan protocol.WindowSize
-	// Closed when the operation must end, and when it has ended.
+	// Aborted is closed when the operation must end, or has ended.
 	Aborted chan struct{}
 	abort   func()
-	// Closed when output may no longer wait for the client. See dropAt.
+	// overdue is closed when output may no longer wait for the client. See DropAt.
 	overdue chan struct{}
-	// Whether small output may wait for more.
+	// Batched lets small output wait for more.
 	Batched bool
 
 	credit   atomic.Int64
 	credited chan struct{}
-	// Held by the one sender that may use the credit. It guards outputErr.
+	// sending is held by the one sender that may use the credit. It guards outputErr.
 	sending sync.Mutex
 	// Once a frame is lost no other is sent, so that the output has no gap.
 	outputErr error
@@ -167,14 +167,14 @@ func (s *Stream) enqueue(mayDelay bool, fill func([]byte) []byte) error {
 	return late
 }
 
-// Send is for the frames that cost credit.
+// Send sends a frame that costs credit. It waits for the credit.
 func (s *Stream) Send(kind protocol.Kind, payload []byte) error {
 	return s.sendOutput(func(buffer []byte) ([]byte, int) {
 		return append(s.address.AppendHeader(buffer, kind, len(payload)), payload...), frameCost(len(payload))
 	})
 }
 
-// SendControl is for the frames that cost nothing. A failure shows in the stream's next use.
+// SendControl sends a frame that costs nothing. A failure shows in the stream's next use.
 func (s *Stream) SendControl(kind protocol.Kind, payload []byte) {
 	_ = s.enqueue(false, func(buffer []byte) []byte {
 		return append(s.address.AppendHeader(buffer, kind, len(payload)), payload...)

@@ -9,8 +9,8 @@ import (
 
 const canaryGreeting = "sandboxrun-canary "
 
-// ServeCanary listens on all the given ports or exits, so that an answer on one vouches for the others.
-// It never reads: sandboxes can reach it, and must have nothing to say to it.
+// ServeCanary listens on all the given ports or exits, so an answer on one port shows that the others listen too. It
+// never reads, because sandboxes can reach it.
 func ServeCanary(ports []string) error {
 	if len(ports) == 0 {
 		return errors.New("want the ports to listen on")

@@ -1,3 +1,4 @@
+// Package netproof proves that the sandbox's NetworkPolicy is enforced, and has the canary that the proof dials.
 package netproof
 
 import (
@@ -14,13 +15,14 @@ import (
 
 const (
 	allowedTimeout = time.Second
-	// Several, so that one lost packet does not pass for a policy.
+	// The denied port is dialled several times, so that one lost packet does not pass for a policy.
 	deniedDials = 3
-	// How long the denied dials get beyond a whole later exchange with the same Pod.
+	// The denied dials get at least this long after a later exchange with the same Pod has finished.
 	leastDeniedWait = 20 * time.Millisecond
 )
 
-// Prove tries until the policy shows, as policies apply late. The operator decides when to give up.
+// Prove probes the network until the NetworkPolicy is enforced, because plug-ins apply policies late. The operator
+// decides when to give up.
 func Prove(canaryService string, deniedPort uint16, report func(protocol.NetworkProof)) {
 	for pause := 25 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		proof := probeNetwork(canaryService, deniedPort)
@@ -53,7 +55,8 @@ func probeNetwork(canaryService string, deniedPort uint16) protocol.NetworkProof
 		return protocol.NetworkUnreachable
 	}
 	time.Sleep(max(leastDeniedWait, min(2*time.Since(began), allowedTimeout)))
-	// The socket's own state, not a timer's race with it, so that a starved CPU cannot fake a block.
+	// Ask each socket whether it has connected. A dial with a timeout could fail for lack of CPU, which would look like
+	// a policy.
 	for _, socket := range dials {
 		if _, err := syscall.Getpeername(socket); err == nil {
 			return protocol.NetworkOpen

@@ -10,16 +10,16 @@ import (
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
-// Cgroup is the cgroup's count of processes that were killed for memory. Linux, and so a Kata guest,
-// kills one process and leaves the container running. gVisor has no such count: it is killed whole.
+// Cgroup reads the sandbox's memory figures. Linux, and so a Kata guest, kills one process for memory and counts the
+// kill. gVisor has no such count, because the node kills it whole.
 type Cgroup struct {
 	root fs.FS
-	// Empty where there is no count.
+	// file holds the count of kills. It is empty if the kernel has none.
 	file string
 }
 
-// FindCgroup tries the cgroup's full path first. Kata gives a container no cgroup namespace, so its mount
-// shows the whole guest. Other runtimes mount the container's own cgroup alone.
+// FindCgroup locates the container's memory cgroup. It tries the full path first: Kata gives a container no cgroup
+// namespace, so its mount shows the whole guest. Other runtimes mount only the container's own cgroup.
 func FindCgroup(root fs.FS) Cgroup {
 	memberships, _ := fs.ReadFile(root, "proc/self/cgroup")
 	for line := range strings.Lines(string(memberships)) {

@@ -13,27 +13,27 @@ import (
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
-// Child is a process that waits to become the code. See launch.
+// Child is a `runner launch` process that waits for a command, with the runner's ends of its pipes. See Launch.
 type Child struct {
 	Stdin, stdout, stderr   *os.File
-	orders, refusals        *os.File
+	requests, failures      *os.File
 	HookSocket, HookReports *os.File
 	Process                 *Handle
 	processes, fileBytes    uint64
 }
 
-// SpawnChild connects the standard streams to pipes, or else to the given terminal.
+// SpawnChild starts a child whose standard streams are pipes, or else the given terminal.
 func SpawnChild(tree *Tree, processes, fileBytes uint64, terminal *os.File) (*Child, error) {
-	// The kernel counts threads by uid, ours with the code's.
+	// The kernel counts threads by uid, and the runner has the code's uid. So the limit includes the runner's threads.
 	ownThreads, _ := CountThreads(List())
 	spawned := &Child{processes: processes + ownThreads, fileBytes: fileBytes}
-	// In the order of the child's descriptors.
+	// The links are in the order of the child's file descriptors.
 	links := []struct {
 		ours **os.File
 		open func() (ours, theirs int, err error)
 	}{
 		{&spawned.Stdin, pipeTo}, {&spawned.stdout, pipeFrom}, {&spawned.stderr, pipeFrom},
-		{&spawned.orders, pipeTo}, {&spawned.refusals, pipeFrom}, {&spawned.HookSocket, bothWays}, {&spawned.HookReports, pipeFrom},
+		{&spawned.requests, pipeTo}, {&spawned.failures, pipeFrom}, {&spawned.HookSocket, bothWays}, {&spawned.HookReports, pipeFrom},
 	}
 	var inherited []uintptr
 	if terminal != nil {
@@ -46,7 +46,7 @@ func SpawnChild(tree *Tree, processes, fileBytes uint64, terminal *os.File) (*Ch
 			return nil, err
 		}
 		defer syscall.Close(theirs)
-		// Only our end: programs expect blocking streams.
+		// Only the runner's end is non-blocking, because programs expect blocking streams.
 		_ = syscall.SetNonblock(ours, true)
 		*link.ours = os.NewFile(uintptr(ours), "pipe")
 		inherited = append(inherited, uintptr(theirs))
@@ -74,37 +74,38 @@ func bothWays() (ours, theirs int, err error) {
 	return ends[0], ends[1], err
 }
 
-// Close leaves alone the output pipes that a pump has taken over.
+// Close closes the child's pipes, except the output pipes that Pumps has taken over.
 func (c *Child) Close() {
-	for _, file := range []*os.File{c.Stdin, c.stdout, c.stderr, c.orders, c.refusals, c.HookSocket, c.HookReports} {
+	for _, file := range []*os.File{c.Stdin, c.stdout, c.stderr, c.requests, c.failures, c.HookSocket, c.HookReports} {
 		file.Close()
 	}
 }
 
-// Pumps takes over the child's output.
+// Pumps starts copying the child's stdout and stderr, and takes over those pipes.
 func (c *Child) Pumps(stdout, stderr io.Writer) [2]*Pump {
 	started := [2]*Pump{StartPump(c.stdout, stdout), StartPump(c.stderr, stderr)}
 	c.stdout, c.stderr = nil, nil
 	return started
 }
 
-// Exec turns the child into a command. Its error is a *launchError.
+// Exec turns the child into a command. Its error is a *LaunchError.
 func (c *Child) Exec(command []string, env map[string]string, workingDir string, hooked bool) error {
-	defer c.orders.Close()
-	defer c.refusals.Close()
-	order := launchOrder{command, EnvironmentList(env), workingDir, c.processes, c.fileBytes, hooked}
-	if err := json.NewEncoder(c.orders).Encode(order); err != nil {
+	defer c.requests.Close()
+	defer c.failures.Close()
+	request := launchRequest{command, EnvironmentList(env), workingDir, c.processes, c.fileBytes, hooked}
+	if err := json.NewEncoder(c.requests).Encode(request); err != nil {
 		return &LaunchError{protocol.NotExecutable, protocol.ErrorText(err)}
 	}
-	// A successful exec closes the pipe without a word.
-	var refusal LaunchError
-	if json.NewDecoder(c.refusals).Decode(&refusal) == nil {
-		return &refusal
+	// A successful exec closes the pipe, so there is nothing to decode.
+	var failure LaunchError
+	if json.NewDecoder(c.failures).Decode(&failure) == nil {
+		return &failure
 	}
 	return nil
 }
 
-// Environment is the image's, less the API server's address that the kubelet adds, plus the run's.
+// Environment returns the image's variables with the overrides. It omits the API server's address, which the kubelet
+// adds.
 func Environment(overrides map[string]string) map[string]string {
 	merged := map[string]string{}
 	for _, entry := range os.Environ() {

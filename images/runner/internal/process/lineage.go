@@ -7,14 +7,14 @@ import (
 	"unsafe"
 )
 
-// A lineage is all that one job of a session has started, however it has left its parent and its
-// process group since. Its mark is the soft RLIMIT_RSS, which children inherit and no kernel enforces.
+// Lineage identifies all processes that one job of a session has started, including those that have left their parent
+// or process group. It is stored as their soft RLIMIT_RSS, which children inherit and no kernel enforces.
 type Lineage uint64
 
 const (
 	rlimitRSS    = 5
 	firstLineage = 1 << 50
-	// Bounds the wait for a killed process that is stuck in a mount.
+	// killTimeout bounds the wait for a killed process that is stuck in a mount.
 	killTimeout = time.Second
 )
 
@@ -43,8 +43,9 @@ func (mark Lineage) Members(spared int) (pids []int) {
 	return pids
 }
 
-// Kill returns once no member is left. Against code that refills each death with a fork, it stops all before it kills
-// any. That comes second, as a stopped process makes the kernel hang up on the rest of its group.
+// Kill kills all members but the spared one, and waits for them. If they keep forking, it stops them all before it
+// kills any. It tries plain kills first, because a stopped process makes the kernel send SIGHUP to the rest of its
+// group.
 func (mark Lineage) Kill(spared int) {
 	const plainRounds = 3
 	stopped, deadline := map[int]bool{}, time.Now().Add(killTimeout)
@@ -73,7 +74,8 @@ func SignalAll(pids []int, signal syscall.Signal) {
 	}
 }
 
-// KillWith also ends the first process, whatever it did to its mark. Its group goes in one call that no fork can outrun.
+// KillWith kills the lineage and its first process, even if that has changed its mark. It kills the first process's
+// group in one call, which no fork can outrun.
 func (mark Lineage) KillWith(first *Handle) {
 	_ = syscall.Kill(-first.PID, syscall.SIGKILL)
 	mark.Kill(0)

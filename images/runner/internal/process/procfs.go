@@ -53,7 +53,7 @@ func walkProcesses() []Info {
 	return found
 }
 
-// parseStat reads on from the last bracket, as the code chooses the name that stands before it.
+// parseStat parses /proc/PID/stat. It starts at the last bracket, because the code chooses the name before it.
 func parseStat(pid int, stat []byte) Info {
 	const parentField, sessionField, threadsField = 1, 3, 17
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])

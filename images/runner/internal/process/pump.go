@@ -9,7 +9,7 @@ import (
 
 const (
 	pumpBufferSize = 64 << 10
-	// The most that a pipe can hold, so a flush ends although a background process keeps writing.
+	// A pipe holds at most this much. Redirect stops there, in case a background process keeps writing.
 	maxPipeBytes = 1 << 20
 )
 
@@ -43,7 +43,7 @@ func StartPump(pipe *os.File, target io.Writer) *Pump {
 func (p *Pump) move(descriptor uintptr) (int, error) {
 	count, err := syscall.Read(int(descriptor), p.buffer)
 	if count > 0 {
-		// A reader that has gone must not block the writer.
+		// Errors are dropped, so that a reader that has gone does not block the code.
 		_, _ = p.target.Write(p.buffer[:count])
 	}
 	return count, err

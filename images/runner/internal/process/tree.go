@@ -1,3 +1,4 @@
+// Package process starts, lists, limits and kills the sandbox's processes.
 package process
 
 import (
@@ -15,7 +16,7 @@ type Usage struct {
 	PeakMemoryBytes int64 // of the largest process
 }
 
-// Handle has its status once done is closed.
+// Handle is a process that the runner started. Its usage and status are set once Done is closed.
 type Handle struct {
 	PID    int
 	Done   chan struct{}
@@ -38,7 +39,7 @@ func NewTree() *Tree {
 	return &Tree{waiters: map[int]*Handle{}}
 }
 
-// spawn gives the child a session of its own, so that `kill 0` misses the runner.
+// spawn starts a process in a Unix session of its own, so that `kill 0` misses the runner.
 func (tree *Tree) spawn(command []string, files []uintptr, terminal bool) (*Handle, error) {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
@@ -59,7 +60,7 @@ func (tree *Tree) ReapForever() {
 	}
 }
 
-// reap collects the dead, and tells whether any descendant lives.
+// reap collects the processes that have exited, and tells whether any descendant is left.
 func (tree *Tree) reap() bool {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()

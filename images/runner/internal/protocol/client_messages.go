@@ -1,29 +1,29 @@
 package protocol
 
-// The JSON payloads of an attachment. The client's side is in sandboxrun/client.
+// This file has the JSON payloads of a client's channel. tests/messages holds them to the SDK.
 
-// Hello has no session in any other Pod, and the runner then hangs up.
+// Hello is the runner's first frame. In a Pod that is no session it is empty, and the runner then hangs up.
 type Hello struct {
 	SessionUID string `json:"sessionUID"`
-	// Of a run that names none.
+	// TimeoutSeconds applies to a run that has no timeout of its own.
 	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
-	// The runner understands STREAM frames.
+	// Multiplex says that the runner understands STREAM frames.
 	Multiplex bool `json:"multiplex,omitempty"`
 }
 
 type Request struct {
 	Operation string `json:"operation"`
-	// Of run, exec and follow.
+	// These are for run, exec and follow.
 	Job         StartRequest `json:"job"`
 	StreamInput bool         `json:"streamInput"`
 	Terminal    *WindowSize  `json:"terminal"`
-	// Of exec: send READY when the command leaves the queue, as its timeout counts from then.
+	// ReportStart asks for READY when an exec leaves the queue, as its timeout counts from then.
 	ReportStart bool `json:"reportStart"`
-	// Of upload, download, read and list.
+	// These are for upload, download, read and list.
 	Path  string   `json:"path"`
 	Name  string   `json:"name"`
 	Globs []string `json:"globs"`
-	// Of connect.
+	// Port is for connect.
 	Port uint16 `json:"port"`
 }
 
@@ -36,7 +36,7 @@ type Done struct {
 
 // Entry announces a file, whose content follows until the next entry or the end.
 type Entry struct {
-	// Under the root of the transfer. Empty for the root itself.
+	// Path is relative to the root of the transfer, and empty for the root itself.
 	Path       string `json:"path"`
 	Type       string `json:"type"` // file, folder, link or other
 	Bytes      int64  `json:"bytes"`

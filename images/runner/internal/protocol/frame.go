@@ -1,3 +1,5 @@
+// Package protocol has the frames and messages that the runner exchanges with the operator and with clients. See
+// docs/protocol.md.
 package protocol
 
 import (
@@ -108,7 +110,7 @@ func payloadBuffer(length int) []byte {
 	return make([]byte, 0, min(length, ChunkSize))
 }
 
-// Recycle is for the last user of the payload.
+// Recycle offers the payload's memory for reuse. Only the payload's last user may call it.
 func (f Frame) Recycle() {
 	if cap(f.Payload) == ChunkSize {
 		select {

@@ -1,6 +1,7 @@
 package protocol
 
-// The JSON payloads of frames. The operator's twins are in sandboxrun/api/runner.py.
+// This file has the JSON payloads of the operator's channel. tests/messages holds them to the models in
+// sandboxrun/protocol/runner.py.
 
 type NetworkProof string
 
@@ -33,7 +34,7 @@ type PrepareRequest struct {
 type Language struct {
 	Command  []string `json:"command"`
 	FileName string   `json:"fileName"`
-	// True of Python, whose interpreter a session keeps between runs.
+	// Stateful is true for Python, whose interpreter a session keeps between runs.
 	Stateful bool `json:"stateful"`
 }
 
@@ -79,13 +80,13 @@ type Limits struct {
 	OutputsBytes   int `json:"outputsBytes"`
 }
 
-// Source is code for a kernel, or for a session, which decides itself how to run it.
+// Source is code that the runner decides how to run: in a kernel, or from a file.
 type Source struct {
 	Language   string `json:"language"`
 	Text       []byte `json:"text"`
 	Standalone bool   `json:"standalone"`
 	Display    bool   `json:"display"`
-	// Outside a session: the Python command, with its file's name.
+	// Interpreter is set only outside a session. It is the Python command, followed by a file's name.
 	Interpreter []string `json:"interpreter"`
 }
 

@@ -1,3 +1,4 @@
+// Package seccomp builds and installs the sandbox's system call filter.
 package seccomp
 
 import (

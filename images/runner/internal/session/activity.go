@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Work that resumes within this is one stretch, so that a busy client costs the operator nothing.
+// A pause shorter than this is not reported, so that a busy client causes no stream of updates.
 const activityLinger = time.Second
 
 // activity tells the operator whether attached clients are at work. An open connection alone is not work.

@@ -15,14 +15,14 @@ import (
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
-// The largest OUT frame of a port.
+// portFrameBytes is the size of a port's largest OUT frame.
 const portFrameBytes = 64 << 10
 
 // operation is one request of an attached client.
 type operation struct {
 	protocol.Request
 	client *mux.Stream
-	// Of run and exec: the place in the queue.
+	// ticket is the place of a run or an exec in its queue.
 	ticket *ticket
 }
 
@@ -135,10 +135,13 @@ func (op *operation) runCommand(s *Session, work *job.Job) protocol.Result {
 	})
 }
 
-// follow waits for the operator to bring a run of some name.
+// follow waits for the operator to start the run of a given name, and sends its whole output.
 func (op *operation) follow(s *Session) (*protocol.Result, error) {
 	client := op.client
-	waiting := &follower{op.input(), client.Writer(protocol.KindOut), client.Writer(protocol.KindErr), make(chan protocol.Result, 1), client.Aborted, client.DropAt}
+	waiting := &follower{
+		stdin: op.input(), stdout: client.Writer(protocol.KindOut), stderr: client.Writer(protocol.KindErr),
+		ending: make(chan protocol.Result, 1), gone: client.Aborted, dropAt: client.DropAt,
+	}
 	s.swapFollower(op.Job.RunName, waiting)
 	client.SendControl(protocol.KindReady, nil)
 	select {

@@ -12,9 +12,9 @@ type queue struct {
 }
 
 type ticket struct {
-	// Closed once the ticket is at the head of its queue.
+	// first is closed once the ticket is at the head of its queue.
 	first chan struct{}
-	// Gives up the place or the turn. A second call does nothing.
+	// leave gives up the place or the turn. A second call does nothing.
 	leave func()
 }
 

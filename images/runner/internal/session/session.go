@@ -1,3 +1,4 @@
+// Package session serves a session's runs, commands, transfers and ports.
 package session
 
 import (
@@ -18,10 +19,10 @@ import (
 	"sandboxrun.dev/runner/internal/warm"
 )
 
-// How long after a timeout or cancel a client may still be taking output.
+// A client may go on reading output for this long after a timeout or cancel.
 const readerGrace = 3 * time.Second
 
-// Session serves many jobs in one sandbox. What a job leaves running or lying about stays for the next.
+// Session serves many jobs in one sandbox. The processes and files that a job leaves behind stay for the next.
 type Session struct {
 	host          *job.Host
 	operator      operatorLink
@@ -40,7 +41,7 @@ type Session struct {
 	followers map[string]*follower
 }
 
-// follower is a client that takes the whole output of a run of the operator's, and may give its input.
+// follower is a client that reads the whole output of a SandboxRun, and may give its input.
 type follower struct {
 	stdin          io.WriterTo
 	stdout, stderr io.Writer
@@ -57,9 +58,10 @@ type operatorLink interface {
 	SendUpdates(stop <-chan struct{}, write func([]protocol.Frame) error)
 }
 
-// Open takes over the standby, which may be nil.
+// Open makes a session. It takes over the pool's standby, which may be nil.
 func Open(h *job.Host, operator operatorLink, settings protocol.OpenRequest, waiting *warm.Standby) *Session {
-	opened := &Session{host: h, operator: operator, standby: waiting, settings: settings, transferSlots: make(chan struct{}, transferSlots)}
+	opened := &Session{host: h, operator: operator, standby: waiting, settings: settings}
+	opened.transferSlots = make(chan struct{}, transferSlots)
 	opened.commands = newCommandQueue(opened.measureRoom)
 	opened.spareLauncher = &spareLauncher{host: h, spare: make(chan *process.Child, 1)}
 	opened.kernels, opened.followers = map[string]*warm.Kernel{}, map[string]*follower{}
@@ -67,7 +69,8 @@ func Open(h *job.Host, operator operatorLink, settings protocol.OpenRequest, wai
 	return opened
 }
 
-// measureRoom leaves out the spare launcher's threads, which the next command takes over.
+// measureRoom tells what is left of the sandbox's limits. It does not count the spare launcher's threads, because the
+// next command replaces it.
 func (s *Session) measureRoom(processes []process.Info) room {
 	measured := room{threadLimit: int64(s.host.Processes), freeThreads: int64(s.host.Processes)}
 	for _, listed := range processes {
@@ -92,7 +95,7 @@ func (s *Session) environment(overrides map[string]string) map[string]string {
 	return env
 }
 
-// swapFollower returns the one that was waiting for a run of that name.
+// swapFollower sets or removes the follower for a run's name, and returns the previous one.
 func (s *Session) swapFollower(runName string, next *follower) *follower {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -110,7 +113,8 @@ func (s *Session) RunFollowed(work *job.Job) protocol.Result {
 	}
 	work.Stdout, work.Stderr = io.MultiWriter(work.Stdout, client.stdout), io.MultiWriter(work.Stderr, client.stderr)
 	work.Input = append(work.Input, client.stdin)
-	// A client that was killed cannot cancel its run through the API.
+	// The run is also cancelled when its follower goes, because a client that was killed cannot cancel it through the
+	// API.
 	cancel, operators := make(chan struct{}), work.Cancel
 	work.Cancel, work.DropClientAt = cancel, client.dropAt
 	go func() {
@@ -126,7 +130,7 @@ func (s *Session) RunFollowed(work *job.Job) protocol.Result {
 	return ending
 }
 
-// run carries out a job in its turn, with its files before and its outputs after.
+// run waits for the job's turn, writes its files, runs it, and collects its outputs.
 func (s *Session) run(work *job.Job, turn *ticket) protocol.Result {
 	defer turn.leave()
 	select {
@@ -157,7 +161,8 @@ func (s *Session) run(work *job.Job, turn *ticket) protocol.Result {
 	return ending
 }
 
-// runProcess ends the job's processes at a timeout or cancel only.
+// runProcess runs a command, in the given standby if there is one. It kills the job's processes only at a timeout or
+// cancel.
 func (s *Session) runProcess(work *job.Job, code *warm.Standby) protocol.Result {
 	if code == nil {
 		defer s.spareLauncher.refill()
@@ -169,10 +174,10 @@ func (s *Session) runProcess(work *job.Job, code *warm.Standby) protocol.Result 
 	}
 	mark := process.BeginLineage(code.Child.Process.PID)
 	work.Starting()
-	var refusal *process.LaunchError
-	if errors.As(code.Release(work.StartRequest, s.environment(work.Env)), &refusal) {
+	var failure *process.LaunchError
+	if errors.As(code.Release(work.StartRequest, s.environment(work.Env)), &failure) {
 		code.Child.Close()
-		return refusal.Result()
+		return failure.Result()
 	}
 	ending := s.host.Supervise(code.Child, work, func() { mark.KillWith(code.Child.Process) }, func() {})
 	job.NoteUsage(&ending, code.RunUsage(code.Child.Process.Used))
@@ -192,9 +197,9 @@ func (s *Session) runOnTerminal(work *job.Job, size protocol.WindowSize, resizes
 	}
 	defer code.Close()
 	mark := process.BeginLineage(code.Process.PID)
-	var refusal *process.LaunchError
-	if errors.As(code.Exec(work.Command, s.environment(work.Env), work.WorkingDir, false), &refusal) {
-		return refusal.Result()
+	var failure *process.LaunchError
+	if errors.As(code.Exec(work.Command, s.environment(work.Env), work.WorkingDir, false), &failure) {
+		return failure.Result()
 	}
 	screen := process.StartPump(ours, work.Stdout)
 	go func() { _ = work.CopyInput(ours) }()
@@ -203,7 +208,7 @@ func (s *Session) runOnTerminal(work *job.Job, size protocol.WindowSize, resizes
 			select {
 			case size := <-resizes:
 				process.ResizeTerminal(ours, size)
-				// gVisor changes the size without a word.
+				// gVisor sends no SIGWINCH when the size changes.
 				process.SignalAll(mark.Members(0), syscall.SIGWINCH)
 			case <-code.Process.Done:
 				return

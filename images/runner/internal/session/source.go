@@ -39,8 +39,8 @@ func (s *Session) runSource(work *job.Job) protocol.Result {
 	return s.runProcess(work, s.takeStandbyFor(work))
 }
 
-// saveSource never replaces a file of the session's. Only standalone code lies in the working folder,
-// where it can import its neighbours, and where `git add` would find it.
+// saveSource writes the code to a new file, and never replaces one. Standalone code goes in the working folder, so that
+// it can import its neighbours. Other code goes in a temporary folder, where `git add` does not find it.
 func saveSource(work *job.Job, name string) (script string, remove func(), err error) {
 	for work.Source.Standalone {
 		path := filepath.Join(work.WorkingDir, name)
@@ -69,7 +69,7 @@ func saveSource(work *job.Job, name string) (script string, remove func(), err e
 	return script, remove, err
 }
 
-// takeStandbyFor gives the pool's interpreter to a job for which it is as good as a new one.
+// takeStandbyFor returns the pool's waiting interpreter, if it would behave like a new one for this job.
 func (s *Session) takeStandbyFor(work *job.Job) *warm.Standby {
 	waiting := s.standby
 	if waiting == nil || waiting.Interpreter == nil || waiting.Child.Process.HasEnded() {
@@ -119,7 +119,8 @@ func (s *Session) startKernel(chosen protocol.Language) (*warm.Kernel, error) {
 		return warm.NewKernel(waiting.Child), nil
 	}
 	command := append(slices.Clone(chosen.Command), chosen.FileName)
-	waiting, err := warm.StartInterpreter(s.host, protocol.PrepareRequest{Interpreter: command, Env: s.settings.Env, WorkingDir: s.settings.WorkingDir})
+	request := protocol.PrepareRequest{Interpreter: command, Env: s.settings.Env, WorkingDir: s.settings.WorkingDir}
+	waiting, err := warm.StartInterpreter(s.host, request)
 	if err != nil {
 		return nil, err
 	}

@@ -8,15 +8,16 @@ import (
 	"sandboxrun.dev/runner/internal/process"
 )
 
-// Long enough for a result to have left.
+// The refill waits this long, so that the last command's result is sent first.
 const refillDelay = 2 * time.Millisecond
 
-// spareLauncher keeps one child of a session waiting, as its start takes longer than most commands.
+// spareLauncher keeps one child waiting for the session's next command, because starting a child takes longer than most
+// commands.
 type spareLauncher struct {
 	host  *job.Host
 	spare chan *process.Child // nil stands for one that could not be started
 	owed  atomic.Bool
-	// Zero while no child waits.
+	// sparePID is zero while no child waits.
 	sparePID atomic.Int64
 }
 

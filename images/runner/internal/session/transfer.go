@@ -120,7 +120,7 @@ func (t *transfer) listFolder(folder string) error {
 	return err
 }
 
-// receiveFiles puts the upload at a path, or as cp does inside it, if that is a folder and the upload has a name.
+// receiveFiles stores an upload at root. Like cp, it stores a named upload inside root if that is a folder.
 func (t *transfer) receiveFiles(root, name string, intoFolder bool) error {
 	if info, err := os.Stat(root); (err == nil && info.IsDir()) || intoFolder {
 		root = filepath.Join(root, name)
@@ -136,7 +136,7 @@ func (t *transfer) receiveFiles(root, name string, intoFolder bool) error {
 	return err
 }
 
-// receiveEntry returns the frame that follows the entry. A file gets its name only once it is whole.
+// receiveEntry stores one entry, and returns the frame after it. A file gets its name only once it is whole.
 func (t *transfer) receiveEntry(path string, announced protocol.Entry) (protocol.Frame, error) {
 	folder := filepath.Dir(path)
 	if announced.Type == "folder" {
@@ -178,7 +178,7 @@ func (t *transfer) receiveEntry(path string, announced protocol.Entry) (protocol
 	return received, withClientPath(path, err)
 }
 
-// withClientPath names the file that the client knows, and not our temporary one.
+// withClientPath makes an error name the client's path instead of the temporary file.
 func withClientPath(path string, err error) error {
 	var errno syscall.Errno
 	if errors.As(err, &errno) {

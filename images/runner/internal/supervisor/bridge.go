@@ -22,8 +22,8 @@ func dialRunner(socket string) (*net.UnixConn, error) {
 	return connection, err
 }
 
-// Attach hands the streams of a pods/exec to the runner, which saves a copy of all that a client
-// sends and gets. It then only keeps the exec alive.
+// Attach passes the stdin and stdout of a pods/exec to the runner, so that this process need not copy the client's
+// traffic. It then only keeps the exec alive.
 func Attach([]string) error {
 	connection, err := dialRunner(attachSocket)
 	if err != nil {

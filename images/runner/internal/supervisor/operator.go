@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// Pauses between output frames, so that a chatty run costs the operator little.
+	// The runner pauses between output frames, so that a chatty run costs the operator little.
 	outputPause    = 10 * time.Millisecond
 	cutOutputPause = 250 * time.Millisecond
-	// Half of what the operator is willing to read, so that no backlog stands before the result.
+	// This is half of the rate at which the operator reads, so that no backlog delays the result.
 	bytesPerSecond = 512 << 10
 )
 
-// cursor is what one connection has been told. A new connection is told everything.
+// cursor records what one connection has been sent. A new connection is sent everything.
 type cursor struct {
 	state          protocol.State
 	run            *runRecord
@@ -51,9 +51,9 @@ func (box *sandbox) SetAttached(attached bool) {
 }
 
 func (box *sandbox) SendUpdates(closed <-chan struct{}, write func(frames []protocol.Frame) error) {
-	var told cursor
+	var position cursor
 	for {
-		frames, pause, changed := box.pendingFrames(&told)
+		frames, pause, changed := box.pendingFrames(&position)
 		if len(frames) > 0 && write(frames) != nil {
 			return
 		}
@@ -64,7 +64,7 @@ func (box *sandbox) SendUpdates(closed <-chan struct{}, write func(frames []prot
 			}
 			select {
 			case <-time.After(max(pause, time.Duration(size)*time.Second/bytesPerSecond)):
-			case <-told.run.finished:
+			case <-position.run.finished:
 			}
 		}
 		select {
@@ -76,14 +76,15 @@ func (box *sandbox) SendUpdates(closed <-chan struct{}, write func(frames []prot
 }
 
 // pendingFrames returns the frames that a connection lacks, and moves its cursor past them.
-func (box *sandbox) pendingFrames(told *cursor) (frames []protocol.Frame, pause time.Duration, changed <-chan struct{}) {
+func (box *sandbox) pendingFrames(position *cursor) (frames []protocol.Frame, pause time.Duration, changed <-chan struct{}) {
 	box.mutex.Lock()
 	defer box.mutex.Unlock()
-	if told.run != box.latest {
-		*told = cursor{run: box.latest}
+	if position.run != box.latest {
+		*position = cursor{run: box.latest}
 	}
-	if told.state != box.state {
-		frames, told.state = append(frames, protocol.Frame{Kind: protocol.KindState, Payload: protocol.Marshal(box.state)}), box.state
+	if position.state != box.state {
+		frames = append(frames, protocol.Frame{Kind: protocol.KindState, Payload: protocol.Marshal(box.state)})
+		position.state = box.state
 	}
 	appendStream := func(kind protocol.Kind, stream *capture, offset *int64) {
 		for _, piece := range stream.since(*offset) {
@@ -94,10 +95,11 @@ func (box *sandbox) pendingFrames(told *cursor) (frames []protocol.Frame, pause 
 		}
 		*offset = stream.total
 	}
-	appendStream(protocol.KindStdout, &told.run.stdout, &told.stdout)
-	appendStream(protocol.KindStderr, &told.run.stderr, &told.stderr)
-	if told.run.result != nil && !told.result {
-		frames, told.result = append(frames, protocol.Frame{Kind: protocol.KindResult, Payload: protocol.Marshal(told.run.result)}), true
+	appendStream(protocol.KindStdout, &position.run.stdout, &position.stdout)
+	appendStream(protocol.KindStderr, &position.run.stderr, &position.stderr)
+	if position.run.result != nil && !position.result {
+		frames = append(frames, protocol.Frame{Kind: protocol.KindResult, Payload: protocol.Marshal(position.run.result)})
+		position.result = true
 	}
 	return frames, pause, box.changed
 }

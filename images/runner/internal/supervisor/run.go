@@ -10,7 +10,7 @@ import (
 	"sandboxrun.dev/runner/internal/warm"
 )
 
-// runOnce carries out the one job of a sandbox that is no session, and returns once nothing of the code is left.
+// runOnce runs the only job of a sandbox that is no session. It returns once all the code's processes have ended.
 func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	if err := files.InstallTrust(work.Trust); err != nil {
 		return protocol.Unstarted(err)
@@ -30,9 +30,9 @@ func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	work.Starting()
 
 	var ending protocol.Result
-	var refusal *process.LaunchError
-	if errors.As(code.Release(work.StartRequest, env), &refusal) {
-		ending = refusal.Result()
+	var failure *process.LaunchError
+	if errors.As(code.Release(work.StartRequest, env), &failure) {
+		ending = failure.Result()
 	} else {
 		ending = box.host.Supervise(code.Child, work, box.host.Tree.KillAll, box.host.Tree.KillAll)
 		job.NoteUsage(&ending, code.RunUsage(box.host.Tree.TakeUsage()))
@@ -41,7 +41,7 @@ func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	return ending
 }
 
-// runCell runs the one job in a kernel, which alone can give back a value and figures.
+// runCell runs that job in a kernel, because only a kernel can return a value and figures.
 func (box *sandbox) runCell(work *job.Job) protocol.Result {
 	defer box.host.Tree.KillAll()
 	python, whole := box.standby, work.StartRequest
@@ -52,7 +52,8 @@ func (box *sandbox) runCell(work *job.Job) protocol.Result {
 	}
 	err := files.WriteInputs(work.WorkingDir, work.Files)
 	if python == nil && err == nil {
-		python, err = warm.StartInterpreter(box.host, protocol.PrepareRequest{Interpreter: whole.Command, Env: work.Env, WorkingDir: work.WorkingDir})
+		request := protocol.PrepareRequest{Interpreter: whole.Command, Env: work.Env, WorkingDir: work.WorkingDir}
+		python, err = warm.StartInterpreter(box.host, request)
 	}
 	if err != nil {
 		return job.FailedStart(work, err)
@@ -65,7 +66,7 @@ func (box *sandbox) runCell(work *job.Job) protocol.Result {
 	return ending
 }
 
-// prepare readies a standby, and reports on it until a run takes it.
+// prepare starts a standby, and reports a failure if it ends before a run takes it.
 func (box *sandbox) prepare(request protocol.PrepareRequest) {
 	ready, err := box.startStandby(request)
 	if err == nil {
@@ -89,18 +90,18 @@ func (box *sandbox) startStandby(request protocol.PrepareRequest) (*warm.Standby
 		return &warm.Standby{Child: waiting}, err
 	}
 	ready, err := warm.StartInterpreter(box.host, request)
-	var refusal *process.LaunchError
-	if errors.As(err, &refusal) && len(request.Preload) == 0 {
+	var failure *process.LaunchError
+	if errors.As(err, &failure) && len(request.Preload) == 0 {
 		// An image without Python still serves commands.
 		box.discard()
 		return box.startStandby(protocol.PrepareRequest{})
 	}
-	// What the preloads ran and left to be reaped is not the run's usage either.
+	// Processes that the preloads started do not count towards the run's usage.
 	box.host.Tree.TakeUsage()
 	return ready, err
 }
 
-// discard ends whatever was started ahead, and forgets what it used.
+// discard kills the standby, and forgets its usage.
 func (box *sandbox) discard() {
 	box.host.Tree.KillAll()
 	box.host.Tree.TakeUsage()

@@ -18,7 +18,7 @@ import (
 	"sandboxrun.dev/runner/internal/warm"
 )
 
-// runRecord is what is kept of a run of the operator's.
+// runRecord is the state and output of one SandboxRun.
 type runRecord struct {
 	uid            string
 	cancel         chan struct{} // the operator wants the run ended
@@ -39,7 +39,7 @@ type sandbox struct {
 	state   protocol.State
 	standby *warm.Standby
 	session *session.Session
-	// A session's next run is sent only once the ending of this one is stored.
+	// One record is enough: the operator sends a session's next run only after it has stored this one's result.
 	latest *runRecord
 	served map[string]bool
 }
@@ -137,7 +137,7 @@ func (box *sandbox) admit(request protocol.StartRequest) (admitted *runRecord, e
 		case s.RunUID != "" && s.SessionUID == "":
 			err = errors.New("this sandbox has served another run")
 		default:
-			// If the one before is still going, it has been deleted.
+			// If the previous run is still going, its SandboxRun has been deleted.
 			chans.Notify(box.latest.cancel)
 			admitted = &runRecord{
 				uid: request.RunUID, cancel: make(chan struct{}, 1), finished: make(chan struct{}),

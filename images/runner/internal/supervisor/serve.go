@@ -1,3 +1,5 @@
+// Package supervisor is process 1 of a sandbox. It hardens the sandbox, takes the operator's requests, and keeps their
+// results.
 package supervisor
 
 import (
@@ -18,12 +20,12 @@ import (
 )
 
 const (
-	// Abstract, because the code could replace a socket that has a path.
+	// The sockets are abstract, because the code could replace a socket that has a path.
 	controlSocket = "@sandboxrun"
 	attachSocket  = "@sandboxrun-attach"
 	// An image may ship caches here that its programs expect in a writable HOME.
 	homeSkeleton = "/.sandboxrun/home"
-	// The code can connect too, and must not exhaust our memory by it.
+	// Connections are limited, because the code can connect too and could exhaust the runner's memory.
 	maxConnections = 8
 	maxAttachments = 64
 )
@@ -132,7 +134,7 @@ func harden(box *sandbox) error {
 	return seccomp.Install(box.config.ipSockets)
 }
 
-// exitOnlyOnSIGTERM catches the other signals, because ignoring them would pass on to the code.
+// exitOnlyOnSIGTERM catches and discards the other fatal signals. Ignoring them would be inherited by the code.
 func exitOnlyOnSIGTERM() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGPIPE)
 	terminate := make(chan os.Signal, 1)

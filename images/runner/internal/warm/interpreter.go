@@ -14,14 +14,15 @@ import (
 )
 
 var (
-	// Read by the loader, libc, Python or native libraries, where the hook cannot see it.
+	// The loader, libc, Python or native libraries read these variables, which sitecustomize.py cannot observe.
 	startupVariable = regexp.MustCompile(`^(_?PYTHON|__PYVENV|LD_|LC_|LANG|LOCPATH|TZ|MALLOC_|GLIBC_|GCONV_|TERM|OPENSSL_|SSL_|` +
 		`G?OMP_|KMP_|OPENBLAS_|GOTO|BLIS_|MKL_|NPY_|ARROW_|RUST_|RAYON_|CUDA_|TF_|XLA_|FONTCONFIG_|FREETYPE_|HDF5_)`)
 	// Libraries look for such files in the working folder when they are imported.
 	settingsFile = regexp.MustCompile(`^\.|rc$|\.(cfg|conf|ini|toml|dist-info|egg-info)$`)
 )
 
-// Interpreter is a Python that waits in its start-up, and all that its start has depended on.
+// Interpreter describes a Python that is paused in its start-up: its command, and the variables and modules that it has
+// used.
 type Interpreter struct {
 	command, preloads []string
 	workingDir        string

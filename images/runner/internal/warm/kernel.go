@@ -21,10 +21,11 @@ import (
 var kernelSource string
 
 const (
-	// A real-time signal, as os.system ignores SIGINT and the code may have its own use for that.
+	// The interrupt is a real-time signal, because os.system ignores SIGINT and the code may have its own handler for
+	// that.
 	interruptSignal   = syscall.Signal(50)
 	interruptInterval = 100 * time.Millisecond
-	// How long interrupted code has to unwind, before its interpreter is killed.
+	// Interrupted code has this long to unwind before its interpreter is killed.
 	interruptTimeout = 2 * time.Second
 )
 
@@ -37,13 +38,13 @@ type Kernel struct {
 
 func NewKernel(held *process.Child) *Kernel {
 	held.Stdin.Close()
-	// An interpreter that has died shows as an exit.
+	// A write error needs no handling: the caller sees that the interpreter has exited.
 	_, _ = fmt.Fprintf(held.HookSocket, "kernel %d\n%s", len(kernelSource), kernelSource)
 	return &Kernel{held, held.Pumps(io.Discard, io.Discard), bufio.NewReader(held.HookSocket)}
 }
 
-// kernelOrder is a line with the length of each field, and then the fields.
-func kernelOrder(work *job.Job) []byte {
+// kernelRequest encodes a job for kernel.py: a line with the length of each field, and then the fields.
+func kernelRequest(work *job.Job) []byte {
 	fields := []string{string(work.Source.Text), "", string(work.Stdin), work.WorkingDir, strconv.Itoa(len(work.Command))}
 	if work.Source.Display {
 		fields[1] = displaySource
@@ -68,14 +69,14 @@ func (k *Kernel) Run(h *job.Host, work *job.Job) protocol.Result {
 	answered, done := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(answered)
-		_, _ = k.Child.HookSocket.Write(kernelOrder(work))
+		_, _ = k.Child.HookSocket.Write(kernelRequest(work))
 		replied = k.readReply(&reply, int64(work.Limits.OutputsBytes))
 	}()
 	go func() {
 		select {
 		case <-answered:
 		case <-python.Done:
-			// Its forks may keep the socket open.
+			// The interpreter's forks may keep the socket open, so the read would not end by itself.
 			k.Child.HookSocket.Close()
 			<-answered
 		}
@@ -92,7 +93,7 @@ func (k *Kernel) Run(h *job.Host, work *job.Job) protocol.Result {
 			ending.Outcome = protocol.Exited
 		}
 	} else {
-		// It is on its way out, or has closed its socket and is of no more use.
+		// The interpreter is exiting, or has closed its socket and can serve no more runs.
 		k.killAfter(interruptInterval)
 		job.NoteExit(&ending, python.Status)
 	}
@@ -105,7 +106,8 @@ func (k *Kernel) Run(h *job.Host, work *job.Job) protocol.Result {
 	return ending
 }
 
-// readReply reads a line with the exit code, the usage and the size of each thing shown, and then those things.
+// readReply reads a line with the exit code, the usage and the sizes of the value and the figures, and then their
+// bytes.
 func (k *Kernel) readReply(into *protocol.Result, room int64) bool {
 	line, err := k.replies.ReadSlice('\n')
 	var numbers []int64

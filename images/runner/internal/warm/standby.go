@@ -1,3 +1,5 @@
+// Package warm has the processes that start before their code is known: the standby of a pool, and the Python kernel
+// that keeps variables between runs.
 package warm
 
 import (
@@ -24,11 +26,12 @@ const startTimeout = time.Minute
 // Standby is a process that was started before its run was known.
 type Standby struct {
 	Child *process.Child
-	// Nil where the child is a bare launcher, which can become any command.
+	// Interpreter is nil if the child is a bare launcher, which can become any command.
 	Interpreter *Interpreter
 }
 
-// StartInterpreter returns once Python is held in its start-up. Its error may wrap a *launchError.
+// StartInterpreter starts Python, and returns once it has paused in its start-up. Its error may wrap a
+// *process.LaunchError.
 func StartInterpreter(h *job.Host, request protocol.PrepareRequest) (*Standby, error) {
 	folder, err := os.MkdirTemp("", "")
 	if err != nil {
@@ -42,7 +45,10 @@ func StartInterpreter(h *job.Host, request protocol.PrepareRequest) (*Standby, e
 	if err != nil {
 		return nil, err
 	}
-	held := &Interpreter{command: request.Interpreter, workingDir: request.WorkingDir, env: process.Environment(request.Env), preloads: request.Preload}
+	held := &Interpreter{
+		command: request.Interpreter, preloads: request.Preload,
+		workingDir: request.WorkingDir, env: process.Environment(request.Env),
+	}
 	hooked := process.Environment(request.Env)
 	hooked["PYTHONPATH"] = strings.TrimSuffix(folder+":"+hooked["PYTHONPATH"], ":")
 	hooked["SANDBOXRUN_PRELOAD"] = strings.Join(request.Preload, " ")
@@ -66,7 +72,7 @@ func StartInterpreter(h *job.Host, request protocol.PrepareRequest) (*Standby, e
 	return &Standby{waiting, held}, nil
 }
 
-// Release lets the standby go on as the code. Its error is a *launchError.
+// Release makes the standby run the code. Its error is a *process.LaunchError.
 func (s *Standby) Release(request protocol.StartRequest, env map[string]string) error {
 	if s.Interpreter == nil {
 		return s.Child.Exec(request.Command, env, request.WorkingDir, false)
@@ -74,13 +80,13 @@ func (s *Standby) Release(request protocol.StartRequest, env map[string]string) 
 	arguments := request.Command[len(s.Interpreter.command):]
 	words := append([]string{strconv.Itoa(len(arguments))}, arguments...)
 	words = append(words, process.EnvironmentList(s.Interpreter.additions(env))...)
-	// An interpreter that has died shows as an exit.
+	// A write error needs no handling: the caller sees that the interpreter has exited.
 	_, _ = io.WriteString(s.Child.HookSocket, strings.Join(words, "\x00"))
 	s.Child.HookSocket.Close()
 	return nil
 }
 
-// RunUsage leaves out what was used before the run.
+// RunUsage subtracts what the preloads used from the total.
 func (s *Standby) RunUsage(total process.Usage) process.Usage {
 	if s.Interpreter == nil {
 		return total
