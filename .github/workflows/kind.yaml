@@ -20,6 +20,8 @@ jobs:
         with:
           python-version: "3.13"
       - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends promtool
+      - name: Allow the user namespace in which the runner's tests start processes
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make test
       - name: Show the cluster
         if: failure()

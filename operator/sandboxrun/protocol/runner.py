@@ -1,4 +1,4 @@
-"""The messages between operator and runner. Their twins are in images/runner/internal/protocol.
+"""The messages between operator and runner. The samples in tests/messages hold them to the runner's Go types.
 
 The code can forge whatever the runner sends, so those models bound every field.
 """

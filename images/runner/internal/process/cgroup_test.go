@@ -58,3 +58,34 @@ func TestWithoutACountNoKillIsMadeUp(t *testing.T) {
 		}
 	}
 }
+
+func TestFreeMemoryUnderEachKindOfKernel(t *testing.T) {
+	const small, large = "MemTotal: 524288 kB\nMemAvailable: 409600 kB\n", "MemTotal: 8388608 kB\nMemAvailable: 4194304 kB\n"
+	for name, row := range map[string]struct {
+		files       map[string]string
+		free, limit int64
+	}{
+		"nothing is known": {map[string]string{}, 0, 0},
+		"gVisor":           {map[string]string{"proc/meminfo": small}, 400 - 24 - 5, 512},
+		"cgroup v2": {map[string]string{
+			"proc/meminfo": large, "proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.events": "oom_kill 0\n",
+			"sys/fs/cgroup/memory.max": "268435456\n", "sys/fs/cgroup/memory.stat": "anon 10485760\nfile 99999999\nshmem 1048576\n",
+		}, 245, 256},
+		"cgroup v1": {map[string]string{
+			"proc/meminfo": large, "proc/self/cgroup": "4:memory:/\n", "sys/fs/cgroup/memory/memory.oom_control": "oom_kill 0\n",
+			"sys/fs/cgroup/memory/memory.limit_in_bytes": "268435456\n", "sys/fs/cgroup/memory/memory.stat": "rss 10485760\n",
+		}, 246, 256},
+		"a guest whose cgroup has no limit": {map[string]string{
+			"proc/meminfo": small, "proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.events": "oom_kill 0\n",
+			"sys/fs/cgroup/memory.max": "max\n",
+		}, 400, 512},
+	} {
+		root := fstest.MapFS{}
+		for path, text := range row.files {
+			root[path] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if free, limit := FindCgroup(root).FreeMemory(10, nil); limit != row.limit<<20 || (limit > 0 && free != row.free<<20) {
+			t.Errorf("%s: %d of %d MiB", name, free>>20, limit>>20)
+		}
+	}
+}
