@@ -34,13 +34,12 @@ from sandboxrun.core.sandbox.policies import stamped_mode
 from sandboxrun.kube.cache import namespace_of
 from sandboxrun.kube.exec import ExecClient
 
-# Each sandbox holds a connection for as long as it lives.
-UNLIMITED = 0
 POLICY_RECHECK_SECONDS = 20
 
 
 async def lead(
     settings: Settings,
+    execs: ExecClient,
     api: kube.Api,
     caches: Caches,
     planner: Planner,
@@ -49,7 +48,7 @@ async def lead(
     canary: CanaryController,
 ) -> None:
     keys, planner.expects_proxy = Keys(api, settings.namespace), settings.proxy
-    sandboxes = Sandboxes(api, ExecClient(kube.in_cluster(UNLIMITED)), caches, keys, canary, settings.namespace)
+    sandboxes = Sandboxes(api, execs, caches, keys, canary, settings.namespace)
     stock, events = Stock(api, caches, sandboxes, spare_busy_pods=settings.spare_busy_pods), Events(api, deferred)
     allotment, denials = Allotment(caches, sandboxes, stock), Denials(api, caches)
     context = Context(api, caches, planner, sandboxes, stock, allotment, denials, events, deferred, metrics)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from kubernetes.aio.config import load_incluster_config
 
 from sandboxrun.api.base import Model
 from sandboxrun.common.constants import MIB, Object
+from sandboxrun.kube.clock import monotonic
 from sandboxrun.kube.resources import RUNS, Resource
 
 REQUEST_TIMEOUT_SECONDS = 15
@@ -152,13 +152,13 @@ class Api:
 
     async def _await_retry_time(self, request: str) -> None:
         """Every caller retries by itself, and this holds each to Retry-After. Other requests go on."""
-        if (pause := self._retry_at.get(request, 0) - time.monotonic()) > 0:
+        if (pause := self._retry_at.get(request, 0) - monotonic()) > 0:
             await asyncio.sleep(pause)
 
     def _failure(self, request: str, status: int, answer: Object, retry_after: str | None = None) -> ApiError:
         asked = retry_after or str((answer.get("details") or {}).get("retryAfterSeconds", ""))
         if seconds := int(asked) if asked.isdecimal() else int(status == HTTPStatus.TOO_MANY_REQUESTS):
-            clock = time.monotonic()
+            clock = monotonic()
             self._retry_at = {key: until for key, until in self._retry_at.items() if until > clock}
             self._retry_at[request] = clock + min(seconds, LONGEST_RETRY_AFTER_SECONDS)
         return ApiError(request, status, answer.get("message", ""))
@@ -175,28 +175,31 @@ class Api:
         await self._await_retry_time(request := f"{method} {path}")
         if method != "GET" and not self.may_write():
             raise ApiError(request, 0, "the Lease is not held")
-        _, url, headers, *_ = await self._client.param_serialize(
-            method,
-            path,
-            query_params=list((query or {}).items()),
-            header_params={"Accept": accept, "Content-Type": content_type},
-            auth_settings=["BearerToken"],
-        )
+        headers = {"Accept": accept, "Content-Type": content_type}
         try:
-            response = await self._client.call_api(method, url, headers, body, _request_timeout=REQUEST_TIMEOUT_SECONDS)
-            answer = _json_object(await response.read())
+            status, answer, retry_after = await self._exchange(method, path, query or {}, headers, body)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             self.requests[method, 0] += 1
             raise ApiError(request, 0, type(error).__name__) from None
-        self.requests[method, response.status] += 1
-        if response.status == HTTPStatus.NOT_FOUND and answer is None:
+        self.requests[method, status] += 1
+        if status == HTTPStatus.NOT_FOUND and answer is None:
             # The kind is not served, which says nothing of whether the object exists.
             raise ApiError(request, HTTPStatus.NOT_IMPLEMENTED, "")
-        if response.status >= HTTPStatus.BAD_REQUEST:
-            raise self._failure(request, response.status, answer or {}, response.headers.get("Retry-After"))
+        if status >= HTTPStatus.BAD_REQUEST:
+            raise self._failure(request, status, answer or {}, retry_after)
         if answer is None:
             raise ApiError(request, 0, "the answer is no JSON object")
         return answer
+
+    async def _exchange(
+        self, method: str, path: str, query: dict[str, str], headers: dict[str, str], body: object
+    ) -> tuple[int, Object | None, str | None]:
+        """One HTTP request. Returns the response's status, JSON object and Retry-After header."""
+        _, url, all_headers, *_ = await self._client.param_serialize(
+            method, path, query_params=list(query.items()), header_params=headers, auth_settings=["BearerToken"]
+        )
+        response = await self._client.call_api(method, url, all_headers, body, _request_timeout=REQUEST_TIMEOUT_SECONDS)
+        return response.status, _json_object(await response.read()), response.headers.get("Retry-After")
 
 
 def _json_object(content: bytes) -> Object | None:

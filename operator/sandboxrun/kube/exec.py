@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import Self
 
 import aiohttp
 from kubernetes.aio.client import Configuration
@@ -20,6 +21,17 @@ class ExecError(Exception):
     def __init__(self, text: str, *, api_unreachable: bool = False, retry_after: int = 0) -> None:
         super().__init__(text)
         self.api_unreachable, self.retry_after = api_unreachable, retry_after
+
+    @classmethod
+    def refused(cls, status: int, retry_after: str = "") -> Self:
+        throttled = status == TOO_MANY_REQUESTS
+        seconds = int(retry_after) if retry_after.isdecimal() else int(throttled)
+        return cls(f"pods/exec answered {status}", api_unreachable=throttled, retry_after=seconds)
+
+    @classmethod
+    def unanswered(cls, error: Exception) -> Self:
+        unreachable = isinstance(error, aiohttp.ClientConnectorError)
+        return cls(f"pods/exec failed with {type(error).__name__}", api_unreachable=unreachable)
 
 
 class ExecStream:
@@ -55,15 +67,11 @@ class ExecClient:
             async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
                 socket = await (await self._client.request(method, url, headers=headers, _preload_content=False))
         except aiohttp.WSServerHandshakeError as error:
-            throttled = error.status == TOO_MANY_REQUESTS
-            asked = error.headers.get("Retry-After", "") if error.headers else ""
-            seconds = int(asked) if asked.isdecimal() else int(throttled)
-            raise ExecError(
-                f"pods/exec answered {error.status}", api_unreachable=throttled, retry_after=seconds
+            raise ExecError.refused(
+                error.status, error.headers.get("Retry-After", "") if error.headers else ""
             ) from None
         except (aiohttp.ClientError, OSError) as error:
-            unreachable = isinstance(error, aiohttp.ClientConnectorError)
-            raise ExecError(f"pods/exec failed with {type(error).__name__}", api_unreachable=unreachable) from None
+            raise ExecError.unanswered(error) from None
         try:
             yield ExecStream(socket)
         except (aiohttp.ClientError, OSError):

@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
 from sandboxrun import kube
 from sandboxrun.common.constants import GROUP, Object
-from sandboxrun.kube.clock import now
+from sandboxrun.kube.clock import monotonic, now
 
 log = logging.getLogger(__name__)
 DURATION_SECONDS = 12
@@ -40,7 +39,7 @@ class Lease:
         self._seen: dict[str, tuple[str, float]] = {}
 
     def is_held(self) -> bool:
-        return not self._released and time.monotonic() < self._held_until
+        return not self._released and monotonic() < self._held_until
 
     async def acquire(self) -> None:
         rival = None
@@ -105,8 +104,8 @@ class Lease:
         if stored := await self._api.get(kube.LEASES, self._namespace, self.name):
             self._missing_since, self._has_existed = math.inf, True
             return stored
-        self._missing_since = min(self._missing_since, time.monotonic())
-        if time.monotonic() - self._missing_since < DURATION_SECONDS and await self._may_have_holder():
+        self._missing_since = min(self._missing_since, monotonic())
+        if monotonic() - self._missing_since < DURATION_SECONDS and await self._may_have_holder():
             raise kube.ApiError(f"GET {kube.LEASES.path(self._namespace, self.name)}", HTTPStatus.NOT_FOUND, "")
         created = await self._api.create(kube.LEASES, self._namespace, {"metadata": {"name": self.name}})
         self._missing_since, self._has_existed = math.inf, True
@@ -123,8 +122,8 @@ class Lease:
         """Empty if the Lease is free or has expired."""
         name, version = stored["metadata"]["name"], stored["metadata"]["resourceVersion"]
         if name not in self._seen or self._seen[name][0] != version:
-            self._seen[name] = version, time.monotonic()
-        expired = time.monotonic() - self._seen[name][1] > stored["spec"].get("leaseDurationSeconds", 0)
+            self._seen[name] = version, monotonic()
+        expired = monotonic() - self._seen[name][1] > stored["spec"].get("leaseDurationSeconds", 0)
         return "" if expired else stored["spec"].get("holderIdentity") or ""
 
     async def _find_rival(self) -> str | None:
@@ -140,7 +139,7 @@ class Lease:
 
     async def _renew(self, stored: Object) -> bool:
         """It writes before it looks for a rival, so that of two that begin together at least one sees the other."""
-        began = time.monotonic()
+        began = monotonic()
         annotations = stored["metadata"].get("annotations", {}) | {NAMESPACES_ANNOTATION: " ".join(self._served)}
         await self._write(stored, DURATION_SECONDS, {"/metadata/annotations": annotations})
         if not self.is_held() and await self._find_rival():

@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import math
-import time
 from http import HTTPStatus
 
 from sandboxrun.kube.api import STALL_SECONDS, WATCH_SECONDS
 from sandboxrun.kube.cache import Cache
+from sandboxrun.kube.clock import monotonic
 
 log = logging.getLogger(__name__)
 # A working watch is opened again every WATCH_SECONDS. This allows for one that stalled.
@@ -32,7 +32,7 @@ class WatchHealth:
         if path in self._opened:
             if self.has_lapsed(path):
                 self._resumed.set()
-            self._opened[path] = time.monotonic()
+            self._opened[path] = monotonic()
 
     def note_failure(self, path: str, status: int) -> None:
         """A listed namespace can be deleted, or shut us out. That must not stop the replica for all others."""
@@ -59,4 +59,4 @@ class WatchHealth:
                     log.warning("not ready without these watches", extra={"watches": reported})
 
     def has_lapsed(self, path: str) -> bool:
-        return time.monotonic() - self._opened[path] > LAPSE_SECONDS
+        return monotonic() - self._opened[path] > LAPSE_SECONDS

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from http import HTTPStatus
 
 from aiohttp import web
@@ -23,6 +22,7 @@ from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.spec.references import Reference, Referenced, credentials_of
 from sandboxrun.core.verdicts import RefusedError
 from sandboxrun.kube.cache import namespace_of, uid_of
+from sandboxrun.kube.clock import monotonic
 from sandboxrun.protocol.grants import GRANTS_PATH, GRANTS_PORT, Grant, Question
 from sandboxrun.serving.certificates import mutual_tls
 
@@ -103,8 +103,8 @@ class Grants:
             self._context.denials.add(stored, question.denied)
 
     async def _read(self, namespace: str, references: set[Reference]) -> Referenced:
-        if time.monotonic() - self._secrets_since > SECRET_SECONDS:
-            self._secrets, self._secrets_since = {}, time.monotonic()
+        if monotonic() - self._secrets_since > SECRET_SECONDS:
+            self._secrets, self._secrets_since = {}, monotonic()
         if not (referenced := self._secrets.get(key := (namespace, frozenset(references)))):
             referenced = self._secrets[key] = await self._context.planner.read_references(namespace, references)
         return referenced

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from sandboxrun.core.egress.proxy_settings import ProxyAccess, Request
 from sandboxrun.core.names import BRIDGE_COMMAND
 from sandboxrun.core.sandbox.sandboxes import Channel
 from sandboxrun.kube.api import LONGEST_RETRY_AFTER_SECONDS
-from sandboxrun.kube.clock import now
+from sandboxrun.kube.clock import monotonic, now
 from sandboxrun.kube.exec import ExecClient, ExecError, ExecStream
 from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
 from sandboxrun.protocol.runner import OpenRequest, PrepareRequest, StartRequest
@@ -38,7 +37,7 @@ class Meter:
         self._paid_until = 0.0
 
     async def spend(self, cost: int) -> None:
-        clock = time.monotonic()
+        clock = monotonic()
         self._paid_until = max(self._paid_until, clock - BURST_BYTES / BYTES_PER_SECOND) + cost / BYTES_PER_SECOND
         if self._paid_until > clock + 0.05:
             await asyncio.sleep(self._paid_until - clock)

@@ -5,9 +5,10 @@ start together on two cores each cost more than they do in turn, and all of them
 """
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Callable
+
+from sandboxrun.kube.clock import monotonic
 
 TURNS_PER_CORE = 3
 LEAST_CORES = 2
@@ -37,7 +38,7 @@ class Turns:
 
     def note_node(self, name: str, cores: int) -> None:
         """We may not list nodes, so the cluster's size is learnt from where Pods land."""
-        clock = time.monotonic()
+        clock = monotonic()
         self._nodes = {known: seen for known, seen in self._nodes.items() if clock - seen[1] < NODE_MEMORY_SECONDS}
         self._nodes[name] = cores, clock
         self._admit()

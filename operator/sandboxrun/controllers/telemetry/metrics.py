@@ -3,7 +3,7 @@
 from collections import Counter as Tally
 from collections.abc import Iterator
 
-from prometheus_client import REGISTRY, Counter, Histogram, Metric
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -26,22 +26,32 @@ SANDBOXES = ("warm", "cold", "session")
 
 
 class Metrics(Collector):
-    def __init__(self, api: kube.Api, caches: Caches, lease: Lease) -> None:
+    def __init__(self, api: kube.Api, caches: Caches, lease: Lease, registry: CollectorRegistry) -> None:
         self._api, self._caches, self._lease = api, caches, lease
         self._namespaces: set[str] = set()
-        self._runs = Counter("sandboxrun_runs", "Ended runs.", ["reason"])
+        self._runs = Counter("sandboxrun_runs", "Ended runs.", ["reason"], registry=registry)
         self._startup = Histogram(
-            "sandboxrun_run_startup_seconds", "From creation to the code's start.", ["sandbox"], buckets=SECONDS
+            "sandboxrun_run_startup_seconds",
+            "From creation to the code's start.",
+            ["sandbox"],
+            buckets=SECONDS,
+            registry=registry,
         )
-        self._run_time = Histogram("sandboxrun_run_duration_seconds", "How long the code ran.", buckets=SECONDS)
-        self._failed_proofs = Counter("sandboxrun_failed_proofs", "Sandboxes whose isolation could not be proven.")
-        self._cpu = Counter("sandboxrun_cpu_seconds", "CPU time of ended runs, as they report it.", ["namespace"])
+        self._run_time = Histogram(
+            "sandboxrun_run_duration_seconds", "How long the code ran.", buckets=SECONDS, registry=registry
+        )
+        self._failed_proofs = Counter(
+            "sandboxrun_failed_proofs", "Sandboxes whose isolation could not be proven.", registry=registry
+        )
+        self._cpu = Counter(
+            "sandboxrun_cpu_seconds", "CPU time of ended runs, as they report it.", ["namespace"], registry=registry
+        )
         # A series that first shows at 1 has no increase.
         for reason in (*ENDINGS, DELETED):
             self._runs.labels(reason)
         for sandbox in SANDBOXES:
             self._startup.labels(sandbox)
-        REGISTRY.register(self)
+        registry.register(self)
 
     def note_failure(self, reason: str | None) -> None:
         if reason == Reason.ISOLATION_UNVERIFIED:

@@ -1,0 +1,1 @@
+"""The cluster that the real controllers run against in this tier."""

@@ -1,0 +1,138 @@
+"""Who gets the next Pod: within a namespace, and between namespaces."""
+
+import asyncio
+
+import pytest
+
+from sandboxrun import kube
+from tests.controllers.fakes.cluster import TEAM, until
+
+SMALL, GIANT = {"memory": "200Mi"}, {"memory": "1Gi"}
+
+
+def limit_by_class(cluster):
+    cluster.default_class.edit(namespaces=[{"name": "*", "maxPods": 1}])
+
+
+def limit_by_quota(cluster):
+    cluster.node.quotas[TEAM] = 600
+
+
+LIMITS = pytest.mark.parametrize("limit", [limit_by_class, limit_by_quota])
+
+
+async def await_reasons(runs, reason):
+    await until(lambda: {run.status.get("reason") for run in runs} == {reason})
+
+
+async def assert_ran_in_order(cluster, runs):
+    assert [await run.output() for run in runs] == ["done\n"] * len(runs)
+    assert cluster.started(runs) == runs
+
+
+@LIMITS
+async def test_runs_over_a_limit_wait_and_go_in_order(cluster, limit):
+    limit(cluster)
+    await cluster.run("wait go").reaches(phase="Running")
+    await await_reasons(runs := [cluster.run() for _ in range(6)], "QuotaExceeded")
+    assert len(cluster.pods()) == 1
+    cluster.node.signal("go")
+    await assert_ran_in_order(cluster, runs)
+
+
+@LIMITS
+async def test_sessions_and_runs_share_one_queue(cluster, limit):
+    limit(cluster)
+    first, session, last = cluster.run("wait go"), cluster.create(kube.SESSIONS), cluster.run()
+    await await_reasons([session, last], "QuotaExceeded")
+    cluster.node.signal("go")
+    await session.reaches(phase="Ready")
+    assert (first.status["reason"], last.status["reason"]) == ("Completed", "QuotaExceeded")
+    session.delete()
+    assert await last.output(3) == "done\n"
+
+
+@pytest.mark.parametrize("leave", ["deleted", "cancelled", "timed out", "suspended"])
+async def test_the_head_of_the_queue_can_leave_in_any_way(cluster, leave):
+    limit_by_quota(cluster)
+    await cluster.run("wait never", resources=SMALL, timeoutSeconds=600).reaches(phase="Running")
+    head = (
+        cluster.create(kube.SESSIONS, storage={"size": "1Gi"})
+        if leave == "suspended"
+        else cluster.run(startTimeoutSeconds=9)
+    )
+    await await_reasons([head, behind := cluster.run(resources=SMALL)], "QuotaExceeded")
+    if leave == "deleted":
+        head.delete()
+    elif leave == "timed out":
+        await head.ending()
+    else:
+        head.edit(**{"cancel" if leave == "cancelled" else "suspend": True})
+    assert await behind.output(1.5) == "done\n"
+
+
+async def test_a_full_class_holds_up_only_its_own_runs_until_its_limit_is_raised(cluster):
+    limit_by_class(cluster)
+    cluster.sandbox_class("other")
+    _, waiting = cluster.run("wait never"), cluster.run()
+    assert "allows this namespace 1 Pods" in (await waiting.reaches(reason="QuotaExceeded"))["message"]
+    assert await cluster.run(className="other").output(1.5) == "done\n"
+    cluster.default_class.edit(namespaces=[{"name": "*", "maxPods": 2}])
+    assert await waiting.output(1.5) == "done\n"
+
+
+@LIMITS
+async def test_warm_pods_count_against_a_limit_and_make_way(cluster, limit):
+    limit(cluster)
+    pool = cluster.create(kube.POOLS, replicas=3)
+    await asyncio.sleep(10)
+    assert (pool.status["readyReplicas"], pool.status["conditions"][0]["reason"]) == (1, "QuotaExceeded")
+    assert len(cluster.pods()) == 1
+    assert await cluster.run(resources=SMALL).output(5) == "done\n"
+    await pool.reaches(readyReplicas=1)
+
+
+async def test_runs_go_past_one_that_can_never_fit(cluster):
+    limit_by_quota(cluster)
+    giant, *runs = cluster.run(resources=GIANT), *(cluster.run() for _ in range(4))
+    await assert_ran_in_order(cluster, runs)
+    assert "to be raised" in giant.status["message"]
+
+
+async def test_many_runs_that_can_never_fit_ask_little_and_go_once_the_quota_is_raised(cluster):
+    cluster.node.quotas[TEAM] = 0
+    await await_reasons(runs := [cluster.run() for _ in range(40)], "QuotaExceeded")
+    await asyncio.sleep(30)
+    assert cluster.server.count("POST", kube.PODS) < 40 + 30 * 5
+    cluster.node.quotas.clear()
+    assert [await run.output(25) for run in runs] == ["done\n"] * 40
+
+
+async def test_a_long_queue_costs_nothing_while_it_waits(cluster):
+    limit_by_class(cluster)
+    await await_reasons([cluster.run("wait go", timeoutSeconds=600) for _ in range(50)][1:], "QuotaExceeded")
+    await asyncio.sleep(15)
+    before = len(cluster.server.requests)
+    await asyncio.sleep(60)
+    assert sum(request.plural != "leases" for request in cluster.server.requests[before:]) <= 25
+
+
+async def test_a_burst_starts_three_pods_for_each_core_at_a_time(cluster):
+    runs = [cluster.run() for _ in range(20)]
+    await asyncio.sleep(0.9)
+    assert len(cluster.pods()) == 6
+    await assert_ran_in_order(cluster, runs[6::6])
+
+
+async def test_one_namespaces_flood_does_not_hold_up_another(cluster):
+    flood = [cluster.run(namespace="greedy") for _ in range(300)]
+    await asyncio.sleep(3)
+    assert await cluster.run().output(1.2) == "done\n"
+    # A flood gets one start for each core at a time.
+    assert len(cluster.started(flood)) <= 14
+
+
+async def test_namespaces_take_turns_when_every_start_is_taken(cluster):
+    runs = {f"team-{number}": [cluster.run(namespace=f"team-{number}") for _ in range(3)] for number in range(20)}
+    await until(lambda: len(cluster.node.starts) >= 30)
+    assert all(cluster.started(each) for each in runs.values())
