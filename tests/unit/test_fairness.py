@@ -1,8 +1,6 @@
 import hashlib
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sandboxrun.core.run.audit import audit_record
 from sandboxrun.core.run.runs import Run
@@ -10,44 +8,10 @@ from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.ownership import adoption_fields, held_by, kept_by_pool
 from sandboxrun.core.sandbox.pod_builder import build_pod
 from sandboxrun.core.scheduling import tenancy
-from sandboxrun.core.scheduling.lines import Line, Place
 from sandboxrun.core.verdicts import RefusedError
 from tests.unit.samples import in_state, new_run, plan_for, proven_sandbox, sandbox_class
 
 SHARED = sandbox_class(namespaces=[{"name": "team-big"}, {"name": "team-*", "maxPods": 2}])
-
-
-def line_of(*classes):
-    line = Line()
-    return line, [line.join(Place(str(index), ("", index), name)) for index, name in enumerate(classes)]
-
-
-@given(st.permutations(range(8)))
-def test_runs_are_served_by_rank_in_whatever_order_they_joined(ranks):
-    line, served = Line(), []
-    for rank in ranks:
-        line.join(Place(str(rank), ("2030", rank), "default"))
-    while front := line.front():
-        (first,) = front
-        served.append(int(first.uid))
-        line.leave(first.uid)
-    assert served == sorted(ranks)
-
-
-def test_a_full_class_holds_up_only_its_own_runs():
-    line, places = line_of("a", "a", "b", "b")
-    places[0].class_is_full = True
-    assert line.front() == [places[0], places[2]]
-    places[2].stands_aside = True
-    assert line.front() == [places[0], places[2], places[3]]
-
-
-def test_a_warm_pod_is_owed_to_the_first_that_waits_for_its_shape():
-    line, (first, second) = line_of("a", "a")
-    assert not line.would_overtake(second, "small")
-    first.awaited_shape = second.awaited_shape = "small"
-    assert [line.would_overtake(place, "small") for place in (first, second)] == [False, True]
-    assert not line.would_overtake(second, "large")
 
 
 def test_the_first_matching_namespace_gives_the_limit():
@@ -66,7 +30,7 @@ def test_an_unlisted_namespace_is_refused(chosen):
 
 def test_a_pod_that_is_kept_for_its_log_takes_no_room():
     live = proven_sandbox(plan_for(new_run()))
-    assert tenancy.counted_pods([live.pod, in_state(live, terminated={}).pod], SHARED) == [live.pod]
+    assert [tenancy.counted_class(each.pod) for each in (live, in_state(live, terminated={}))] == ["default", ""]
 
 
 @pytest.mark.parametrize(

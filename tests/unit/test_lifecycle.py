@@ -70,9 +70,9 @@ CASES = {
         None,
         warm(READY, POOLS),
         0,
-        step.StepBack,
+        step.ForgetPod,
     ),
-    "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by(OTHER)), 0, step.StepBack),
+    "so is one that another run won": (LIVE, None, warm(DONE_POD, owned_by(OTHER)), 0, step.ForgetPod),
     "a resumed run never gets an outmoded Pod": (LIVE, plan_for(NEW, user={"uid": 7}), READY, 0, Reason.SANDBOX_LOST),
     "a claim that landed stands": (LIVE, PLAN, warm(READY, owned_by(NEW)), 0, step.Begin),
     "an unproven sandbox gets no code": (

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sandboxrun.api.run_status import Reason
-from sandboxrun.api.sandbox_class import Retention
+from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.core.run import lifecycle, statuses
 from sandboxrun.core.sandbox.canary import CanaryState
 from sandboxrun.core.session import lifecycle as session_lifecycle
@@ -98,7 +98,7 @@ SESSION_CASES = {
     ("subject", "sandbox", "active", "seconds", "expected"), SESSION_CASES.values(), ids=SESSION_CASES
 )
 def test_the_next_step_of_a_session(subject, sandbox, active, seconds, expected):
-    action = session_lifecycle.decide(subject, PLAN, sandbox, at(active), Retention(), at(seconds))
+    action = session_lifecycle.decide(subject, PLAN, sandbox, at(0), at(active), Retention(), Timeouts(), at(seconds))
     assert (action.status.reason if isinstance(action, session_lifecycle.Write) else type(action)) == expected
 
 

@@ -12,9 +12,9 @@ from prometheus_client import REGISTRY
 
 from sandboxrun.controllers.replica import Replica
 from sandboxrun.controllers.settings import Settings, parse_settings
-from sandboxrun.controllers.tasks import first_of
 from sandboxrun.kube.clock import now
 from sandboxrun.kube.connector import Connector
+from sandboxrun.kube.tasks import first_of
 from sandboxrun.serving.logs import configure_logs
 from sandboxrun.serving.probes import serve_probes
 

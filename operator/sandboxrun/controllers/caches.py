@@ -1,4 +1,4 @@
-"""All that the operator watches."""
+"""A cache for each resource that the operator watches."""
 
 from collections.abc import Sequence
 
@@ -7,11 +7,13 @@ from sandboxrun.common.constants import SANDBOX_LABEL, Object
 from sandboxrun.core.names import OURS
 from sandboxrun.core.run import runs
 from sandboxrun.core.sandbox.ownership import pool_uid_of, run_uid_of, session_uid_of
+from sandboxrun.core.scheduling.tenancy import counted_class
 from sandboxrun.kube.cache import Cache, namespace_of
 
 
 def _pod_groups(pod: Object) -> set[str]:
-    return {namespace_of(pod), f"run/{run_uid_of(pod)}", f"pool/{pool_uid_of(pod)}", f"session/{session_uid_of(pod)}"}
+    owners = f"run/{run_uid_of(pod)}", f"pool/{pool_uid_of(pod)}", f"session/{session_uid_of(pod)}"
+    return {namespace_of(pod), f"class/{namespace_of(pod)}/{counted_class(pod)}", *owners}
 
 
 def _run_groups(run: Object) -> list[str]:
@@ -24,7 +26,7 @@ def _session_groups(session: Object) -> list[str]:
 
 
 class Caches:
-    """Of the given namespaces, or without any of all."""
+    """They cover the given namespaces, or the whole cluster if none is given."""
 
     def __init__(self, api: kube.Api, namespaces: Sequence[str]) -> None:
         self.namespaces = namespaces
@@ -56,6 +58,10 @@ class Caches:
 
     def pods_of_session(self, uid: str) -> list[Object]:
         return self.pods.group(f"session/{uid}")
+
+    def counted_pods(self, namespace: str, class_name: str) -> list[Object]:
+        """The Pods that count against the class's `maxPods`."""
+        return self.pods.group(f"class/{namespace}/{class_name}")
 
     def session_named(self, namespace: str, name: str) -> Object | None:
         """For a moment a deleted session can stand beside its namesake."""

@@ -8,10 +8,12 @@ from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.controllers.egress.denials import Denials
 from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
-from sandboxrun.controllers.scheduling.allotment import Allotment
-from sandboxrun.controllers.scheduling.stock import Stock
+from sandboxrun.controllers.scheduling.scheduler import Scheduler
+from sandboxrun.controllers.scheduling.start_limiter import StartLimiter
+from sandboxrun.controllers.scheduling.warm_pods import WarmPods
 from sandboxrun.controllers.telemetry.events import Events
 from sandboxrun.controllers.telemetry.metrics import Metrics
+from sandboxrun.controllers.workloads import RunState, SessionState, States
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,11 @@ class Context:
     caches: Caches
     planner: Planner
     sandboxes: Sandboxes
-    stock: Stock
-    allotment: Allotment
+    warm_pods: WarmPods
+    start_limiter: StartLimiter
+    scheduler: Scheduler
+    run_states: States[RunState]
+    session_states: States[SessionState]
     denials: Denials
     events: Events
     deferred: DeferredWork

@@ -20,19 +20,21 @@ from sandboxrun.controllers.run.custom_runs import CustomRunController
 from sandboxrun.controllers.sandbox.budgets import keep_budgets_forever
 from sandboxrun.controllers.sandbox.canary import CanaryController
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
-from sandboxrun.controllers.scheduling.allotment import Allotment
-from sandboxrun.controllers.scheduling.stock import Stock
+from sandboxrun.controllers.scheduling.scheduler import Scheduler
+from sandboxrun.controllers.scheduling.start_limiter import StartLimiter
+from sandboxrun.controllers.scheduling.warm_pods import WarmPods
 from sandboxrun.controllers.session.controller import SessionController
 from sandboxrun.controllers.settings import Settings
-from sandboxrun.controllers.tasks import first_of
 from sandboxrun.controllers.telemetry.audit import auditor
 from sandboxrun.controllers.telemetry.events import Events
 from sandboxrun.controllers.telemetry.metrics import Metrics
+from sandboxrun.controllers.workloads import RunState, SessionState, States
 from sandboxrun.core.sandbox.ownership import workload_uid_of
 from sandboxrun.core.sandbox.pod_status import is_running
 from sandboxrun.core.sandbox.policies import stamped_mode
 from sandboxrun.kube.cache import namespace_of
 from sandboxrun.kube.exec import ExecClient
+from sandboxrun.kube.tasks import first_of
 
 POLICY_RECHECK_SECONDS = 20
 
@@ -48,16 +50,32 @@ async def lead(
     canary: CanaryController,
 ) -> None:
     keys, planner.expects_proxy = Keys(api, settings.namespace), settings.proxy
-    sandboxes = Sandboxes(api, execs, caches, keys, canary, settings.namespace)
-    stock, events = Stock(api, caches, sandboxes, spare_busy_pods=settings.spare_busy_pods), Events(api, deferred)
-    allotment, denials = Allotment(caches, sandboxes, stock), Denials(api, caches)
-    context = Context(api, caches, planner, sandboxes, stock, allotment, denials, events, deferred, metrics)
+    limiter, events = StartLimiter(), Events(api, deferred)
+    sandboxes = Sandboxes(api, execs, caches, keys, canary, settings.namespace, limiter.note_node)
+    warm_pods = WarmPods(api, caches, sandboxes)
+    scheduler = Scheduler(caches, sandboxes, warm_pods, limiter, events, spare_busy_pods=settings.spare_busy_pods)
+    runs, sessions = States(RunState, scheduler, sandboxes), States(SessionState, scheduler, sandboxes)
+    context = Context(
+        api=api,
+        caches=caches,
+        planner=planner,
+        sandboxes=sandboxes,
+        warm_pods=warm_pods,
+        start_limiter=limiter,
+        scheduler=scheduler,
+        run_states=runs,
+        session_states=sessions,
+        denials=Denials(api, caches, lambda uid: runs.get(uid) or sessions.get(uid)),
+        events=events,
+        deferred=deferred,
+        metrics=metrics,
+    )
 
     def on_new_keys() -> None:
         planner.installation = replace(planner.installation, proxy=keys.installed)
         caches.pools.replay()
 
-    # Each controller lives on as a listener of the stores.
+    # Each controller lives on as a listener of the caches.
     ClassController(api, caches, planner)
     SessionController(context, RunController(context).session_runs)
     PoolController(context)

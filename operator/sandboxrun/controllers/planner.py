@@ -1,4 +1,4 @@
-"""Reads what a spec depends on, and has `core` judge it."""
+"""Reads the class and the objects that a spec depends on, and has `core` turn them into a plan or a refusal."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -60,8 +60,8 @@ class Planner:
         )
         return self._plan(run, chosen, referenced)
 
-    async def guess(self, run: Run) -> Planned | None:
-        """Admit by the class that the watch last gave. No code may start on this until `confirm` agrees."""
+    async def plan_from_cache(self, run: Run) -> Planned | None:
+        """Plans with the cached class. No code may start on this plan until `confirm` has read the class afresh."""
         with suppress(RefusedError):
             if stored := self._caches.class_named(run.class_name):
                 output_budget.require_room(run.stored)
@@ -69,8 +69,8 @@ class Planner:
                 return self._plan(run, self.parse(stored), referenced)
         return None
 
-    async def confirm(self, guessed: Planned) -> bool:
-        chosen = guessed.plan.shape.sandbox_class
+    async def confirm(self, planned: Planned) -> bool:
+        chosen = planned.plan.shape.sandbox_class
         with suppress(RefusedError, kube.ApiError):
             return await self.fresh_class(chosen.name) is chosen
         return False
@@ -81,7 +81,7 @@ class Planner:
         return Planned(plan, build_template(plan.shape, self._installation_for(run.spec)))
 
     def _installation_for(self, shape: Shape) -> Installation:
-        """While the proxy's keys are on their way, only its own sandboxes wait."""
+        """Raises NoProxyKeysError in mode Proxy until the proxy's keys exist. Other sandboxes do not wait."""
         wants_proxy = shape.network and shape.network.effective_mode == NetworkMode.PROXY
         if wants_proxy and self.expects_proxy and not self.installation.proxy:
             raise NoProxyKeysError
@@ -96,7 +96,7 @@ class Planner:
         return plan_session(session, chosen, referenced, self._installation_for(session.spec))
 
     async def plan_run_in_session(self, run: Run, session: Session) -> RunPlan:
-        """Raises RefusedError. The Pod exists already, so the class that the watch last gave will do."""
+        """Raises RefusedError. The Pod exists already, so the cached class will do."""
         output_budget.require_room(run.stored)
         chosen = await self.known_class(session.class_name)
         referenced = await self.read_references(run.namespace, references_of(run.spec))
@@ -119,11 +119,11 @@ class Planner:
         return self.parse(stored) if stored else await self.fresh_class(name)
 
     async def fresh_class(self, name: str) -> classes.SandboxClass:
-        """From the API server, as watches of two kinds keep no order: an edit must bind the very next run."""
+        """Reads from the API server: an edit must bind the very next run, and watches of two kinds keep no order."""
         if not (stored := await self._api.get(kube.CLASSES, "", name)):
             known = {known["metadata"]["name"] for known in self._caches.classes.all()}
             raise classes.unknown_class(name, known - {name})
-        chosen = self.parse(self._caches.classes.put(stored))
+        chosen = self.parse(self._caches.classes.put(stored) or stored)
         if chosen.spec.runtime_class_name not in self._caches.runtime_class_names():
             await self._caches.runtime_classes.reload_all()
         classes.require_runtime(chosen, self._caches.runtime_class_names())
@@ -144,7 +144,7 @@ class Planner:
         return Timeouts.model_validate(stored.get("spec", {}).get("timeouts", {}))
 
     async def read_references(self, namespace: str, references: Iterable[Reference]) -> Referenced:
-        """A spec can name hundreds of objects of a megabyte each, and many specs can come at once."""
+        """Bounds bytes and concurrency: a spec can name hundreds of large objects, and many specs can come at once."""
         objects, room = {}, MAX_REFERENCED_BYTES
         if not (references := sorted(references)):
             return Referenced(namespace, self.installation.namespace, {})

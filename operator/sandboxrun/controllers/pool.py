@@ -12,7 +12,7 @@ from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run_status import Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
-from sandboxrun.controllers.scheduling.stock import Shelf
+from sandboxrun.controllers.scheduling.warm_pods import Offer
 from sandboxrun.core.names import warm_pod_name
 from sandboxrun.core.pool import pools
 from sandboxrun.core.pool.plans import PoolPlan
@@ -27,13 +27,15 @@ from sandboxrun.kube.work_queue import WorkQueue
 log = logging.getLogger(__name__)
 # How long steady traffic may put off a pool's upkeep.
 LONGEST_DELAY = timedelta(seconds=10)
+# How long it may put off the status. A warm run is usually over by then, and so does not compete with the write.
+LONGEST_STATUS_DELAY = timedelta(milliseconds=100)
 
 
 @dataclass
 class Upkeep:
     """What we know of a pool beyond the API."""
 
-    # The versions of the pool and its class that the rest is about.
+    # The versions of the pool and its class from which `plan` was made.
     basis: object = None
     plan: PoolPlan | None = None
     problem: Failure | Waiting | None = None
@@ -41,7 +43,9 @@ class Upkeep:
     retry_at: datetime = field(default_factory=now)
     make_way_at: datetime = field(default_factory=now)
     postponed_since: datetime | None = None
-    ready: set[str] = field(default_factory=set)
+    status_due: datetime | None = None
+    # The Pods as they were last assessed.
+    members: list[Member] = field(default_factory=list)
 
     def fail(self, problem: Failure | Waiting) -> None:
         self.problem = problem
@@ -51,12 +55,19 @@ class Upkeep:
             self.retry_at = now() + pools.backoff(self.failures)
 
 
+def _unschedulable(members: list[Member]) -> Failure | Waiting | None:
+    return next(
+        (each.problem for each in members if each.problem and each.problem.reason == Reason.UNSCHEDULABLE), None
+    )
+
+
 class PoolController:
     def __init__(self, context: Context) -> None:
         self.queue = WorkQueue(self._reconcile)
         self._api, self._planner, self._sandboxes = context.api, context.planner, context.sandboxes
-        self._stock, self._events, self._deferred = context.stock, context.events, context.deferred
-        self._caches, self._allotment, self._metrics = context.caches, context.allotment, context.metrics
+        self._warm_pods, self._events, self._deferred = context.warm_pods, context.events, context.deferred
+        self._caches, self._scheduler, self._metrics = context.caches, context.scheduler, context.metrics
+        self._start_limiter = context.start_limiter
         caches = context.caches
         self._upkeep: dict[str, Upkeep] = {}
         caches.pools.listeners.append(self._on_pool)
@@ -66,7 +77,7 @@ class PoolController:
 
     def _on_pool(self, old: Object | None, new: Object | None) -> None:
         if old and not new:
-            self._stock.offer(namespace_of(old), uid_of(old), None)
+            self._warm_pods.offer(namespace_of(old), uid_of(old), None)
         self.queue.add(uid_of(new or old or {}))
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
@@ -75,7 +86,7 @@ class PoolController:
         if old and pool_uid_of(old) and not (new and (pool_uid_of(new) or workload_uid_of(new))):
             self._sandboxes.forget(uid_of(old))
             if not pod_status.is_deleting(new or old):
-                # It has only lost its labels. Nobody else would remove it.
+                # The Pod has only lost its labels, and nobody else would remove it.
                 self._sandboxes.delete_soon(old)
 
     def _on_surroundings(self, old: Object | None, new: Object | None) -> None:
@@ -91,43 +102,49 @@ class PoolController:
                 await self._sandboxes.delete(pod, unchanged=True)
             return None
         upkeep = self._upkeep.setdefault(uid, Upkeep())
-        # Judging every Pod again is work too, and each claim asks for it.
-        upkeep.postponed_since = upkeep.postponed_since or now()
-        again = self._deferred.postpone(upkeep.postponed_since + LONGEST_DELAY)
-        if again and upkeep.plan and not self._stock.has_line(namespace_of(stored)):
-            return again
-        upkeep.postponed_since = None
         try:
-            return await self._maintain(stored, upkeep)
+            return await self._defer(stored, upkeep) or await self._maintain(stored, upkeep)
         except kube.ApiError as error:
             if error.is_stale:
                 await self._caches.pools.refresh(stored)
             raise
 
+    async def _defer(self, stored: Object, upkeep: Upkeep) -> datetime | None:
+        """While runs are being served, only keeps the status true. Returns when to ask again, or None to refill now."""
+        since = upkeep.postponed_since = upkeep.postponed_since or now()
+        again = self._deferred.postpone(since + LONGEST_DELAY)
+        is_urgent = self._scheduler.awaits_pool(namespace_of(stored)) or upkeep.basis != self._basis(stored)
+        if not again or not upkeep.plan or is_urgent:
+            upkeep.postponed_since = None
+            return None
+        upkeep.status_due = upkeep.status_due or now() + LONGEST_STATUS_DELAY
+        if now() < upkeep.status_due:
+            return min(again, upkeep.status_due)
+        await self._report(stored, upkeep)
+        return again
+
     async def _maintain(self, stored: Object, upkeep: Upkeep) -> datetime | None:
         spec = await self._plan(stored, upkeep)
         members = self._assess(stored, spec, upkeep)
-        shelf = Shelf(stored["metadata"]["name"], upkeep.plan)
-        shelf.ready = [uid_of(member.pod) for member in members if member.stage == Stage.READY]
-        shelf.starting = (
+        offer = Offer(stored["metadata"]["name"], upkeep.plan)
+        offer.ready = [uid_of(member.pod) for member in members if member.stage == Stage.READY]
+        offer.starting = (
             0 if upkeep.problem else sum(member.stage in (Stage.STARTING, Stage.PROVEN) for member in members)
         )
-        self._stock.offer(namespace_of(stored), uid_of(stored), shelf)
+        self._warm_pods.offer(namespace_of(stored), uid_of(stored), offer)
 
-        waits = [
-            member.problem for member in members if member.problem and member.problem.reason == Reason.UNSCHEDULABLE
-        ]
-        short_of_room = (bool(waits) or isinstance(upkeep.problem, Waiting)) and now() >= upkeep.make_way_at
+        is_short = _unschedulable(members) is not None or isinstance(upkeep.problem, Waiting)
+        short_of_room = is_short and now() >= upkeep.make_way_at
         changes = pools.decide_changes(members, spec.replicas, self._pace(upkeep), short_of_room=short_of_room)
         if short_of_room and changes.remove:
             upkeep.make_way_at = now() + pools.MAKE_WAY_INTERVAL
         for member in changes.remove:
-            if uid_of(member.pod) not in self._stock.claiming:
+            if uid_of(member.pod) not in self._warm_pods.reserved:
                 await self._sandboxes.delete(member.pod, unchanged=True)
         for _ in range(changes.add):
             if upkeep.plan and now() >= upkeep.retry_at:
                 await self._add_pod(stored, upkeep.plan, upkeep)
-        await self._report(stored, pools.pool_status(stored, members, upkeep.problem or next(iter(waits), None), now()))
+        await self._report(stored, upkeep)
 
         times = [member.look_again for member in members]
         times += [
@@ -138,19 +155,17 @@ class PoolController:
 
     def _pods(self, uid: str) -> list[Object]:
         pods = (pod for pod in self._caches.pods_of_pool(uid) if not pod_status.is_deleting(pod))
-        return sorted((pod for pod in pods if uid_of(pod) not in self._stock.claiming), key=pod_status.created_at)
+        return sorted((pod for pod in pods if uid_of(pod) not in self._warm_pods.reserved), key=pod_status.created_at)
+
+    def _basis(self, stored: Object) -> object:
+        chosen = self._caches.class_named(stored["spec"].get("className", "default")) or {}
+        runtimes = self._caches.runtime_class_names()
+        return [stored["metadata"]["generation"], chosen.get("spec"), runtimes, self._planner.installation]
 
     async def _plan(self, stored: Object, upkeep: Upkeep) -> PoolSpec:
-        """Reads the API only after a change, or to retry."""
+        """Plans again only after a change of the pool or its class, or to retry a refusal."""
         spec = parse_spec(PoolSpec, stored["spec"])
-        chosen = self._caches.class_named(spec.chosen_class) or {}
-        basis = [
-            stored["metadata"]["generation"],
-            chosen.get("spec"),
-            self._caches.runtime_class_names(),
-            self._planner.installation,
-        ]
-        if basis != upkeep.basis:
+        if (basis := self._basis(stored)) != upkeep.basis:
             upkeep.plan, upkeep.problem, upkeep.failures, upkeep.retry_at = None, None, 0, now()
         if not upkeep.plan and now() >= upkeep.retry_at:
             try:
@@ -161,7 +176,7 @@ class PoolController:
         return spec
 
     def _assess(self, stored: Object, spec: PoolSpec, upkeep: Upkeep) -> list[Member]:
-        members = []
+        members, were_ready = [], {uid_of(each.pod) for each in upkeep.members if each.stage == Stage.READY}
         for pod in self._pods(uid_of(stored)):
             if not upkeep.plan or namespace_of(pod) != namespace_of(stored):
                 members.append(Member(pod, Stage.DEAD))
@@ -173,15 +188,15 @@ class PoolController:
             elif member.stage == Stage.FAILED and member.problem:
                 upkeep.fail(member.problem)
                 self._metrics.note_failure(member.problem.reason)
-            elif member.stage == Stage.READY and not member.outdated and uid_of(pod) not in upkeep.ready:
+            elif member.stage == Stage.READY and not member.outdated and uid_of(pod) not in were_ready:
                 upkeep.problem, upkeep.failures, upkeep.retry_at = None, 0, now()
             members.append(member)
-        upkeep.ready = {uid_of(member.pod) for member in members if member.stage == Stage.READY}
+        upkeep.members = members
         return members
 
     def _pace(self, upkeep: Upkeep) -> int:
         """While runs are being served, half the cores are left to them. A failing pool tries one Pod at a time."""
-        cores = self._sandboxes.turns.cores
+        cores = self._start_limiter.cores
         if upkeep.problem:
             return int(now() >= upkeep.retry_at)
         return cores // 2 if self._deferred.was_busy_lately() else cores
@@ -193,7 +208,7 @@ class PoolController:
         try:
             await self._planner.check_mounts(namespace, plan.shape.mounts)
             # Where room is short, it goes to the runs that wait for it.
-            outcome = self._allotment.shortage(namespace, plan.shape.sandbox_class.name) or (
+            outcome = self._scheduler.shortage(namespace, plan.shape.sandbox_class.name) or (
                 await self._sandboxes.create(namespace, plan.shape, plan.template, metadata, plan.backstop_seconds)
             )
         except RefusedError as error:
@@ -204,8 +219,13 @@ class PoolController:
         elif isinstance(upkeep.problem, Waiting):
             upkeep.problem = None
 
-    async def _report(self, stored: Object, status: PoolStatus) -> None:
-        before = PoolStatus.model_validate(stored.get("status", {}))
+    async def _report(self, stored: Object, upkeep: Upkeep) -> None:
+        """Leaves out the ready Pods that have been adopted or lost since they were assessed."""
+        members = [
+            each for each in upkeep.members if each.stage != Stage.READY or self._warm_pods.is_available(each.pod)
+        ]
+        status = pools.pool_status(stored, members, upkeep.problem or _unschedulable(members), now())
+        before, upkeep.status_due = PoolStatus.model_validate(stored.get("status", {})), None
         if status == before:
             return
         self._caches.pools.put(await self._api.write_status(kube.POOLS, stored, status))

@@ -13,12 +13,12 @@ from sandboxrun.controllers.manager import lead
 from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.sandbox.canary import CANARY_CONNECTIONS, CanaryController
 from sandboxrun.controllers.settings import Settings
-from sandboxrun.controllers.tasks import first_of
 from sandboxrun.controllers.telemetry.metrics import Metrics
 from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.connector import Connector
 from sandboxrun.kube.leader_election import Lease
 from sandboxrun.kube.reflector import Reflector
+from sandboxrun.kube.tasks import first_of
 from sandboxrun.kube.watch_health import WatchHealth
 
 log = logging.getLogger(__name__)

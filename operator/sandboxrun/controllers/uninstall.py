@@ -39,7 +39,7 @@ async def _record_endings(api: kube.Api, caches: Caches) -> None:
     for run in (Run(stored) for stored in caches.runs.all() if not has_ended(stored)):
         output = Captured(heard=run.status.phase != Phase.RUNNING)
         ended = await api.write_status(kube.RUNS, run.stored, statuses.ended(run, LOST, output, output, now()))
-        audit.info("run", extra=audit_record(run, Run(caches.runs.put(ended))))
+        audit.info("run", extra=audit_record(run, Run(caches.runs.put(ended) or ended)))
     for session in map(Session, caches.sessions.all()):
         if session.status.phase == SessionPhase.READY:
             kept = session.claim_name

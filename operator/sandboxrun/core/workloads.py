@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from sandboxrun.api.kinds import Kind
 from sandboxrun.common.constants import Object
+from sandboxrun.core.scheduling.queue import Rank
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +34,12 @@ class Workload:
     @property
     def created_at(self) -> datetime:
         return datetime.fromisoformat(self.metadata["creationTimestamp"])
+
+    @property
+    def rank(self) -> Rank:
+        """Its order among its namespace's workloads. A queued run stores it, since its resourceVersion moves on."""
+        sequence = self.stored.get("status", {}).get("sequence") or self.metadata["resourceVersion"]
+        return self.metadata["creationTimestamp"], int(sequence)
 
     @property
     def deleting(self) -> bool:

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from functools import cached_property
 from http import HTTPStatus
 
 import aiohttp
@@ -44,6 +45,10 @@ class ApiError(Exception):
         return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
     @property
+    def is_throttled(self) -> bool:
+        return self.status == HTTPStatus.TOO_MANY_REQUESTS
+
+    @property
     def is_stale(self) -> bool:
         """Whether the object has changed or gone since we saw it."""
         return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
@@ -62,12 +67,16 @@ def in_cluster(connections: int) -> Configuration:
 
 class Api:
     def __init__(self, configuration: Configuration) -> None:
-        self._client = ApiClient(configuration)
+        self._configuration = configuration
         self.may_write: Callable[[], bool] = lambda: True
         # By method and status, which is 0 without an answer.
         self.requests: Counter[tuple[str, int]] = Counter()
         # By method and path: the time before which the server has asked us not to try again.
         self._retry_at: dict[str, float] = {}
+
+    @cached_property
+    def _client(self) -> ApiClient:
+        return ApiClient(self._configuration)
 
     async def get(self, resource: Resource, namespace: str, name: str) -> Object | None:
         try:
@@ -146,7 +155,7 @@ class Api:
             try:
                 return await self._call("GET", path, query=query, accept=accept)
             except ApiError as error:
-                if error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                if not error.is_throttled:
                     raise
         return await self._call("GET", path, query=query, accept=accept)
 

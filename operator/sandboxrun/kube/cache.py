@@ -1,13 +1,18 @@
 """The newest known version of each object of one resource."""
 
 import logging
+import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 
 from sandboxrun.common.constants import Object
 from sandboxrun.kube.api import JSON, METADATA_ONLY, Api, ApiError
+from sandboxrun.kube.clock import monotonic
 from sandboxrun.kube.resources import Resource
 
 log = logging.getLogger(__name__)
+# How long a deletion is remembered. It outlasts any response or page of a list that was already on its way.
+TOMBSTONE_SECONDS = 300
 Listener = Callable[[Object | None, Object | None], None]
 
 
@@ -19,6 +24,10 @@ def namespace_of(stored: Object) -> str:
     return str(stored["metadata"].get("namespace", ""))
 
 
+def _version(stored: Object) -> int:
+    return int(stored["metadata"]["resourceVersion"])
+
+
 def without_managed_fields(stored: Object) -> Object:
     stored["metadata"].pop("managedFields", None)
     return stored
@@ -27,7 +36,8 @@ def without_managed_fields(stored: Object) -> Object:
 class Cache:
     """Fed by a watch and by the answers to our own calls, so we never act twice on what we just changed.
 
-    Objects are kept by UID, so a namesake is always another object.
+    Objects are kept by UID, so a namesake is always another object. Deletions leave a tombstone, so that an older
+    response cannot bring an object back.
     """
 
     def __init__(
@@ -50,6 +60,8 @@ class Cache:
         self.listeners: list[Listener] = []
         self._api, self._slim, self._groups_of, self._large = api, slim, groups, large
         self._objects: dict[str, Object] = {}
+        # By UID: the version at which an object was gone, and when to forget that.
+        self._tombstones: OrderedDict[str, tuple[float, float]] = OrderedDict()
         self._groups: dict[str, dict[str, Object]] = {}
 
     def get(self, uid: str) -> Object | None:
@@ -61,22 +73,30 @@ class Cache:
     def group(self, key: str) -> list[Object]:
         return list(self._groups.get(key, {}).values())
 
-    def put(self, stored: Object) -> Object:
-        """Returns the newest version, which may be one that we already had."""
+    def put(self, stored: Object) -> Object | None:
+        """Returns the newest version, which may be one that we already had, or None if the object has been deleted."""
         old = self._objects.get(uid_of(stored))
-        if old and not self._is_news(stored):
+        if not self._is_news(stored):
             return old
         new = self._slim(stored)
         self._replace(uid_of(new), old, new)
         return new
 
-    def remove(self, uid: str) -> None:
-        if old := self._objects.get(uid):
+    def remove(self, uid: str, version: float = math.inf) -> None:
+        """Records that the object was gone as of `version`. A later one can exist where it only lost its label."""
+        old = self._objects.get(uid)
+        if old and _version(old) > version:
+            return
+        while self._tombstones and next(iter(self._tombstones.values()))[1] < monotonic():
+            self._tombstones.popitem(last=False)
+        earlier, _ = self._tombstones.pop(uid, (0, 0))
+        self._tombstones[uid] = max(version, earlier), monotonic() + TOMBSTONE_SECONDS
+        if old:
             self._replace(uid, old, None)
 
     def take(self, event: Object) -> None:
         if event["type"] == "DELETED":
-            self.remove(uid_of(event["object"]))
+            self.remove(uid_of(event["object"]), _version(event["object"]) if self.label_selector else math.inf)
         else:
             self.put(event["object"])
 
@@ -88,7 +108,7 @@ class Cache:
             self.remove(uid_of(stored))
 
     async def recover(self, stored: Object, error: ApiError) -> None:
-        """Returns if the error came of our having had an old version, and raises it otherwise."""
+        """Refreshes the object and returns if a stale version caused the error. Raises the error otherwise."""
         if error.is_stale:
             await self.refresh(stored)
         if not error.is_stale or self.get(uid_of(stored)) is stored:
@@ -101,9 +121,9 @@ class Cache:
         return uid in self._objects
 
     async def reload(self, namespace: str) -> str:
-        """A watch that had to start over never reports what was deleted in between. Returns the list's version.
+        """Lists again, since a restarted watch never reports the deletions that it missed. Returns the list's version.
 
-        Of large objects that are mostly known, only those that have changed are read.
+        For large objects, it lists only the metadata, and then reads those that have changed.
         """
         missing = {uid_of(stored) for stored in (self.group(namespace) if namespace else self.all())}
         accept = METADATA_ONLY if self._large and missing else JSON
@@ -115,7 +135,7 @@ class Cache:
                 elif self._is_news(stored):
                     await self.refresh(stored)
         for uid in missing:
-            self.remove(uid)
+            self.remove(uid, _version(page))
         return str(page["metadata"]["resourceVersion"])
 
     async def reload_all(self) -> None:
@@ -129,14 +149,15 @@ class Cache:
                 log.warning("cannot read a listed namespace", extra={"error": str(error)})
 
     def replay(self) -> None:
-        """For listeners that came after the objects."""
+        """Tells the listeners of every cached object, as if it had just been created."""
         for stored in self.all():
             for listener in self.listeners:
                 listener(None, stored)
 
     def _is_news(self, stored: Object) -> bool:
-        old = self._objects.get(uid_of(stored))
-        return not old or int(old["metadata"]["resourceVersion"]) < int(stored["metadata"]["resourceVersion"])
+        if old := self._objects.get(uid_of(stored)):
+            return _version(old) < _version(stored)
+        return self._tombstones.get(uid_of(stored), (0, 0))[0] < _version(stored)
 
     def _replace(self, uid: str, old: Object | None, new: Object | None) -> None:
         if old:

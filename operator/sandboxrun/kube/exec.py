@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 from typing import Self
 
 import aiohttp
@@ -10,7 +11,8 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.stream import WsApiClient
 
 STDIN, STDOUT = b"\x00", b"\x01"
-TOO_MANY_REQUESTS = 429
+# These come from the API server or a load balancer before it. A kubelet that cannot be reached gives 500.
+OUTAGE_STATUSES = (401, 429, 502, 503, 504)
 CONNECT_TIMEOUT_SECONDS = 20
 # Pings notice a dead connection, and keep proxies from cutting an idle one.
 HEARTBEAT_SECONDS = 30
@@ -18,20 +20,23 @@ MESSAGE_BYTES = 256 * 1024
 
 
 class ExecError(Exception):
-    def __init__(self, text: str, *, api_unreachable: bool = False, retry_after: int = 0) -> None:
+    def __init__(
+        self, text: str, *, api_unreachable: bool = False, is_unanswered: bool = False, retry_after: int = 0
+    ) -> None:
         super().__init__(text)
         self.api_unreachable, self.retry_after = api_unreachable, retry_after
+        # A timeout or a reset, which the API server and the node can cause alike.
+        self.is_unanswered = is_unanswered
 
     @classmethod
     def refused(cls, status: int, retry_after: str = "") -> Self:
-        throttled = status == TOO_MANY_REQUESTS
-        seconds = int(retry_after) if retry_after.isdecimal() else int(throttled)
-        return cls(f"pods/exec answered {status}", api_unreachable=throttled, retry_after=seconds)
+        seconds = int(retry_after) if retry_after.isdecimal() else int(status == HTTPStatus.TOO_MANY_REQUESTS)
+        return cls(f"pods/exec answered {status}", api_unreachable=status in OUTAGE_STATUSES, retry_after=seconds)
 
     @classmethod
     def unanswered(cls, error: Exception) -> Self:
         unreachable = isinstance(error, aiohttp.ClientConnectorError)
-        return cls(f"pods/exec failed with {type(error).__name__}", api_unreachable=unreachable)
+        return cls(f"pods/exec failed with {type(error).__name__}", api_unreachable=unreachable, is_unanswered=True)
 
 
 class ExecStream:

@@ -59,7 +59,8 @@ class CustomRunController:
             run = await self._create(namespace, custom_runs.build_run(custom))
         if uid_of(custom.stored) not in (owner["uid"] for owner in run["metadata"].get("ownerReferences", [])):
             raise InvalidError(f"The name {custom.run_name} is taken by a SandboxRun of somebody else's.")
-        return custom_runs.running(custom, uid_of(self._runs.put(run)), now())
+        self._runs.put(run)
+        return custom_runs.running(custom, uid_of(run), now())
 
     async def _create(self, namespace: str, manifest: Object) -> Object:
         try:
@@ -75,17 +76,17 @@ class CustomRunController:
             return existing
 
     async def _follow(self, custom: CustomRun) -> Object | datetime | None:
-        """The next status, or when to look again."""
+        """Returns the next status, or the time of the next reconcile."""
         run = self._runs.get(custom.run_uid)
         self._owners[custom.run_uid] = uid_of(custom.stored)
         if not run or namespace_of(run) != namespace_of(custom.stored) or has_ended(run):
-            # Our store keeps no output.
+            # The cache keeps no output.
             run = await self._api.get(kube.RUNS, namespace_of(custom.stored), custom.run_name)
             ending = run["status"] if run and uid_of(run) == custom.run_uid else DELETED | {"completionTime": ""}
             if not run or "completionTime" in ending:
                 self._owners.pop(custom.run_uid, None)
                 return custom_runs.after_attempt(custom, ending, now())
-            run = self._runs.put(run)
+            run = self._runs.put(run) or run
         deadline = custom.deadline()
         if not custom.cancelled and not (deadline and now() >= deadline):
             return deadline

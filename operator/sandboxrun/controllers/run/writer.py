@@ -8,19 +8,19 @@ from sandboxrun import kube
 from sandboxrun.api.kinds import RUN
 from sandboxrun.api.run_status import Reason, RunStatus
 from sandboxrun.common.constants import Object
-from sandboxrun.controllers.egress.denials import Denials
-from sandboxrun.controllers.telemetry.events import Events
+from sandboxrun.controllers.context import Context
 from sandboxrun.core.run import statuses
 from sandboxrun.core.run.plans import RunPlan
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.core.verdicts import Failure
-from sandboxrun.kube.cache import Cache
+from sandboxrun.core.scheduling.queue import Entry
+from sandboxrun.core.verdicts import Failure, Waiting
 from sandboxrun.kube.clock import now
 from sandboxrun.protocol.runner import Captured, RunnerResult
 from sandboxrun.protocol.transcript import Transcript
 
 log = logging.getLogger(__name__)
+REPLACING = Waiting(Reason.STARTING, "Replacing a Pod that can no longer serve.")
 ORDINARY = (Reason.STARTED, Reason.COMPLETED, Reason.CANCELLED)
 
 
@@ -30,8 +30,13 @@ def _is_about_content(error: kube.ApiError) -> bool:
 
 
 class RunWriter:
-    def __init__(self, api: kube.Api, cache: Cache, events: Events, denials: Denials) -> None:
-        self._api, self._cache, self._events, self._denials = api, cache, events, denials
+    def __init__(self, context: Context) -> None:
+        self._api, self._cache, self._events, self._denials = (
+            context.api,
+            context.caches.runs,
+            context.events,
+            context.denials,
+        )
 
     async def write(self, run: Run, status: RunStatus) -> None:
         if status == run.status:
@@ -40,12 +45,21 @@ class RunWriter:
         if status.reason != run.status.reason:
             self._announce(run, status)
 
+    async def queue(self, run: Run, waiting: Waiting, entry: Entry) -> None:
+        """Also stores the run's rank, so that the next leader keeps the order."""
+        status = statuses.pending(run, waiting, run.status.sandbox, now())
+        await self.write(run, status.model_copy(update={"sequence": str(entry.rank[1])}))
+
+    async def forget_pod(self, run: Run) -> None:
+        """Takes the Pod out of the status, so that its deletion is not reported as a loss."""
+        await self.write(run, statuses.pending(run, REPLACING, None, now()))
+
     async def begin(self, run: Run, plan: RunPlan, pod: Object, instance: str, first_seen: datetime) -> None:
         info = statuses.sandbox_info(pod, plan.shape, instance)
         await self.write(run, statuses.running(run, info, plan.request.limits, first_seen, now()))
 
     async def amend(self, run: Run, field: str, value: object) -> None:
-        """One field, as we no longer hold the rest of an ended run's status."""
+        """Patches one field, since the cache no longer holds the rest of an ended run's status."""
         self._cache.put(await self._api.patch(kube.RUNS, run.stored, {f"/status/{field}": value}, "/status"))
 
     async def finish(self, run: Run, cause: Failure | RunnerResult, heard: Transcript, pod: Object | None) -> None:
@@ -62,7 +76,7 @@ class RunWriter:
             await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied, minimal=True))
 
     def _announce(self, run: Run, status: RunStatus) -> None:
-        # No message: it can quote a command or a path.
+        # The log line omits the message, which can quote a command or a path.
         facts = {"phase": status.phase, "reason": status.reason, "exitCode": status.exit_code}
         pod = status.sandbox and status.sandbox.pod_name
         log.info(

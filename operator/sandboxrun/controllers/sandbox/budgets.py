@@ -31,10 +31,12 @@ async def keep_budgets_forever(api: kube.Api, caches: Caches, *, wanted: bool) -
         for namespace in missing | (existing.keys() - {*busy.values(), *before.values()}):
             try:
                 if stored := existing.get(namespace):
-                    caches.budgets.remove(uid_of(stored))
                     await api.delete(kube.BUDGETS, stored)
+                    caches.budgets.remove(uid_of(stored))
                 else:
                     caches.budgets.put(await api.create(kube.BUDGETS, namespace, build_budget()))
             except kube.ApiError as error:
+                if stored and error.is_stale:
+                    caches.budgets.remove(uid_of(stored))
                 log.debug("budget not kept", extra={"error": str(error)})
         await asyncio.sleep(INTERVAL_SECONDS)

@@ -1,4 +1,4 @@
-"""Keeps a channel to one runner open, and tells it what it has not yet acted on."""
+"""Keeps an exec to one runner open, and sends it our requests again after each reconnect."""
 
 import asyncio
 import math
@@ -10,7 +10,6 @@ from sandboxrun import kube
 from sandboxrun.api.quantity import millicores
 from sandboxrun.api.run_status import Limits
 from sandboxrun.common.constants import CONTAINER, KIB, MIB, Object
-from sandboxrun.controllers.scheduling.turns import Turns
 from sandboxrun.core.egress.proxy_settings import ProxyAccess, Request
 from sandboxrun.core.names import BRIDGE_COMMAND
 from sandboxrun.core.sandbox.sandboxes import Channel
@@ -28,6 +27,9 @@ LONGEST_RETRY_SECONDS = 2.0
 BYTES_PER_SECOND = MIB
 BURST_BYTES = 4 * MIB
 FRAME_COST_BYTES = KIB
+# How often a redial checks that the API server answers, and how long it waits for each answer.
+PROBE_INTERVAL_SECONDS = 0.5
+PROBE_SECONDS = 2
 
 
 class Meter:
@@ -48,7 +50,7 @@ class RunnerConnection:
         self,
         api: kube.Api,
         execs: ExecClient,
-        turns: Turns,
+        on_node: Callable[[str, int], None],
         pod: Object,
         proxy_access: Callable[[], ProxyAccess | None],
         on_change: Callable[[], None],
@@ -56,7 +58,7 @@ class RunnerConnection:
         self.transcript = Transcript()
         self.channel = Channel(deaf_at=now())
         self.on_change = on_change
-        self._api, self._execs, self._turns = api, execs, turns
+        self._api, self._execs, self._on_node = api, execs, on_node
         self._namespace, self._pod_name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         self._node_name = pod["spec"]["nodeName"]
         self._meter, self._proxy_access = Meter(), proxy_access
@@ -64,6 +66,7 @@ class RunnerConnection:
         self._orders: dict[Kind, Frame] = {}
         self._has_orders = asyncio.Event()
         self._running = asyncio.Event()
+        self._probe: asyncio.Task[None] | None = None
         self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
 
     def prepare(self, request: PrepareRequest) -> None:
@@ -114,6 +117,27 @@ class RunnerConnection:
     def redial(self) -> None:
         self._reconnect()
         self.channel = replace(self.channel, redialled_at=now(), redialling=True)
+        if self._tasks and (not self._probe or self._probe.done()):
+            self._probe = asyncio.create_task(self._probe_while_redialling())
+            self._tasks[2:] = [self._probe]
+
+    async def _probe_while_redialling(self) -> None:
+        """An exec that does not open can mean a dead node, or an outage of the API. Only the first may end a run."""
+        await asyncio.sleep(PROBE_INTERVAL_SECONDS)
+        while self.channel.redialling or not self.channel.connected:
+            if not await self._api_answers():
+                self._publish(replace(self.channel, deaf_at=now()))
+            await asyncio.sleep(PROBE_INTERVAL_SECONDS)
+
+    async def _api_answers(self) -> bool:
+        try:
+            async with asyncio.timeout(PROBE_SECONDS):
+                await self._api.get(kube.PODS, self._namespace, self._pod_name)
+        except TimeoutError:
+            return False
+        except kube.ApiError as error:
+            return error.is_refusal
+        return True
 
     def _reconnect(self) -> None:
         if self._tasks:
@@ -143,9 +167,7 @@ class RunnerConnection:
             try:
                 node = await self._api.get(kube.NODES, "", self._node_name) or {}
                 status = node.get("status", {})
-                self._turns.note_node(
-                    self._node_name, math.ceil(millicores(status.get("capacity", {}).get("cpu", "2")) / 1000)
-                )
+                self._on_node(self._node_name, math.ceil(millicores(status.get("capacity", {}).get("cpu", "2")) / 1000))
                 boot_id = status.get("nodeInfo", {}).get("bootID", "")
                 self._publish(replace(self.channel, node_boot_id=boot_id))
             except kube.ApiError as error:
@@ -173,7 +195,8 @@ class RunnerConnection:
                 await self._converse(stream)
             raise ExecError("the channel closed")
         except ExecError as error:
-            deaf_at = now() if error.api_unreachable else self.channel.deaf_at
+            is_outage = error.api_unreachable or (error.is_unanswered and not await self._api_answers())
+            deaf_at = now() if is_outage else self.channel.deaf_at
             since = self.channel.disconnected_at or now()
             self._publish(
                 replace(self.channel, connected=False, disconnected_at=since, error=str(error), deaf_at=deaf_at)

@@ -1,4 +1,4 @@
-"""Makes, observes and removes sandboxes: Pods with their policy and their link."""
+"""Creates, observes and deletes sandboxes: Pods with their NetworkPolicy and their runner connection."""
 
 import asyncio
 from collections import Counter
@@ -18,13 +18,11 @@ from sandboxrun.controllers.caches import Caches
 from sandboxrun.controllers.egress.keys import Keys
 from sandboxrun.controllers.sandbox.canary import CanaryController
 from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
-from sandboxrun.controllers.scheduling.turns import Turns
 from sandboxrun.core.sandbox import pod_status, policies
 from sandboxrun.core.sandbox.ownership import is_warm, owner_name
 from sandboxrun.core.sandbox.pod_builder import PodTemplate, build_pod
 from sandboxrun.core.sandbox.sandboxes import Sandbox
 from sandboxrun.core.scheduling import tenancy
-from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.shapes import ResolvedShape
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
 from sandboxrun.kube.cache import Cache, namespace_of, uid_of
@@ -38,6 +36,8 @@ WARNING_INTERVAL = timedelta(seconds=5)
 
 @dataclass
 class Contact:
+    """What we keep for each sandbox's Pod."""
+
     runner: RunnerConnection | None = None
     warning: str = ""
     warning_due: datetime = field(default_factory=lambda: now() + WARNING_INTERVAL)
@@ -62,25 +62,28 @@ class Sandboxes:
         keys: Keys,
         canary: CanaryController,
         operator_namespace: str,
+        on_node: Callable[[str, int], None],
     ) -> None:
+        """`on_node` is told the name and the cores of each node on which a sandbox lands."""
         self._api, self._execs, self._caches, self._operator_namespace = api, execs, caches, operator_namespace
-        self._keys, self._canary = keys, canary
+        self._keys, self._canary, self._on_node = keys, canary, on_node
         self._contacts: dict[str, Contact] = {}
-        self.turns = Turns()
         self._strays: dict[str, Object] = {}
         self._stray_queue = WorkQueue(self._delete_stray)
         self._being_made: Counter[tuple[str, str]] = Counter()
         self._policy_lock = asyncio.Lock()
 
-    def lack_of_room(self, namespace: str, chosen: SandboxClass) -> Waiting | None:
-        pods = len(tenancy.counted_pods(self._caches.pods.group(namespace), chosen))
-        return tenancy.lack_of_room(namespace, chosen, pods + self._being_made[namespace, chosen.name])
+    def count(self, namespace: str, class_name: str) -> int:
+        """The Pods that count against the class's `maxPods`, with those that are being created."""
+        return len(self._caches.counted_pods(namespace, class_name)) + self._being_made[namespace, class_name]
 
     async def create(
         self, namespace: str, shape: ResolvedShape, template: PodTemplate, metadata: Object, backstop_seconds: int
     ) -> Object | Waiting:
         """The policy comes first, so that no Pod exists without it. Raises RefusedError."""
-        if lack := self.lack_of_room(namespace, shape.sandbox_class):
+        if lack := tenancy.lack_of_room(
+            namespace, shape.sandbox_class, self.count(namespace, shape.sandbox_class.name)
+        ):
             return lack
         one = Counter([(namespace, shape.sandbox_class.name)])
         self._being_made += one
@@ -88,7 +91,7 @@ class Sandboxes:
             return await self._create(namespace, template, shape.network, metadata, backstop_seconds)
         except kube.ApiError as error:
             if error.status == HTTPStatus.CONFLICT:
-                # An earlier attempt got through, although its answer did not. The next look finds the Pod.
+                # An earlier attempt got through, although its answer did not. The next reconcile finds the Pod.
                 await self._caches.pods.reload(namespace)
             return refusal_as_wait(error, "Pod")
         finally:
@@ -103,7 +106,8 @@ class Sandboxes:
             clash := policies.describe_clashes(self._policies(namespace), pod["metadata"]["labels"], mode)
         ):
             raise RefusedError(clash, Reason.ISOLATION_UNVERIFIED)
-        return self._caches.pods.put(await self._api.create(kube.PODS, namespace, pod))
+        created = await self._api.create(kube.PODS, namespace, pod)
+        return self._caches.pods.put(created) or created
 
     async def delete(self, pod: Object, *, unchanged: bool = False) -> None:
         try:
@@ -117,7 +121,7 @@ class Sandboxes:
                 self._caches.pods.put(deleting)
 
     async def delete_orphans(self, owners: Cache, uid: str, pods: list[Object]) -> None:
-        """Unless their owner exists, and our watch has yet to deliver it."""
+        """Deletes the Pods of an owner that is not cached, unless it exists and our watch has yet to deliver it."""
         for pod in pods:
             if pod_status.is_deleting(pod):
                 continue
@@ -149,16 +153,16 @@ class Sandboxes:
         return contact.runner if contact else None
 
     def connect(self, pod: Object, on_change: Callable[[], None]) -> RunnerConnection | None:
-        """Open a link if the Pod can take one and has none."""
+        """Opens a runner connection if the Pod can take one and has none."""
         contact = self._contacts.setdefault(uid_of(pod), Contact())
         running = pod_status.is_running(pod)
         if not contact.runner and (running or pod_status.is_about_to_run(pod)):
             contact.runner = RunnerConnection(
-                self._api, self._execs, self.turns, pod, partial(self._keys.access_for, pod), on_change
+                self._api, self._execs, self._on_node, pod, partial(self._keys.access_for, pod), on_change
             )
         if not contact.runner:
             return None
-        # A claim hands the link from the pool to the run.
+        # An adoption hands the connection from the pool to the workload.
         contact.runner.on_change = on_change
         if running:
             contact.runner.note_running()
@@ -167,7 +171,7 @@ class Sandboxes:
         return contact.runner
 
     def connect_shared(self, pod: Object, on_change: Callable[[], None] | None = None) -> RunnerConnection | None:
-        """For a session's Pod. After a restart its run may come first, and leaves the changes to the session."""
+        """Connects to a session's Pod. A run passes no `on_change`, so that the session keeps getting the changes."""
         known = self.runner(uid_of(pod))
         runner = self.connect(pod, on_change or (known.on_change if known else lambda: None))
         if runner:
@@ -211,16 +215,17 @@ class Sandboxes:
         def intact() -> Object | None:
             return found if (found := current()) and found["spec"] == wanted["spec"] else None
 
-        # With sockets, a policy that our watch has yet to deliver would matter.
+        # List the policies afresh for a sandbox with sockets: one that our watch has yet to deliver could open it.
         if mode != NetworkMode.NONE or not intact():
             await cache.reload(namespace)
         if found := intact():
             return found
         async with self._policy_lock:
             if not (found := current()):
-                found = cache.put(await self._api.create(kube.POLICIES, namespace, wanted))
+                found = await self._api.create(kube.POLICIES, namespace, wanted)
             elif found["spec"] != wanted["spec"]:
-                found = cache.put(await self._api.patch(kube.POLICIES, found, {"/spec": wanted["spec"]}))
+                found = await self._api.patch(kube.POLICIES, found, {"/spec": wanted["spec"]})
+            cache.put(found)
         if found["spec"] != wanted["spec"]:
             message = (
                 f"An admission controller changes NetworkPolicy {wanted['metadata']['name']}. An admin must exempt it."

@@ -1,9 +1,8 @@
-"""Carries out what `core.session_lifecycle` decides for each session."""
+"""Carries out what `core.session.lifecycle` decides for each session."""
 
 import logging
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from http import HTTPStatus
 
@@ -16,42 +15,41 @@ from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.sandbox.sandboxes import refusal_as_wait
 from sandboxrun.controllers.session.runs import SessionRuns
+from sandboxrun.controllers.workloads import SessionState
 from sandboxrun.core.run.lifecycle import Acknowledge, Expire, MakePlan, Wait
-from sandboxrun.core.run.runs import awaited_session
+from sandboxrun.core.run.runs import awaited_session, has_ended
 from sandboxrun.core.sandbox.ownership import session_uid_of
 from sandboxrun.core.session import lifecycle as step
 from sandboxrun.core.session import sessions
-from sandboxrun.core.session.plans import SessionPlan, build_claim
+from sandboxrun.core.session.plans import build_claim
 from sandboxrun.core.session.sessions import Session
-from sandboxrun.core.verdicts import RefusedError, Waiting
+from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
 from sandboxrun.kube.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
-CLAIM_RETRY = timedelta(seconds=3)
-
-
-@dataclass
-class Memory:
-    """What we know of a session beyond the API. Losing it in a crash only restarts the idle clock."""
-
-    namespace: str = ""
-    plan: SessionPlan | None = None
-    pod_uid: str = ""
-    last_active: datetime = field(default_factory=now)
-    was_active: bool = False
 
 
 class SessionController:
     def __init__(self, context: Context, runs: SessionRuns) -> None:
         self.queue = WorkQueue(self._reconcile)
-        self._context, self._caches, self._sandboxes, self._runs = context, context.caches, context.sandboxes, runs
-        self._memories: dict[str, Memory] = {}
-        self._caches.sessions.listeners.append(lambda old, new: self.queue.add(uid_of(new or old or {})))
+        self._context, self._caches, self._states, self._runs = context, context.caches, context.session_states, runs
+        self._scheduler, self._sandboxes = context.scheduler, context.sandboxes
+        self._caches.sessions.listeners.append(self._on_session)
         self._caches.pods.listeners.append(self._on_pod)
         self._caches.policies.listeners.append(self._on_policy)
         self._caches.runs.listeners.append(self._on_run)
+
+    def _on_session(self, old: Object | None, new: Object | None) -> None:
+        self.queue.add(uid := uid_of(new or old or {}))
+        if new and not old:
+            state = self._states.of(session := Session(new))
+            if session.status.phase in (None, SessionPhase.PENDING) and not self._caches.pods_of_session(uid):
+                self._scheduler.enqueue(state.entry, partial(self.queue.add, uid))
+        elif not new and (gone := self._states.get(uid)):
+            # Its reconcile may be stuck in a request, and the queue must not wait for that.
+            self._scheduler.release(gone.entry)
 
     def _on_pod(self, *versions: Object | None) -> None:
         for pod in filter(None, versions):
@@ -64,87 +62,102 @@ class SessionController:
         run = old or new or {}
         name = awaited_session(run)
         if name and (stored := self._caches.session_named(namespace_of(run), name)):
-            self._memories.setdefault(uid_of(stored), Memory()).last_active = now()
+            self._states.of(Session(stored)).last_active = now()
             if not new:
                 self.queue.add(uid_of(stored))
 
     async def _reconcile(self, uid: str) -> datetime | None:
         while stored := self._caches.sessions.get(uid):
-            session, memory = Session(stored), self._memories.setdefault(uid, Memory())
-            memory.namespace = session.namespace
-            pod = await self._find_pod(session, memory)
-            self._note_activity(session, memory)
-            sandbox, retention = self._sandboxes.observe(pod) if pod else None, self._context.planner.retention
-            action = step.decide(
-                session, memory.plan, sandbox, memory.last_active, retention(session.class_name), now()
-            )
-            if not isinstance(action, MakePlan | step.ProvidePod):
-                self._context.allotment.leave(session.namespace, uid)
+            state = self._states.of(session := Session(stored))
             try:
-                wait = await self._attempt(action, session, memory, pod)
+                if wait := await self._advance(session, state):
+                    self._runs.wake_first(session.namespace, session.name)
+                    return wait.until
             except kube.ApiError as error:
                 await self._caches.sessions.recover(stored, error)
-                continue
-            if wait:
-                self._runs.wake_first(session.namespace, session.name)
-                return wait.until
-        self._sandboxes.turns.end(uid)
-        memory = self._memories.pop(uid, Memory())
-        self._context.allotment.leave(memory.namespace, uid)
-        self._sandboxes.forget(memory.pod_uid)
+        self._states.drop(uid)
         for orphan in self._caches.pods_of_session(uid):
             self._sandboxes.forget(uid_of(orphan))
         await self._sandboxes.delete_orphans(self._caches.sessions, uid, self._caches.pods_of_session(uid))
         return None
 
-    async def _find_pod(self, session: Session, memory: Memory) -> Object | None:
+    async def _advance(self, session: Session, state: SessionState) -> Wait | None:
+        """Takes one step. None means that something changed, and the next step is due at once."""
+        pod, planner = await self._find_pod(session, state), self._context.planner
+        self._note_activity(session, state)
+        sandbox = self._sandboxes.observe(pod) if pod else None
+        bounds = planner.retention(session.class_name), planner.timeouts(session.class_name)
+        action = step.decide(session, state.plan, sandbox, state.entry.first_seen, state.last_active, *bounds, now())
+        if not step.needs_scheduler(action):
+            self._scheduler.release(state.entry)
+        elif not pod:
+            self._scheduler.enqueue(state.entry, partial(self.queue.add, session.uid))
+        async with nullcontext() if pod else self._scheduler.reconcile_limit(state.entry):
+            if self._caches.sessions.get(session.uid) is not session.stored:
+                return None
+            return await self._attempt(action, session, state, pod)
+
+    async def _find_pod(self, session: Session, state: SessionState) -> Object | None:
         recorded = session.status.sandbox if session.status.phase == SessionPhase.READY else None
         pod = await self._sandboxes.find(session.namespace, self._caches.pods_of_session(session.uid), recorded)
-        if memory.pod_uid != (pod_uid := uid_of(pod) if pod else ""):
-            self._sandboxes.forget(memory.pod_uid)
-            memory.pod_uid = pod_uid
+        self._states.bind_pod(state, uid_of(pod) if pod else "")
         if pod and (runner := self._sandboxes.connect_shared(pod, partial(self.queue.add, session.uid))):
             self._cancel_stray_run(runner)
         return pod
 
     def _cancel_stray_run(self, runner: RunnerConnection) -> None:
-        """Deleting a run ends its code, and here no Pod goes with it."""
+        """Ends the code of a run that was deleted. Outside a session, the deletion of its Pod does that."""
         state = runner.channel.state
-        if state and state.busy and not self._caches.runs.get(state.run_uid):
+        if state and state.busy and (not (run := self._caches.runs.get(state.run_uid)) or has_ended(run)):
             runner.cancel(state.run_uid)
 
-    def _note_activity(self, session: Session, memory: Memory) -> None:
-        runner = self._sandboxes.runner(memory.pod_uid)
+    def _note_activity(self, session: Session, state: SessionState) -> None:
+        runner = self._sandboxes.runner(state.pod_uid)
         attached = bool(runner and runner.channel.state and runner.channel.state.attached)
         has_runs = bool(self._caches.waiting_runs(session.namespace, session.name))
         active = attached or has_runs or session.status.phase != SessionPhase.READY
-        if active or memory.was_active:
-            memory.last_active = now()
-        memory.was_active = active
+        if active or state.was_active:
+            state.last_active = now()
+        state.was_active = active
 
-    async def _attempt(self, action: step.Action, session: Session, memory: Memory, pod: Object | None) -> Wait | None:
-        """None means that something changed, and the session wants another look at once."""
+    async def _attempt(
+        self, action: step.Action, session: Session, state: SessionState, pod: Object | None
+    ) -> Wait | None:
+        began = now()
         try:
-            async with nullcontext() if pod else self._context.allotment.attendance(session):
-                return await self._act(action, session, memory, pod)
+            return await self._act(action, session, state, pod)
         except RefusedError as error:
-            memory.plan = None
-            self._context.allotment.leave(session.namespace, session.uid)
-            return await self._act(step.failed_start(session, error.failure, now()), session, memory, pod)
+            failure = error.failure
+        except kube.ApiError as error:
+            if not isinstance(action, MakePlan | step.ProvidePod):
+                raise
+            if not (waiting := self._scheduler.note_error(state.entry, error, began)):
+                raise
+            timeouts = self._context.planner.timeouts(session.class_name)
+            if not step.is_resume_overdue(session, state.entry.failing_since or began, timeouts, now()):
+                return await self._report_wait(session, state, waiting, action.until)
+            failure = Failure(Reason.START_TIMED_OUT, waiting.message)
+        state.plan = None
+        self._scheduler.release(state.entry)
+        return await self._act(step.failed_start(session, failure, now()), session, state, pod)
 
-    async def _act(self, action: step.Action, session: Session, memory: Memory, pod: Object | None) -> Wait | None:
+    async def _act(self, action: step.Action, session: Session, state: SessionState, pod: Object | None) -> Wait | None:
         match action:
             case Wait():
                 return action
             case MakePlan():
-                memory.plan = await self._context.planner.plan_session(session)
+                if not pod and isinstance(
+                    waiting := await self._scheduler.request(state.entry, session, None), Waiting
+                ):
+                    return await self._report_wait(session, state, waiting, action.until)
+                state.plan = await self._context.planner.plan_session(session)
             case step.ProvidePod():
-                return await self._provide(session, memory, action)
-            case step.Open() if runner := self._sandboxes.runner(memory.pod_uid):
+                return await self._provide_pod(session, state, action)
+            case step.Open() if runner := self._sandboxes.runner(state.pod_uid):
                 runner.open_session(action.plan.request)
                 return Wait(action.until)
             case step.Write():
-                await self._write(session, memory, action.status)
+                await self._write(session, state, action.status)
                 if action.until:
                     return Wait(min(action.until, (pod and await self._sandboxes.read_warning(pod)) or action.until))
             case step.RemovePod() if pod:
@@ -161,25 +174,16 @@ class SessionController:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
         return None
 
-    async def _provide(self, session: Session, memory: Memory, action: step.ProvidePod) -> Wait | None:
-        stock, allotment, demand = self._context.stock, self._context.allotment, action.plan.demand
-        place = allotment.join(session, partial(self.queue.add, session.uid))
-        if (warm := allotment.reserve_warm(session, place, demand)) and await stock.claim(session, warm, demand):
-            return None
+    async def _provide_pod(self, session: Session, state: SessionState, action: step.ProvidePod) -> Wait | None:
         if no_claim := await self._create_claim(session):
-            allotment.stand_aside(session.namespace, place)
-            no_claim = replace(no_claim, until=now() + CLAIM_RETRY)
-        outcome = no_claim or await allotment.create(session, place, demand, action.plan.backstop_seconds)
-        if isinstance(outcome, Waiting):
-            await self._write(session, memory, sessions.pending(session, outcome, now()))
-            memory.plan = None
-            return Wait(min(action.until, outcome.until or action.until))
-        if misses := stock.explain_misses(session, demand):
-            self._context.events.record(SESSION, session.stored, "ColdStart", misses)
-        return None
+            return await self._report_wait(
+                session, state, self._scheduler.set_aside(state.entry, no_claim), action.until
+            )
+        outcome = await self._scheduler.request(state.entry, session, action.plan.demand)
+        return await self._report_wait(session, state, outcome, action.until) if isinstance(outcome, Waiting) else None
 
     async def _create_claim(self, session: Session) -> Waiting | None:
-        # After the first start a missing claim must show as such, and not as an empty workspace.
+        # Only before the first start: a claim that goes missing later must show as such, not as an empty workspace.
         if (claim := build_claim(session)) and not session.status.start_time:
             try:
                 await self._context.api.create(kube.CLAIMS, session.namespace, claim)
@@ -188,11 +192,15 @@ class SessionController:
                     return refusal_as_wait(error, "claim")
         return None
 
-    async def _write(self, session: Session, memory: Memory, status: SessionStatus) -> None:
-        if status.reason not in (Reason.QUEUED, Reason.STARTING):
-            self._sandboxes.turns.end(session.uid)
+    async def _report_wait(self, session: Session, state: SessionState, waiting: Waiting, deadline: datetime) -> Wait:
+        """Drops the plan, so that a queued session meets its class as it is at its turn."""
+        state.plan = None
+        await self._write(session, state, sessions.pending(session, waiting, now()))
+        return Wait(min(deadline, waiting.until or deadline))
+
+    async def _write(self, session: Session, state: SessionState, status: SessionStatus) -> None:
         if status.phase != SessionPhase.PENDING:
-            memory.plan = None
+            state.plan = None
         if status == session.status:
             return
         self._caches.sessions.put(await self._context.api.write_status(kube.SESSIONS, session.stored, status))

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import replace
 
 from sandboxrun import kube
-from sandboxrun.api.run_status import Phase, RunStatus
+from sandboxrun.api.run_status import Phase
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.run.writer import RunWriter
 from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
+from sandboxrun.controllers.workloads import RunState
 from sandboxrun.core.run import endings, statuses
 from sandboxrun.core.run import lifecycle as step
-from sandboxrun.core.run.runs import Run, has_ended
+from sandboxrun.core.run.runs import Run, awaited_session, has_ended
 from sandboxrun.core.sandbox.sandboxes import Sandbox
 from sandboxrun.core.session import runs as session_runs
 from sandboxrun.core.session.sessions import Session
@@ -24,22 +24,9 @@ from sandboxrun.protocol.runner import RunnerResult
 from sandboxrun.protocol.transcript import Transcript
 
 
-@dataclass
-class Ticket:
-    """A run's place in its line. Creation times are whole seconds, so the version that it was made with breaks ties."""
-
-    created: str
-    sequence: str
-    first_seen: datetime = field(default_factory=now)
-    # Kept here, as what was heard of the run must outlast its session.
-    runner: RunnerConnection | None = None
-    resumed: bool = False
-
-
 class SessionRuns:
     def __init__(self, context: Context, writer: RunWriter, wake: Callable[[str], None]) -> None:
         self._context, self._caches, self._writer, self._wake = context, context.caches, writer, wake
-        self._tickets: dict[str, Ticket] = {}
         self._caches.runs.listeners.append(self._on_run)
         self._caches.sessions.listeners.append(self._on_session)
 
@@ -47,15 +34,8 @@ class SessionRuns:
         self._wake(self._first(namespace, session_name))
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
-        stored = new or old or {}
-        if not (session_name := stored["spec"].get("sessionName")):
-            return
-        metadata, status = stored["metadata"], stored.get("status", {})
-        if new and not has_ended(stored):
-            sequence = status.get("sequence") or metadata["resourceVersion"]
-            self._tickets.setdefault(uid_of(stored), Ticket(metadata["creationTimestamp"], sequence))
-        elif self._tickets.pop(uid_of(stored), None):
-            self.wake_first(namespace_of(stored), session_name)
+        if old and (session_name := awaited_session(old)) and not (new and awaited_session(new)):
+            self.wake_first(namespace_of(old), session_name)
 
     def _on_session(self, old: Object | None, new: Object | None) -> None:
         stored = new or old or {}
@@ -63,44 +43,49 @@ class SessionRuns:
             self._wake(uid_of(run))
 
     def _first(self, namespace: str, session_name: str) -> str:
-        def rank(stored: Object) -> tuple[bool, str, int]:
-            ticket = self._tickets[uid_of(stored)]
-            return stored.get("status", {}).get("phase") != Phase.RUNNING, ticket.created, int(ticket.sequence)
+        """The UID of the run whose turn it is."""
+        contenders = []
+        for stored in self._caches.waiting_runs(namespace, session_name):
+            state, started = self._context.run_states.of(Run(stored)), stored.get("status", {}).get("startTime", "")
+            contenders.append(session_runs.Contender(uid_of(stored), state.entry.rank, started, state.has_turn))
+        return session_runs.whose_turn(contenders)
 
-        first = min(self._caches.waiting_runs(namespace, session_name), key=rank, default=None)
-        return uid_of(first) if first else ""
-
-    async def advance(self, run: Run) -> step.Wait | None:
-        """None means that something changed, and the run wants another look at once."""
-        ticket = self._tickets[run.uid]
+    async def advance(self, run: Run, state: RunState) -> step.Wait | None:
+        """Takes one step. None means that something changed, and the next step is due at once."""
         session = await self._find_session(run)
         if self._caches.runs.get(run.uid) is not run.stored:
             return None
-        sandbox = self._observe(run, session, ticket)
-        timeouts = self._context.planner.timeouts(session.class_name if session else "")
-        seconds = min(
-            run.stored["spec"].get("startTimeoutSeconds", timeouts.default_start_seconds), timeouts.max_start_seconds
-        )
-        place = session_runs.Place(self._first(run.namespace, run.session_name) == run.uid, ticket.first_seen, seconds)
+        is_first = self._first(run.namespace, run.session_name) == run.uid
+        if run.status.phase == Phase.RUNNING:
+            if not is_first:
+                # A dead leader's write of Running landed late. The connection is still telling of another run.
+                return step.Wait()
+            state.has_turn = True
+        sandbox = self._observe(run, session, state)
+        seconds = step.start_seconds(run, self._context.planner.timeouts(session.class_name if session else ""))
+        place = session_runs.Place(is_first, state.entry.first_seen, seconds)
+        limit = nullcontext() if is_first else self._context.scheduler.reconcile_limit(state.entry)
         match session_runs.decide(run, session, sandbox, place, now()):
             case step.Wait() as wait:
                 return wait
             case step.ReportWait(waiting, until):
-                status = statuses.pending(run, waiting, None, now()).model_copy(update={"sequence": ticket.sequence})
-                async with nullcontext() if place.first else self._context.allotment.attendance(run):
-                    await self._writer.write(run, status)
+                async with limit:
+                    await self._writer.queue(run, waiting, state.entry)
                 return step.Wait(until)
-            case session_runs.Send() if session and ticket.runner:
-                await self._send(run, session, ticket, ticket.runner)
-            case step.SendCancel() if ticket.runner:
-                ticket.runner.cancel(run.uid)
-            case step.Redial() if ticket.runner:
-                ticket.runner.redial()
+            case session_runs.Send() if session and state.runner:
+                # Before the first await: a run with an earlier rank can arrive while Running is being written.
+                state.has_turn = True
+                with self._context.deferred.serving():
+                    return await self._send(run, session, state, state.runner)
+            case step.SendCancel() if state.runner:
+                state.runner.cancel(run.uid)
+            case step.Redial() if state.runner:
+                state.runner.redial()
             case step.Finish(cause):
-                async with nullcontext() if place.first else self._context.allotment.attendance(run):
-                    await self._finish(run, cause, ticket)
+                async with limit:
+                    await self._finish(run, cause, state)
                 if sandbox and isinstance(cause, Failure) and run.status.phase == Phase.RUNNING:
-                    # Without a result the code may still be running, and only the Pod's end stops it.
+                    # Without a result the code may still be running, and only the Pod's deletion stops it.
                     self._context.sandboxes.delete_soon(sandbox.pod)
             case action:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
@@ -109,42 +94,46 @@ class SessionRuns:
     async def _find_session(self, run: Run) -> Session | None:
         stored = self._caches.session_named(run.namespace, run.session_name)
         if not run.status.phase and (not stored or has_ended(stored)):
-            # Watches of two kinds keep no order, and the session may have been made a moment before.
+            # Watches of two kinds keep no order, and the session may have been created a moment before the run.
             stored = await self._context.api.get(kube.SESSIONS, run.namespace, run.session_name)
             stored = stored and self._caches.sessions.put(stored)
         return Session(stored) if stored else None
 
-    def _observe(self, run: Run, session: Session | None, ticket: Ticket) -> Sandbox | None:
+    def _observe(self, run: Run, session: Session | None, state: RunState) -> Sandbox | None:
         running = run.status.phase == Phase.RUNNING
         recorded = run.status.sandbox if running else session and session.status.sandbox
         if not recorded or not (pod := self._caches.pods.get(recorded.pod_uid)):
             return None
-        if not (running and ticket.runner):
-            ticket.runner = self._context.sandboxes.connect_shared(pod)
-        runner = ticket.runner
+        if not (running and state.runner):
+            state.runner = self._context.sandboxes.connect_shared(pod)
+        runner = state.runner
         if running and runner and run.status.limits and runner.transcript.run_uid != run.uid:
-            ticket.resumed = True
+            state.resumed = True
             runner.resume(run.uid, recorded.instance or "unrecorded", run.status.limits)
         return replace(self._context.sandboxes.observe(pod), channel=runner.channel if runner else None)
 
-    async def _send(self, run: Run, session: Session, ticket: Ticket, runner: RunnerConnection) -> None:
-        with self._context.deferred.serving():
-            try:
-                request = (await self._context.planner.plan_run_in_session(run, session)).request
-            except RefusedError as error:
-                await self._finish(run, error.failure, ticket)
-                return
-            info = session.status.sandbox and session.status.sandbox.model_copy(
-                update={"class_name": session.class_name}
-            )
-            status: RunStatus = statuses.running(run, info, request.limits, ticket.first_seen, now())
-            await self._writer.write(run, status)
+    async def _send(self, run: Run, session: Session, state: RunState, runner: RunnerConnection) -> step.Wait | None:
+        began = now()
+        try:
+            request = (await self._context.planner.plan_run_in_session(run, session)).request
+        except RefusedError as error:
+            await self._finish(run, error.failure, state)
+            return None
+        except kube.ApiError as error:
+            waiting = self._context.scheduler.note_error(state.entry, error, began)
+            if not waiting or run.status.phase == Phase.RUNNING:
+                raise
+            await self._writer.queue(run, waiting, state.entry)
+            return step.Wait(waiting.until)
+        info = session.status.sandbox and session.status.sandbox.model_copy(update={"class_name": session.class_name})
+        await self._writer.write(run, statuses.running(run, info, request.limits, state.entry.first_seen, now()))
+        # A run that was deleted meanwhile has lost its turn, and its code would cancel the next run's.
+        if self._caches.runs.get(run.uid):
             runner.start(request)
+        return None
 
-    async def _finish(self, run: Run, cause: Failure | RunnerResult, ticket: Ticket) -> None:
-        heard = (
-            ticket.runner.transcript if ticket.runner and ticket.runner.transcript.run_uid == run.uid else Transcript()
-        )
-        if ticket.resumed:
+    async def _finish(self, run: Run, cause: Failure | RunnerResult, state: RunState) -> None:
+        heard = state.runner.transcript if state.runner and state.runner.transcript.run_uid == run.uid else Transcript()
+        if state.resumed:
             cause = endings.without_claim_of_no_start(run, cause)
         await self._writer.finish(run, cause, heard, None)

@@ -30,10 +30,16 @@ class Demand:
 
     shape: ResolvedShape
     template: PodTemplate
+    # The start timeout, and then the run's timeout or the session's lifetime.
+    start_seconds: int
     seconds: int
     command: list[str]
     # None where it is not known yet, and so may want any preload.
     code: bytes | None
+
+    @property
+    def backstop_seconds(self) -> int:
+        return self.start_seconds + self.seconds + BACKSTOP_MARGIN_SECONDS
 
 
 def plan_pool(spec: PoolSpec, chosen: SandboxClass, referenced: Referenced, installation: Installation) -> PoolPlan:

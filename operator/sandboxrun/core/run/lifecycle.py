@@ -31,6 +31,8 @@ DELIVERY_GRACE = timedelta(seconds=10)
 RECONNECT_GRACE = timedelta(seconds=15)
 LONGEST_IDLE = timedelta(seconds=10)
 EXIT_GRACE = timedelta(seconds=10)
+DEFAULT_TIMEOUTS = Timeouts()
+UNSENT = "its inputs could not be read again after a restart of the operator"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,14 @@ class Planned:
         command, code = request.command, request.files[0].content if request.files else b""
         if request.source:
             command, code = request.source.interpreter or [], request.source.text
-        return Demand(self.plan.shape, self.template, request.limits.timeout_seconds, command, code)
+        return Demand(
+            self.plan.shape,
+            self.template,
+            self.plan.start_timeout_seconds,
+            request.limits.timeout_seconds,
+            command,
+            code,
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,8 @@ class Wait:
 @dataclass(frozen=True)
 class MakePlan:
     """Resolve the class and the references."""
+
+    until: datetime
 
 
 @dataclass(frozen=True)
@@ -69,8 +80,8 @@ class ReplacePod:
 
 
 @dataclass(frozen=True)
-class StepBack:
-    """Running was written, but the claim did not land, and so the code was never sent."""
+class ForgetPod:
+    """The status names a warm Pod that is gone, or whose adoption failed. The code was never sent to it."""
 
 
 @dataclass(frozen=True)
@@ -133,19 +144,41 @@ class Expire:
 
 
 Action = (
-    Wait | MakePlan | ProvidePod | ReplacePod | StepBack | ReportWait | Begin | SendCancel | Redial | Finish
+    Wait | MakePlan | ProvidePod | ReplacePod | ForgetPod | ReportWait | Begin | SendCancel | Redial | Finish
     | DeletePod | RecordImage | StopRunner | Acknowledge | Expire
 )  # fmt: skip
 
 
-def decide(run: Run, planned: Planned | None, sandbox: Sandbox | None, retention: Retention, now: datetime) -> Action:
+def decide(
+    run: Run,
+    planned: Planned | None,
+    sandbox: Sandbox | None,
+    retention: Retention,
+    now: datetime,
+    timeouts: Timeouts = DEFAULT_TIMEOUTS,
+) -> Action:
     if run.status.finished:
         return _after_ending(run, sandbox, retention, now)
     if sandbox and run.status.sandbox and belongs_elsewhere(sandbox.pod, run.uid):
-        return StepBack()
+        return ForgetPod()
+    seconds = planned.plan.start_timeout_seconds if planned else start_seconds(run, timeouts)
     if run.status.phase == Phase.RUNNING:
-        return _while_running(run, planned, sandbox, now)
-    return _before_start(run, planned, sandbox, now)
+        return _while_running(run, planned, sandbox, seconds, now)
+    return _before_start(run, planned, sandbox, seconds, now)
+
+
+def needs_scheduler(action: Action) -> bool:
+    """Whether the run still wants its place in the queue, or its Pod's start slot."""
+    if isinstance(action, ReportWait):
+        return action.waiting.reason == Reason.STARTING
+    return isinstance(action, MakePlan | ProvidePod)
+
+
+def start_seconds(run: Run, timeouts: Timeouts) -> int:
+    """The start timeout of a run that has no plan, so that it ends even if planning never works."""
+    return min(
+        int(run.stored["spec"].get("startTimeoutSeconds", timeouts.default_start_seconds)), timeouts.max_start_seconds
+    )
 
 
 def _fail(reason: Reason, message: str) -> Finish:
@@ -166,17 +199,15 @@ def ending_before_start(run: Run, seconds: int, now: datetime) -> Finish | None:
     return None
 
 
-def _before_start(run: Run, planned: Planned | None, sandbox: Sandbox | None, now: datetime) -> Action:
-    # Without the class, the largest default stands in, so that a run ends even if admitting it never works.
-    seconds = run.stored["spec"].get("startTimeoutSeconds", Timeouts().max_start_seconds)
-    seconds = planned.plan.start_timeout_seconds if planned else seconds
+def _before_start(run: Run, planned: Planned | None, sandbox: Sandbox | None, seconds: int, now: datetime) -> Action:
     if ending := ending_before_start(run, seconds, now):
         return ending
-    if sandbox is None and run.status.sandbox and not run.status.sandbox.warm:
-        return _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
+    if sandbox is None and run.status.sandbox:
+        lost = _fail(Reason.SANDBOX_LOST, "The Pod was deleted. The code had not started.")
+        return ForgetPod() if run.status.sandbox.warm else lost
     deadline = start_deadline(run, seconds)
     if planned is None:
-        return MakePlan()
+        return MakePlan(deadline)
     if sandbox is None:
         return ProvidePod(planned, deadline)
     return _while_starting(run, planned, sandbox, deadline, now)
@@ -196,8 +227,8 @@ def _while_starting(run: Run, planned: Planned, sandbox: Sandbox, deadline: date
             return ReplacePod() if is_unfit(sandbox) else Begin(planned)
 
 
-def _while_running(run: Run, planned: Planned | None, sandbox: Sandbox | None, now: datetime) -> Action:
-    """A result outranks everything, so that a late look still finds the truth."""
+def _while_running(run: Run, planned: Planned | None, sandbox: Sandbox | None, seconds: int, now: datetime) -> Action:
+    """A result outranks everything, so that a late reconcile still reports the truth."""
     if sandbox is None:
         return _fail(Reason.SANDBOX_LOST, "The Pod was deleted while the code ran.")
     channel = sandbox.channel
@@ -211,7 +242,9 @@ def _while_running(run: Run, planned: Planned | None, sandbox: Sandbox | None, n
         if planned and is_outmoded(sandbox, planned.template):
             # Only the sandbox's word says that the code never came, so no other Pod may have it.
             return _fail(Reason.SANDBOX_LOST, "The sandbox was given up, because its class changed as the run began.")
-        return Begin(planned) if planned else MakePlan()
+        if now >= (deadline := channel.deaf_at + timedelta(seconds=seconds)):
+            return _fail(Reason.SANDBOX_LOST, f"The code was given up, because {UNSENT}.")
+        return Begin(planned) if planned else MakePlan(deadline)
     return await_result(run, channel, now)
 
 
@@ -231,7 +264,7 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
     if not channel.requested_at or channel.deaf_at > channel.requested_at:
         # The Pod may hold a result that we have had no chance to fetch.
         deadline = max(deadline, channel.deaf_at + RECONNECT_GRACE)
-    if not channel.redialled_at:
+    if not channel.redialled_at or channel.redialled_at < channel.deaf_at:
         return Wait(deadline - REDIAL_GRACE) if now < deadline - REDIAL_GRACE else Redial()
     if now < (deadline := max(deadline, channel.redialled_at + REDIAL_GRACE)):
         return Wait(deadline)

@@ -1,6 +1,5 @@
 """Which namespaces may use a class, and how many Pods each."""
 
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from sandboxrun.api.run_status import Reason
@@ -9,7 +8,7 @@ from sandboxrun.common.constants import Object
 from sandboxrun.core.names import CLASS_ANNOTATION
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.spec.classes import SandboxClass
-from sandboxrun.core.verdicts import RefusedError, Waiting
+from sandboxrun.core.verdicts import RefusedError, Waiting, quoted
 
 
 def tenant_of(namespace: str, chosen: SandboxClass) -> Tenant:
@@ -23,18 +22,16 @@ def tenant_of(namespace: str, chosen: SandboxClass) -> Tenant:
     )
 
 
-def counted_pods(pods: Iterable[Object], chosen: SandboxClass) -> list[Object]:
-    """A Pod that is being deleted counts until it has stopped. One that is kept for its log does not."""
-    return [
-        pod
-        for pod in pods
-        if pod["metadata"].get("annotations", {}).get(CLASS_ANNOTATION) == chosen.name
-        and not pod_status.has_stopped(pod)
-    ]
+def counted_class(pod: Object) -> str:
+    """The class against whose `maxPods` a Pod counts. A deleted Pod counts until it stops, and then no longer."""
+    return "" if pod_status.has_stopped(pod) else str(pod["metadata"].get("annotations", {}).get(CLASS_ANNOTATION, ""))
 
 
 def lack_of_room(namespace: str, chosen: SandboxClass, pods: int) -> Waiting | None:
     most = tenant_of(namespace, chosen).max_pods
-    if most is None or pods < most:
-        return None
-    return Waiting(Reason.QUOTA_EXCEEDED, f"Waiting for room: {chosen} allows this namespace {most} Pods.")
+    return None if most is None or pods < most else full_class(chosen.name, most)
+
+
+def full_class(name: str, max_pods: int) -> Waiting:
+    message = f"Waiting for room: SandboxClass {quoted(name)} allows this namespace {max_pods} Pods."
+    return Waiting(Reason.QUOTA_EXCEEDED, message)

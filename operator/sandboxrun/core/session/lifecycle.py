@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sandboxrun.api.run_status import Reason
-from sandboxrun.api.sandbox_class import Retention
+from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.api.session import SessionPhase, SessionStatus
 from sandboxrun.core.run.lifecycle import Acknowledge, Expire, MakePlan, Wait
 from sandboxrun.core.run.statuses import sandbox_info
@@ -23,7 +23,7 @@ RESUMING = Waiting(Reason.STARTING, "Resuming.")
 @dataclass(frozen=True)
 class Write:
     status: SessionStatus
-    # Without a time, the session wants another look at once.
+    # Without a time, the next step is due at once.
     until: datetime | None = None
 
 
@@ -53,8 +53,10 @@ def decide(
     session: Session,
     plan: SessionPlan | None,
     sandbox: Sandbox | None,
+    first_seen: datetime,
     last_active: datetime,
     retention: Retention,
+    timeouts: Timeouts,
     now: datetime,
 ) -> Action:
     phase, has_pod = session.status.phase, sandbox is not None and not pod_status.is_deleting(sandbox.pod)
@@ -63,7 +65,7 @@ def decide(
     if session.deleting:
         return _end(session, Failure(Reason.CANCELLED, "The session was deleted."), now)
     if session.suspend:
-        # Off the record first, so that the Pod's going is not taken for a loss.
+        # Take the Pod out of the status first, so that its deletion is not taken for a loss.
         status = sessions.pending(session, SUSPENDING, now) if sandbox else sessions.suspended(session, now)
         return Write(status) if status != session.status else RemovePod() if has_pod else Wait()
     if phase == SessionPhase.READY:
@@ -72,11 +74,30 @@ def decide(
         return RemovePod()
     if session.status.reason in (Reason.SUSPENDING, Reason.SUSPENDED):
         return Write(sessions.pending(session, RESUMING, now))
-    return _while_pending(session, plan, sandbox, now) if plan else MakePlan()
+    seconds = plan.demand.start_seconds if plan else timeouts.default_start_seconds
+    # A resume has no deadline, since an ending would cut the session off from its files.
+    since = now if session.status.start_time else session.pending_since or first_seen
+    if now >= (deadline := since + timedelta(seconds=seconds + 1)):
+        message = f"Not ready within {seconds} s. {session.status.message or ''}".strip()
+        return _end(session, Failure(Reason.START_TIMED_OUT, message), now)
+    return _while_pending(session, plan, sandbox, deadline, now) if plan else MakePlan(deadline)
+
+
+def needs_scheduler(action: Action) -> bool:
+    """Whether the session still wants its place in the queue, or its Pod's start slot."""
+    if isinstance(action, Write):
+        return action.status.reason == Reason.STARTING
+    return isinstance(action, MakePlan | ProvidePod)
+
+
+def is_resume_overdue(session: Session, failing_since: datetime, timeouts: Timeouts, now: datetime) -> bool:
+    """Whether a resume whose requests keep failing should be reported as stalled, so that clients stop waiting."""
+    is_overdue = now - failing_since >= timedelta(seconds=timeouts.default_start_seconds)
+    return session.status.start_time is not None and (is_overdue or session.status.reason == Reason.START_TIMED_OUT)
 
 
 def failed_start(session: Session, failure: Failure, now: datetime) -> Write:
-    """A session that has files is not ended by a failed resume, whose cause may be mended."""
+    """A failed resume does not end the session: it has files, and the cause may be mended."""
     if not session.status.start_time:
         return _end(session, failure, now)
     waiting = Waiting(failure.reason, f"{failure.message[:3800]} Suspend and resume the session to try again.")
@@ -87,13 +108,9 @@ def _end(session: Session, cause: Failure, now: datetime) -> Write:
     return Write(sessions.ended(session, cause, now))
 
 
-def _while_pending(session: Session, plan: SessionPlan, sandbox: Sandbox | None, now: datetime) -> Action:
-    deadline = (session.pending_since or now) + timedelta(seconds=plan.start_timeout_seconds + 1)
-    if session.status.start_time:
-        deadline = now + timedelta(seconds=plan.start_timeout_seconds)
-    if now >= deadline:
-        message = f"Not ready within {plan.start_timeout_seconds} s. {session.status.message}"
-        return _end(session, Failure(Reason.START_TIMED_OUT, message), now)
+def _while_pending(
+    session: Session, plan: SessionPlan, sandbox: Sandbox | None, deadline: datetime, now: datetime
+) -> Action:
     if sandbox is None:
         return ProvidePod(plan, deadline)
     if pod_status.is_deleting(sandbox.pod):

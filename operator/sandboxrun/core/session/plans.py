@@ -9,7 +9,7 @@ from sandboxrun.core.names import USE_LABEL
 from sandboxrun.core.pool.plans import Demand
 from sandboxrun.core.run.plans import check_seconds, default_limits
 from sandboxrun.core.sandbox.ownership import owned_by
-from sandboxrun.core.sandbox.pod_builder import BACKSTOP_MARGIN_SECONDS, Installation, build_template
+from sandboxrun.core.sandbox.pod_builder import Installation, build_template
 from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.references import Referenced
@@ -24,11 +24,6 @@ class SessionPlan:
     request: OpenRequest
     idle_seconds: int
     lifetime_seconds: int
-    start_timeout_seconds: int
-
-    @property
-    def backstop_seconds(self) -> int:
-        return self.start_timeout_seconds + self.lifetime_seconds + BACKSTOP_MARGIN_SECONDS
 
 
 def plan_session(
@@ -60,8 +55,9 @@ def plan_session(
         resumed=session.status.start_time is not None,
     )
     command = [*shape.language.command, shape.language.file_name]
-    demand = Demand(shape, build_template(shape, installation), lifetime, command, code=None)
-    return SessionPlan(demand, request, idle, lifetime, chosen.spec.timeouts.default_start_seconds)
+    start_seconds = chosen.spec.timeouts.default_start_seconds
+    demand = Demand(shape, build_template(shape, installation), start_seconds, lifetime, command, code=None)
+    return SessionPlan(demand, request, idle, lifetime)
 
 
 def build_claim(session: Session) -> Object | None:

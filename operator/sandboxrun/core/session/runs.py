@@ -1,5 +1,6 @@
 """Decides the next step of an unfinished run that has a `sessionName`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -10,6 +11,7 @@ from sandboxrun.core.run.lifecycle import Finish, Redial, ReportWait, SendCancel
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.sandboxes import Sandbox, find_loss
+from sandboxrun.core.scheduling.queue import Rank
 from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.verdicts import Failure, Waiting, quoted
 from sandboxrun.protocol.runner import RunnerResult
@@ -20,24 +22,46 @@ UNREPORTED_WAIT = timedelta(seconds=1)
 
 @dataclass(frozen=True)
 class Send:
-    """Admit the run, write Running, and only then send the code."""
+    """Plan the run, write Running, and only then send the code."""
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where a run stands in its session's line."""
+    """Where a run stands in its session's queue."""
 
     first: bool
     since: datetime
     start_timeout_seconds: int
 
 
+@dataclass(frozen=True)
+class Contender:
+    """An unfinished run of a session."""
+
+    uid: str
+    rank: Rank
+    # Its `status.startTime`. Empty unless it is Running.
+    start_time: str
+    has_turn: bool
+
+
 Action = Wait | ReportWait | Send | SendCancel | Redial | Finish
+
+
+def whose_turn(runs: Sequence[Contender]) -> str:
+    """The UID of the one run that may use the session's runner, which keeps the output of its latest run alone.
+
+    A run keeps its turn even if one of earlier rank arrives. After a restart, the turn is that of the Running run.
+    Two are Running only if a dead leader's write landed late, and then the later one is the one that was sent.
+    """
+    if begun := [run for run in runs if run.has_turn or run.start_time]:
+        return max(begun, key=lambda run: (run.has_turn, run.start_time)).uid
+    return min(runs, key=lambda run: run.rank).uid if runs else ""
 
 
 def decide(run: Run, session: Session | None, sandbox: Sandbox | None, place: Place, now: datetime) -> Action:
     if run.status.phase == Phase.RUNNING:
-        return _while_running(run, session, sandbox, now)
+        return _while_running(run, session, sandbox, place, now)
     if ending := lifecycle.ending_before_start(run, place.start_timeout_seconds, now):
         return ending
     if session is None or session.status.phase == SessionPhase.ENDED:
@@ -70,7 +94,7 @@ def _awaited(session: Session, sandbox: Sandbox | None, place: Place) -> str | N
     return None if place.first else "the runs before it in the session"
 
 
-def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, now: datetime) -> Action:
+def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, place: Place, now: datetime) -> Action:
     channel = sandbox and sandbox.channel
     if channel and channel.result:
         return Finish(channel.result)
@@ -83,5 +107,7 @@ def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, n
         return Finish(loss or Failure(Reason.SANDBOX_LOST, _fate(run, session)))
     if channel.state and channel.state.run_uid != run.uid and not channel.requested_at:
         # The operator died between writing Running and sending the code.
-        return Finish(RunnerResult(run_uid=run.uid, outcome="notStarted")) if run.cancelled else Send()
+        is_overdue = now >= channel.deaf_at + timedelta(seconds=place.start_timeout_seconds)
+        unsent = Finish(RunnerResult(run_uid=run.uid, outcome="notStarted", error=lifecycle.UNSENT))
+        return unsent if run.cancelled or is_overdue else Send()
     return lifecycle.await_result(run, channel, now)

@@ -1,0 +1,81 @@
+"""A workload for which the API server keeps failing says so, ends on time, and holds up nobody else."""
+
+import asyncio
+
+import pytest
+
+from sandboxrun import kube
+from tests.controllers.fakes.cluster import until
+
+
+def is_of_the_broken_class(request):
+    return request.name == "broken" or "broken" in str(request.body or "")
+
+
+FAULTS = {
+    "its class cannot be read": ("GET", kube.CLASSES, 500),
+    "the read of its class hangs": ("GET", kube.CLASSES, None),
+    "a webhook fails for its Pod": ("POST", kube.PODS, 500),
+    "the creation of its Pod hangs": ("POST", kube.PODS, None),
+}
+
+
+def breaking(cluster, verb, resource, status):
+    cluster.sandbox_class("broken", timeouts={"defaultStartSeconds": 60})
+    return cluster.fault(verb, resource, where=is_of_the_broken_class, status=status, message="webhook is down")
+
+
+@pytest.mark.parametrize("resource", [kube.RUNS, kube.SESSIONS], ids=["run", "session"])
+@pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
+async def test_it_gets_a_status_and_a_deadline_and_others_pass_it(cluster, fault, resource):
+    with breaking(cluster, *fault):
+        stuck = cluster.create(resource, className="broken", **{"code": "exit 0"} if resource == kube.RUNS else {})
+        await asyncio.sleep(0.1)
+        # A request that hangs is given up after 15 s.
+        assert await cluster.run().output(5 if fault[2] else 20) == "done\n"
+        status = await stuck.reaches(1, phase="Pending")
+        assert fault[1].plural in status["message"]
+        assert await cluster.run().output(2) == "done\n"
+        status = await stuck.ending(100)
+    assert (status["reason"], fault[1].plural in status["message"]) == ("StartTimedOut", True)
+
+
+async def test_many_of_them_hold_others_up_no_longer_than_one_and_go_in_order_once_it_is_mended(cluster):
+    with breaking(cluster, "POST", kube.PODS, 500):
+        runs = [cluster.run(className="broken") for _ in range(30)]
+        assert await cluster.run().output(6) == "done\n"
+        assert "webhook is down" in runs[-1].status["message"]
+        before = cluster.server.count("POST", kube.PODS)
+        await asyncio.sleep(10)
+        assert cluster.server.count("POST", kube.PODS) - before <= 60
+    assert [await run.output(30) for run in runs] == ["done\n"] * 30
+
+
+async def test_one_failed_request_costs_no_run_its_place(cluster):
+    cluster.default_class.edit(namespaces=[{"name": "*", "maxPods": 1}])
+    with cluster.fault("POST", kube.PODS, status=500) as fault:
+        runs = [cluster.run() for _ in range(3)]
+        await until(lambda: fault.hits)
+    await runs[-1].ending()
+    assert cluster.started(runs) == runs
+
+
+async def test_a_resume_that_cannot_be_planned_stalls_and_keeps_the_session(cluster):
+    cluster.default_class.edit(timeouts={"defaultStartSeconds": 60})
+    session = await cluster.session(storage={"size": "1Gi"})
+    session.edit(suspend=True)
+    await session.reaches(phase="Suspended")
+    with cluster.fault("GET", kube.CLASSES, status=500):
+        session.edit(suspend=False)
+        status = await session.reaches(70, reason="StartTimedOut")
+        assert {each["type"] for each in status["conditions"] if each["status"] == "True"} == {"Stalled"}
+    await session.reaches(70, phase="Ready")
+
+
+async def test_a_run_of_a_session_says_why_its_inputs_cannot_be_read(cluster):
+    name, env = (await cluster.session()).name, cluster.env_from_config_map()
+    with cluster.fault("GET", where=lambda request: request.plural == "configmaps", status=500):
+        stuck, behind = cluster.run(sessionName=name, env=env, startTimeoutSeconds=20), cluster.run(sessionName=name)
+        assert "configmaps" in (await stuck.reaches(5, phase="Pending"))["message"]
+        assert (await stuck.ending(30))["reason"] == "StartTimedOut"
+        assert await behind.output(1) == "done\n"

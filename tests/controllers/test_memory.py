@@ -1,0 +1,39 @@
+"""The leader forgets a workload once it is over, however it ended."""
+
+import asyncio
+import gc
+
+from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
+from sandboxrun.controllers.scheduling.namespace_queue import NamespaceQueue
+from sandboxrun.core.scheduling.queue import Entry
+from tests.controllers.fakes.cluster import TEAM
+
+
+def remembered():
+    gc.collect()
+    return [each for each in gc.get_objects() if type(each) in (Entry, NamespaceQueue, RunnerConnection)]
+
+
+async def test_nothing_is_kept_of_workloads_that_are_over(cluster):
+    of_earlier_tests = remembered()
+    cluster.node.quotas[TEAM] = 3000
+    pool, session, idle = await cluster.pool(), await cluster.session(), await cluster.session(idleTimeoutSeconds=10)
+    inside = {"sessionName": session.name}
+    kept = [
+        cluster.run(),
+        cluster.run(),
+        cluster.run(**inside),
+        cluster.run(className="none"),
+        cluster.run("freeze", timeoutSeconds=1),
+    ]
+    deleted = [cluster.run("wait never"), cluster.run("wait never", **inside), cluster.run(resources={"memory": "4Gi"})]
+    await asyncio.sleep(5)
+    assert len(remembered()) > len(of_earlier_tests)
+    for each in (*deleted, session, pool):
+        each.delete()
+    for each in (*kept, idle):
+        await each.ending()
+    idle.delete()
+    await asyncio.sleep(30)
+    assert all(run.stored for run in kept)
+    assert [each for each in remembered() if not any(each is old for old in of_earlier_tests)] == []

@@ -1,0 +1,130 @@
+"""A run from its creation to its expiry."""
+
+import asyncio
+
+import pytest
+
+from sandboxrun import kube
+from sandboxrun.kube.clock import monotonic
+from tests.controllers.fakes.cluster import until
+
+
+async def test_a_run_ends_and_leaves_nothing_after_its_ttl(cluster):
+    run = cluster.run("print a; exit 3", ttlSecondsAfterFinished=30)
+    status = await run.ending()
+    assert (status["reason"], status["exitCode"], status["stdout"]) == ("NonZeroExit", 3, "a\n")
+    await until(lambda: not cluster.pods(), 2)
+    await asyncio.sleep(27)
+    assert run.stored
+    await until(lambda: not run.stored, 4)
+
+
+async def test_a_run_that_is_created_again_under_its_name_never_shows_the_old_result(cluster):
+    first = cluster.run("print old; wait go", name="job")
+    await first.reaches(phase="Running")
+    with cluster.fault("WATCH", kube.RUNS):
+        first.delete()
+        second = cluster.run("print new", name="job")
+        cluster.node.signal("go")
+        await asyncio.sleep(2)
+    assert await second.output() == "new\n"
+
+
+async def test_a_stopped_runner_ends_its_run_by_the_operators_clock(cluster):
+    run = cluster.run("print a; freeze", timeoutSeconds=10)
+    await run.reaches(phase="Running")
+    status = await run.ending(10 + 5.5)
+    assert (status["reason"], status["stdout"], "exitCode" in status) == ("TimedOut", "a\n", False)
+    await until(lambda: not cluster.pods(), 2)
+
+
+@pytest.mark.parametrize("status", [500, 404, None], ids=["refuses", "lost the container", "never answers"])
+async def test_a_run_on_a_dead_node_ends_at_its_deadline(cluster, status):
+    run = cluster.run("wait never", timeoutSeconds=60)
+    await run.reaches(phase="Running")
+    await asyncio.sleep(1)
+    with cluster.fault("EXEC", status=status):
+        cluster.node.runners[run.pod["metadata"]["uid"]].hang_up()
+        assert (await run.ending(60 + 6))["reason"] == "SandboxLost"
+
+
+OUTAGES = {"stalls": None, "resets": 0, "502": 502, "503": 503, "504": 504, "429": 429}
+
+
+@pytest.mark.parametrize("in_session", [False, True], ids=["alone", "in a session"])
+@pytest.mark.parametrize("seconds", [7.5, 14, 45])
+@pytest.mark.parametrize("status", OUTAGES.values(), ids=OUTAGES)
+async def test_a_result_outlasts_an_outage_of_the_api_server(cluster, status, seconds, in_session):
+    spec = {"sessionName": (await cluster.session()).name} if in_session else {}
+    await asyncio.sleep(30)
+    run = cluster.run("sleep 1; print kept", timeoutSeconds=2, **spec)
+    await until(lambda: cluster.started([run]))
+    await asyncio.sleep(0.1)
+    with cluster.fault(status=status):
+        await asyncio.sleep(seconds)
+    assert await run.output() == "kept\n"
+
+
+@pytest.mark.parametrize("status", [502, 503, 504])
+async def test_a_result_outlasts_an_outage_of_exec_alone(cluster, status):
+    run = cluster.run("sleep 1; print kept", timeoutSeconds=2)
+    await until(lambda: cluster.started([run]))
+    with cluster.fault("EXEC", status=status):
+        await asyncio.sleep(40)
+    assert await run.output() == "kept\n"
+
+
+async def test_a_session_that_starts_during_an_outage_of_exec_is_not_failed(cluster):
+    with cluster.fault("EXEC", status=503):
+        session = cluster.create(kube.SESSIONS)
+        await asyncio.sleep(90)
+    await session.reaches(phase="Ready")
+
+
+async def test_connections_that_stall_in_silence_delay_a_run_by_less_than_a_minute(cluster):
+    live = cluster.run("print going; sleep 4; print done", timeoutSeconds=6)
+    await until(lambda: cluster.started([live]))
+    open_execs, began = list(cluster.server.requests), monotonic()
+
+    def is_stalled(request):
+        """A watch that is opened later gets a new connection."""
+        return monotonic() < began + 1 if request.verb == "WATCH" else any(request is each for each in open_execs)
+
+    with cluster.fault(where=is_stalled):
+        run = cluster.run()
+        await asyncio.sleep(20)
+        assert "phase" not in run.status
+        assert await run.output(10) == "done\n"
+        assert await live.output(0) == "going\ndone\n"
+
+
+@pytest.mark.parametrize("verb", ["POST", "PATCH", "DELETE"])
+async def test_writes_whose_answers_are_lost_start_the_code_once(cluster, verb):
+    def is_lost(request):
+        return request.plural != "leases" and len(fault.hits) < 6
+
+    with cluster.fault(verb, where=is_lost, status=0, on_answer=True) as fault:
+        assert await (run := cluster.run()).output() == "done\n"
+        await until(lambda: not cluster.pods())
+    assert fault.hits
+    assert cluster.started([run]) == [run]
+
+
+async def test_a_run_is_cancelled_when_the_pod_that_it_names_ends(cluster):
+    step = cluster.create(kube.PODS, "step", containers=[])
+    cluster.store.edit(kube.PODS, step.stored, status={"phase": "Running"})
+    run = cluster.run("wait never", cancelWithPod="step")
+    await asyncio.sleep(10)
+    assert run.status["phase"] == "Running"
+    step.delete()
+    assert (await run.ending(4))["reason"] == "Cancelled"
+
+
+async def test_a_run_that_is_deleted_while_running_is_written_never_starts(cluster):
+    with cluster.fault("PATCH", kube.RUNS, where=lambda request: request.phase == "Running", on_answer=True) as write:
+        run = cluster.run()
+        await until(lambda: write.hits)
+        run.delete()
+        await asyncio.sleep(0.05)
+    await asyncio.sleep(5)
+    assert (cluster.started([run]), cluster.pods()) == ([], [])
