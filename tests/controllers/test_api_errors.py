@@ -79,3 +79,13 @@ async def test_a_run_of_a_session_says_why_its_inputs_cannot_be_read(cluster):
         assert "configmaps" in (await stuck.reaches(5, phase="Pending"))["message"]
         assert (await stuck.ending(30))["reason"] == "StartTimedOut"
         assert await behind.output(1) == "done\n"
+
+
+async def test_a_run_that_waits_for_the_proxys_keys_holds_up_no_other(cluster):
+    """This cluster has no Service for the proxy, so the keys never come."""
+    cluster.leader.terminate()
+    cluster.start_operator(proxy=True)
+    await asyncio.sleep(2)
+    waiting = cluster.run(network={"mode": "Proxy"})
+    assert await cluster.run().output(5) == "done\n"
+    assert "the proxy's keys" in waiting.status["message"]

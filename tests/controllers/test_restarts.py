@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from sandboxrun import kube
+from sandboxrun.common.constants import API_VERSION
+from sandboxrun.controllers.run.custom_runs import CUSTOM_RUNS
 from sandboxrun.protocol.frames import Kind
 from tests.controllers.fakes.cluster import TEAM, until
 
@@ -129,3 +131,17 @@ async def test_the_order_of_a_namespaces_queue_survives(cluster):
         cluster.node.signal("go")
     await runs[-1].ending()
     assert cluster.started(runs) == runs
+
+
+@pytest.mark.parametrize("milliseconds", [1, 3, 5, 2000])
+async def test_a_custom_run_gets_one_run_through_a_restart(cluster, milliseconds):
+    cluster.leader.terminate()
+    cluster.start_operator(tekton=True)
+    await asyncio.sleep(2)
+    target = {"apiVersion": API_VERSION, "kind": "SandboxRun"}
+    custom = cluster.create(CUSTOM_RUNS, customRef=target, params=[{"name": "code", "value": "sleep 3; print done"}])
+    await asyncio.sleep(milliseconds / 1000)
+    cluster.leader.freeze()
+    cluster.start_operator(tekton=True)
+    assert {"name": "stdout", "value": "done\n"} in (await custom.ending())["results"]
+    assert len(cluster.node.starts) == len(cluster.store.list(kube.RUNS)) == 1

@@ -136,3 +136,11 @@ async def test_namespaces_take_turns_when_every_start_is_taken(cluster):
     runs = {f"team-{number}": [cluster.run(namespace=f"team-{number}") for _ in range(3)] for number in range(20)}
     await until(lambda: len(cluster.node.starts) >= 30)
     assert all(cluster.started(each) for each in runs.values())
+
+
+async def test_only_the_head_asks_a_full_quota_again(cluster):
+    limit_by_quota(cluster)
+    await await_reasons([cluster.run("wait go") for _ in range(20)][1:], "QuotaExceeded")
+    before = cluster.server.count("POST", kube.PODS)
+    await asyncio.sleep(10)
+    assert 9 <= cluster.server.count("POST", kube.PODS) - before <= 11

@@ -51,3 +51,8 @@ def new_path():
 def output(result):
     assert result.ok, result.message + result.stdout + result.stderr
     return result.stdout
+
+
+def status_of(box, target, *proxy):
+    """The proxy's answer to a CONNECT from a session."""
+    return output(box.run(f"{CONNECT}print(connect(*{[target, *proxy]})[1])")).removeprefix("HTTP/1.1 ")

@@ -55,7 +55,7 @@ def operator_killed():
         replicas.send_signal(pod, "SIGSTOP")
     with scaled_to_zero(OPERATOR):
         yield
-        # Spares each test the wait for the Lease to expire, which has a test of its own.
+        # Spares each test the wait for the Lease to expire, which the soak and tests/controllers cover.
         system.patch("lease", replicas.OPERATOR, {"spec": {"holderIdentity": ""}})
 
 
@@ -124,27 +124,8 @@ def await_refused_write(name):
     eventually(lambda: f"{name}/status: 403" in operator_log())
 
 
-@contextmanager
-def operator_patched(pod_spec):
-    system.kubectl("patch", OPERATOR, "-p", json.dumps({"spec": {"template": {"spec": pod_spec}}}))
-    try:
-        system.kubectl("rollout", "status", OPERATOR, "--timeout=120s")
-        yield
-    finally:
-        system.kubectl("rollout", "undo", OPERATOR)
-        system.kubectl("rollout", "status", OPERATOR, "--timeout=120s")
-
-
 def can_operator(*request):
     try:
         return kubectl("auth", "can-i", AS_OPERATOR, *request).strip() == "yes"
     except KubectlError:
         return False
-
-
-def api_requests(*labels):
-    """How many requests with all these metric labels the API server has served."""
-    lines = [
-        line for line in kubectl("get", "--raw", "/metrics").splitlines() if line.startswith("apiserver_request_total")
-    ]
-    return sum(float(line.split()[-1]) for line in lines if all(label in line for label in labels))

@@ -151,7 +151,7 @@ class Namespace:
         return name
 
     def full(self, pool):
-        """By the Pods themselves too, as the status of a pool trails a claim."""
+        """Checks the Pods too, since a pool's status can trail an adoption by a moment."""
 
         def is_full():
             self.wait(pool, "condition=Reconciling=False", kind="sandboxpool")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.e2e.faults import operator_killed
 from tests.e2e.harness import API_VERSION, eventually, manifest, unique
 
 OURS = {"apiVersion": API_VERSION, "kind": "SandboxRun"}
@@ -92,12 +91,3 @@ def test_what_never_ran_fails_without_an_exit_code(common, params, spec, reason,
     status = ending(common, submit(common, params, **spec))
     assert (status["status"], status["reason"], status["exitCodeResult"]) == ("False", reason, "")
     assert words in status["message"]
-
-
-@pytest.mark.disruptive
-def test_a_custom_run_survives_the_operator(space, witness):
-    name = submit(space, {}, customSpec=OURS | {"spec": witness.spec("sleep 3; echo done")})
-    running_run(space, name)
-    with operator_killed():
-        pass
-    assert (ending(space, name)["stdoutResult"], witness.starts()) == ("done\n", ["start"])

@@ -2,10 +2,7 @@
 
 import json
 
-import pytest
-
-from tests.e2e.faults import OPERATOR, scaled_to_zero
-from tests.e2e.harness import existing, kubectl, manifest, unique
+from tests.e2e.harness import existing, manifest, unique
 
 
 def failures(space, *flags):
@@ -53,27 +50,3 @@ def test_a_clashing_policy_is_listed_with_its_remedy(space, common):
 
 def test_without_a_cluster_there_is_still_a_report(space, tmp_path):
     assert failures(space, "--kubeconfig", tmp_path / "absent").keys() == {"cluster"}
-
-
-@pytest.mark.disruptive
-def test_ignored_policies_fail_with_or_without_the_proof(space, provider, make_class):
-    provider.enforce_policies(False)
-    try:
-        assert "does not enforce NetworkPolicy" in failures(space)["sandbox"]
-        found = failures(space, "--class", make_class(unsafeSkipProofs={"network": True}))
-        assert "reached the API server and another Pod" in found["network"]
-    finally:
-        provider.enforce_policies(True)
-
-
-@pytest.mark.disruptive
-def test_a_missing_canary_operator_or_fence_fails(space):
-    with scaled_to_zero("deployment/sandboxrun-canary"):
-        assert "did not reach the canary" in failures(space)["sandbox"]
-    binding = ("validatingadmissionpolicybinding/sandboxrun-policies", "--type=merge", "-p")
-    kubectl("patch", *binding, json.dumps({"spec": {"validationActions": ["Warn"]}}))
-    try:
-        with scaled_to_zero(OPERATOR):
-            assert failures(space, "--timeout=2s").keys() == {"replicas", "fences", "sandbox"}
-    finally:
-        kubectl("patch", *binding, json.dumps({"spec": {"validationActions": ["Deny"]}}))

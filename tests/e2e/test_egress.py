@@ -279,3 +279,11 @@ for _ in range(3):
 def test_the_proxy_starts_where_the_api_server_goes_by_a_name():
     with copy_of_pod("sandboxrun-proxy", env=[{"name": "KUBERNETES_SERVICE_HOST", "value": "localhost"}]) as pod:
         eventually(lambda: '"ready"' in system.kubectl("logs", pod))
+
+
+def test_a_proxy_that_is_deleted_while_it_starts_does_not_sit_out_its_grace_period():
+    # Like the proxy during its imports, this has no handler for SIGTERM.
+    with copy_of_pod("sandboxrun-proxy", command=["python", "-c", "import time; time.sleep(600)"], args=[]) as pod:
+        grace = system.get("pod", pod)["spec"]["terminationGracePeriodSeconds"]
+        system.kubectl("delete", "pod", pod, "--wait=false")
+        eventually(lambda: not system.get("pod", pod), grace / 5)

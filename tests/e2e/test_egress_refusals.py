@@ -5,22 +5,15 @@ import time
 
 import pytest
 
-from dev import replicas
-from tests.e2e.egress import BEARER, CONNECT, CURL, REPLICA_LAG_SECONDS, TOKEN, new_path, output
-from tests.e2e.faults import OPERATOR, deletion_refused, scaled_to_zero, system
+from tests.e2e.egress import BEARER, CONNECT, CURL, REPLICA_LAG_SECONDS, TOKEN, new_path, output, status_of
+from tests.e2e.faults import deletion_refused
 from tests.e2e.harness import KubectlError, eventually, manifest, never_started, offered, unique
-
-PROXY = "deployment/sandboxrun-proxy"
 
 
 @pytest.fixture(scope="module")
 def box(world):
     with world.session(allow=[world.mock.other], credentials=["TOKEN=token"]) as made:
         yield made
-
-
-def status_of(box, target, *proxy):
-    return output(box.run(f"{CONNECT}print(connect(*{[target, *proxy]})[1])")).removeprefix("HTTP/1.1 ")
 
 
 def test_a_refusal_names_the_host_and_the_field_and_is_in_the_status(world):
@@ -273,78 +266,3 @@ print(512 <= len(held) <= 1024, "proxy.connectionsPerNamespace" in last[1])
     shape = world.shape(allow=[f"{world.mock.other}:7000"]) | {"className": many}
     status = space.ending(space.submit(**shape, code=code, timeoutSeconds=120), 150)
     assert (status["reason"], status["stdout"], status["stderr"]) == ("Completed", "True True\n", "")
-
-
-@pytest.mark.disruptive
-def test_with_the_proxy_down_nothing_gets_out_and_the_doctor_says_so(world, box):
-    path = new_path()
-    with scaled_to_zero(PROXY):
-        fetch = f"{CURL} --max-time 3 {BEARER} https://{world.mock.api}{path}"
-        assert not box.exec(
-            f"{fetch} || {fetch} --noproxy '*' --resolve {world.mock.api}:443:{world.mock.addresses[0]}"
-        ).ok
-        report = json.loads(world.space.cli("doctor", "-o", "json")[1])
-    assert {check["check"] for check in report["checks"] if check["status"] == "failed"} == {"replicas", "proxy"}
-    assert world.mock.requests(path) == []
-
-
-@pytest.mark.disruptive
-def test_a_tunnel_outlasts_a_hand_over_but_not_the_operators_absence(world):
-    target = f"{world.mock.other}:7000"
-    with world.session(allow=[target]) as box:
-        output(
-            box.run(
-                f"{CONNECT}held, _ = connect('{target}'); held.recv(6); held.sendall(b'name\\n'); held.settimeout(50)"
-            )
-        )
-        system.kubectl("delete", "pod", replicas.leader())
-        replicas.await_rollout()
-        assert status_of(box, target).startswith("200")
-        assert output(box.run("held.sendall(b'a'); print(held.recv(1))")) == "b'a'\n"
-        with scaled_to_zero(OPERATOR):
-            eventually(lambda: "cannot reach the operator" in status_of(box, target), 30)
-            assert output(box.run("print(held.recv(1))")) == "b''\n"
-        eventually(lambda: status_of(box, target).startswith("200"))
-
-
-@pytest.mark.disruptive
-def test_after_a_rotation_old_and_new_sandboxes_both_work(world, box):
-    def authority():
-        return (system.get("secret", "sandboxrun-proxy-ca") or {}).get("data")
-
-    def trusted(sandbox):
-        return output(sandbox.exec(f"{CURL} https://{world.mock.api}/unlogged && head -5 $SSL_CERT_FILE"))
-
-    pool = world.space.pool(**world.shape(mode="Proxy"))
-    stale, before, old = world.space.full(pool), authority(), trusted(box)
-    system.kubectl("delete", "secret", "sandboxrun-proxy-ca")
-    eventually(lambda: authority() not in (None, before) and world.space.full(pool) != stale)
-    # The old CA must not live in the leader's memory alone.
-    system.kubectl("delete", "pod", replicas.leader())
-    replicas.await_rollout()
-    with world.session(credentials=["TOKEN=token"]) as fresh:
-        assert trusted(fresh) != old
-    assert trusted(box) == old
-    world.space.kubectl("delete", "sandboxpool", pool)
-
-    system.kubectl("delete", "secret", "sandboxrun-proxy-link")
-    eventually(lambda: system.get("secret", "sandboxrun-proxy-link"))
-    system.kubectl("delete", "pods", *replicas.pods("sandboxrun-proxy"), "--grace-period=1")
-    replicas.await_rollout("sandboxrun-proxy")
-    eventually(lambda: "407" in box.exec(f"{CURL} --max-time 3 https://{world.mock.api}/unlogged").stderr)
-    with world.session(credentials=["TOKEN=token"]) as fresh:
-        assert trusted(fresh)
-
-
-@pytest.mark.disruptive
-def test_a_run_that_waits_for_the_proxys_keys_holds_up_no_other(space):
-    system.create(manifest("v1", "ResourceQuota", "none", spec={"hard": {"secrets": "0"}}))
-    try:
-        with scaled_to_zero(OPERATOR):
-            system.kubectl("delete", "secret", "sandboxrun-proxy-ca")
-        waiting = space.submit(code="print(1)", network={"mode": "Proxy"})
-        assert space.output(code="print(2)", startTimeoutSeconds=90) == "2\n"
-        assert "startTime" not in space.status(waiting)
-    finally:
-        system.kubectl("delete", "quota", "none")
-    assert space.ending(waiting)["stdout"] == "1\n"

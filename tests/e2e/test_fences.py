@@ -200,3 +200,10 @@ def test_a_namespace_with_live_sandboxes_deletes_cleanly():
         doomed.full("warm")
         eventually(lambda: doomed.list("poddisruptionbudgets"))
     eventually(lambda: not kubectl("get", "namespace", doomed.name, "--ignore-not-found"))
+
+
+def test_the_operator_may_create_its_lease():
+    lease = manifest("coordination.k8s.io/v1", "Lease", "sandboxrun-operator")
+    # The name is checked last, so this refusal shows that RBAC and the fences let the request through.
+    with pytest.raises(KubectlError, match="AlreadyExists"):
+        system.kubectl(AS_OPERATOR, "create", "--dry-run=server", "-f-", stdin=json.dumps(lease))

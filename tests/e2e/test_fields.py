@@ -2,11 +2,10 @@
 
 import base64
 import json
-import time
 
 import pytest
 
-from tests.e2e.faults import api_requests, operator_log, status_refused
+from tests.e2e.faults import operator_log, status_refused
 from tests.e2e.harness import (
     BARE_IMAGE,
     STOCK_IMAGE,
@@ -192,16 +191,11 @@ def test_a_run_that_no_node_takes_says_so_and_can_be_cancelled_or_time_out(space
     space.assert_no_pod_is_left()
 
 
-@pytest.mark.disruptive
 def test_a_full_quota_means_waiting(space):
-    """Alone, as the count of refusals is the whole cluster's."""
     space.create(manifest("v1", "ResourceQuota", "tight", spec={"hard": {"pods": "0"}}))
     space.wait("tight", "jsonpath={.status.hard.pods}=0", kind="quota")
     name = space.submit(code="print(1)")
     assert "tight" in space.wait(name, "jsonpath={.status.reason}=QuotaExceeded")["message"]
-    before = api_requests('resource="pods"', 'verb="POST"', 'code="403"')
-    time.sleep(3)
-    assert api_requests('resource="pods"', 'verb="POST"', 'code="403"') - before < 15
     space.patch("quota", "tight", {"spec": {"hard": {"pods": "1"}}})
     assert space.ending(name)["stdout"] == "1\n"
 

@@ -10,7 +10,7 @@ from cluster.shell import run
 from dev import install
 from dev.paths import ROOT
 from tests.e2e.faults import can_operator
-from tests.e2e.harness import eventually, kubectl, unique
+from tests.e2e.harness import eventually, kubectl
 
 
 def test_every_example_and_runtime_class_is_valid(common):
@@ -52,7 +52,7 @@ def test_the_operator_has_no_more_rights_than_it_needs():
 @pytest.mark.disruptive
 def test_install_yaml_works_in_one_apply_and_helm_brings_it_back(provider, registry, space):
     """On a cluster without the CRDs, where the default class cannot simply be listed after them."""
-    run("helm", "uninstall", install.RELEASE, "--namespace", install.NAMESPACE, "--wait")
+    run("helm", "uninstall", install.RELEASE, "--namespace", install.NAMESPACE, "--wait", "--no-hooks")
     eventually(lambda: "default" not in kubectl("get", "sandboxclasses", "-oname"))
     kubectl("delete", "-f", ROOT / "crds")
     rendered = install.render(install.image_values(registry))
@@ -67,28 +67,6 @@ def test_install_yaml_works_in_one_apply_and_helm_brings_it_back(provider, regis
         kubectl("delete", "--ignore-not-found", "-f-", stdin=rendered)
         install.install(provider)
     assert space.output(code="print(2)") == "2\n"
-
-
-@pytest.mark.disruptive
-def test_an_upgrade_restores_crds_and_adds_and_removes_classes_and_pools(registry, space):
-    extra = unique("extra")
-    values = install.development_values(registry)
-    columns = "/spec/versions/0/additionalPrinterColumns"
-    kubectl(
-        "patch", "crd/sandboxruns.sandboxrun.dev", "--type=json", "-p", f'[{{"op": "remove", "path": "{columns}"}}]'
-    )
-    pools = [{"name": "chart", "namespace": space.name, "spec": {"className": extra}}]
-    install.upgrade(
-        values | {"pools": pools, "classes": {extra: {"runtimeClassName": "gvisor", "timeouts": {"defaultSeconds": 7}}}}
-    )
-    assert kubectl("get", "sandboxclass", extra, "-ojsonpath={.spec.timeouts.defaultSeconds}") == "7"
-    assert "Duration" in kubectl(
-        "get", "crd/sandboxruns.sandboxrun.dev", "-ojsonpath={.spec.versions[0].additionalPrinterColumns}"
-    )
-    space.full("chart")
-    install.upgrade(values)
-    assert space.list("sandboxpools") == []
-    assert extra not in kubectl("get", "sandboxclasses", "-oname")
 
 
 @pytest.mark.disruptive

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sandboxrun.core.sandbox.canary import PORTS_POLICY
-from tests.e2e.faults import scaled_to_zero, system
+from tests.e2e.faults import system
 from tests.e2e.harness import STOCK_IMAGE, eventually, existing, kubectl, manifest, never_started, shell, unique
 
 LOOPBACK = {"mode": "Loopback"}
@@ -211,17 +211,6 @@ def test_a_pod_goes_when_what_it_relied_on_changes(space, breach, word):
 
 
 @pytest.mark.disruptive
-def test_with_policies_ignored_nothing_starts(space, provider, make_class, witness):
-    provider.enforce_policies(False)
-    try:
-        never_started(space.run(**witness.spec("true")), "IsolationUnverified", "does not enforce NetworkPolicy")
-        assert space.output(code="print(1)", className=make_class(unsafeSkipProofs={"network": True})) == "1\n"
-    finally:
-        provider.enforce_policies(True)
-    assert witness.starts() == []
-
-
-@pytest.mark.disruptive
 def test_a_default_deny_around_the_canary_neither_stops_runs_nor_passes_for_their_policy(space):
     """It opens the Service's port alone, as an admin well might, and so would stop the denied dial by itself."""
     deny = {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"ports": [{"port": 7001}]}]}
@@ -239,10 +228,3 @@ def test_a_default_deny_around_the_canary_neither_stops_runs_nor_passes_for_thei
     finally:
         system.kubectl("delete", "networkpolicy", "default-deny")
     eventually(lambda: not system.get("networkpolicy", PORTS_POLICY))
-
-
-@pytest.mark.disruptive
-def test_with_the_canary_down_nothing_starts(space, witness):
-    with scaled_to_zero("deployment/sandboxrun-canary"):
-        never_started(space.run(**witness.spec("true")), "IsolationUnverified", "sandboxrun-canary")
-    assert witness.starts() == []

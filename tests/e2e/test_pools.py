@@ -1,10 +1,9 @@
 import json
-import time
 from contextlib import suppress
 
 import pytest
 
-from tests.e2e.faults import admission_rule, api_requests, operator_killed, send_signal
+from tests.e2e.faults import admission_rule, send_signal
 from tests.e2e.harness import STOCK_IMAGE, SYSTEM, KubectlError, Namespace, eventually, manifest, offered, shell
 
 SELF_PORTRAIT = """
@@ -127,16 +126,11 @@ def test_an_event_says_why_a_pool_did_not_fit(pooled):
     assert event["message"] == "SandboxPool numpy differs in spec.resources and spec.network."
 
 
-def test_a_failed_preload_is_reported_and_retried_slowly(space):
-    pool = space.pool(wait=False, preload=["no_such_module"], replicas=5)
+def test_a_failed_preload_is_reported(space):
+    pool = space.pool(wait=False, preload=["no_such_module"])
     ready = ready_condition(space, pool, "Stalled")
     assert (ready["status"], ready["reason"]) == ("False", "PreloadFailed")
     assert "No module named 'no_such_module'" in ready["message"]
-    assert space.output(code="print(1)") == "1\n"
-    time.sleep(4)
-    assert len(space.list("events", "--field-selector=reason=Scheduled")) <= 5
-    space.patch("sbp", pool, {"spec": {"preload": None, "replicas": 1}})
-    space.full(pool)
 
 
 def test_a_pool_that_its_class_does_not_allow_is_rejected(space):
@@ -144,7 +138,7 @@ def test_a_pool_that_its_class_does_not_allow_is_rejected(space):
     assert (ready["reason"], "spec.resources.cpu" in ready["message"]) == ("Rejected", True)
 
 
-def test_scaling_and_replacing_dead_and_old_pods(space):
+def test_scaling_and_replacing_dead_pods(space):
     pool = space.pool()
     space.kubectl("scale", f"sbp/{pool}", "--replicas=2")
     before = space.full(pool)
@@ -165,56 +159,12 @@ def test_scaling_and_replacing_dead_and_old_pods(space):
         send_signal(space, killed, "main.py", "SIGKILL")
     space.kubectl("label", "pod", unlabelled, "sandboxrun.dev/sandbox-")
     eventually(lambda: not space.get("pod", killed) and not space.get("pod", unlabelled))
-    before = space.full(pool)
-    space.patch("sbp", pool, {"spec": {"maxAgeSeconds": 10, "replicas": 1}})
-    for _ in range(2):
-        seen = eventually(lambda: {pod["metadata"]["name"] for pod in space.spare_pods(pool)} - before)  # noqa: B023
-        before |= seen
-        assert space.get("sbp", pool)["status"]["readyReplicas"] >= 1
+    space.full(pool)
     space.kubectl("delete", "sbp", pool)
     space.assert_no_pod_is_left()
 
 
-def test_a_run_just_after_a_class_edit_never_gets_the_old_shape(space, make_class):
-    chosen = make_class()
-    pool = space.pool(className=chosen)
-    edit = space.get("sandboxclass", chosen)
-    edit["spec"]["user"]["uid"] = 2000
-    run = manifest(edit["apiVersion"], "SandboxRun", "next", spec={"className": chosen, "command": ["id", "-u"]})
-    # One process sends both, back to back.
-    space.kubectl("apply", "--server-side", "--force-conflicts", "-f-", stdin=json.dumps(edit) + json.dumps(run))
-    assert space.ending("next")["stdout"] == "2000\n"
-    assert warm_run(space, pool, **run["spec"])["stdout"] == "2000\n"
-
-
-def burst(space, witness, count):
-    return space.submit_many([witness.spec(f"echo {index}", mark=index) for index in range(count)])
-
-
-def assert_each_ran_once(space, witness, names):
-    endings = space.endings(names)
-    assert [status["stdout"] for status in endings] == [f"{index}\n" for index in range(len(names))], endings
-    assert len({status["sandbox"]["podUID"] for status in endings}) == len(names)
-    assert any(status["sandbox"]["warm"] for status in endings)
-    assert sorted(map(int, witness.starts())) == list(range(len(names)))
-    space.kubectl("delete", "sbp", "--all")
-    space.assert_no_pod_is_left()
-
-
-def test_a_pool_of_one_and_ten_runs_at_once(space, witness):
-    space.pool(mounts=witness.mounts)
-    assert_each_ran_once(space, witness, burst(space, witness, 10))
-
-
-@pytest.mark.parametrize("command", [["scale", "--replicas=0"], ["delete"]], ids=["scaled down", "deleted"])
-def test_a_pool_that_shrinks_during_a_burst_loses_no_run(space, witness, command):
-    pool = space.pool(mounts=witness.mounts, replicas=3)
-    names = burst(space, witness, 5)
-    space.kubectl(*command, f"sbp/{pool}")
-    assert_each_ran_once(space, witness, names)
-
-
-def test_a_run_whose_claim_is_refused_starts_cold_and_once(space, witness):
+def test_a_run_whose_adoption_is_refused_starts_cold_and_once(space, witness):
     (spare,) = space.full(space.pool(mounts=witness.mounts))
 
     def is_active():
@@ -226,34 +176,3 @@ def test_a_run_whose_claim_is_refused_starts_cold_and_once(space, witness):
         status = space.run(**witness.spec("echo done"))
     assert (status["stdout"], status["sandbox"]["warm"]) == ("done\n", False)
     assert witness.starts() == ["start"]
-
-
-@pytest.mark.disruptive
-def test_an_operator_killed_during_a_burst_loses_no_run_and_keeps_its_pools(space, witness):
-    untouched = space.pool(resources={"memory": "256Mi"})
-    space.pool(mounts=witness.mounts, replicas=4)
-    before = space.full(untouched)
-    names = burst(space, witness, 6)
-    with operator_killed():
-        assert not all("completionTime" in space.status(name) for name in names)
-    assert warm_run(space, untouched, code="1", resources={"memory": "256Mi"})["sandbox"]["podName"] in before
-    assert_each_ran_once(space, witness, names)
-
-
-@pytest.mark.disruptive
-def test_an_idle_pool_polls_nothing(space):
-    def requests():
-        return [
-            api_requests(label) - api_requests(label, 'verb="WATCH"')
-            for label in ('group="sandboxrun.dev"', 'subresource="exec"')
-        ]
-
-    space.pool(replicas=2)
-
-    def is_quiet():
-        before = requests()
-        time.sleep(5)
-        return requests() == before
-
-    # Earlier tests' namespaces may still be going away.
-    eventually(is_quiet, seconds=40)

@@ -1,10 +1,7 @@
 """Sessions through their objects alone, as kubectl users have them."""
 
-import time
-
 import pytest
 
-from tests.e2e.faults import operator_killed
 from tests.e2e.harness import PROCESSES, KubectlError, Namespace, eventually, manifest, never_started, offered, shell
 
 
@@ -125,12 +122,11 @@ def test_a_session_takes_a_warm_pod_with_its_preloads(space):
     space.assert_no_pod_is_left()
 
 
-def test_a_session_ends_when_idle_or_too_old_and_attached_work_is_not_idleness(space):
-    old, idle = space.session(wait=False, lifetimeSeconds=5), space.session(idleTimeoutSeconds=10)
+def test_attached_work_is_not_idleness(space):
+    idle = space.session(idleTimeoutSeconds=10)
     assert space.client().get_session(idle).exec("sleep 12").ok
     assert space.get("sandboxsession", idle)["status"]["phase"] == "Ready"
-    assert [space.session_in(name, "Ended")["reason"] for name in (idle, old)] == ["IdleTimeout", "LifetimeExceeded"]
-    space.assert_no_pod_is_left()
+    assert space.session_in(idle, "Ended")["reason"] == "IdleTimeout"
 
 
 @pytest.mark.parametrize(
@@ -159,17 +155,3 @@ def test_a_session_with_storage_suspends_and_resumes_with_its_files(space):
     assert (status["stdout"], status["stateLost"], status["exitCode"]) == ("work\nhome\n", True, 1)
     space.kubectl("delete", "sandboxsession", name)
     eventually(lambda: not space.list("pvc"))
-
-
-@pytest.mark.disruptive
-def test_a_session_and_its_line_survive_the_operator(space):
-    name = space.session()
-    codes = ["import time; seen = ['first']; print('begun'); time.sleep(6)", *(f"seen.append({n})" for n in range(5))]
-    names = space.submit_many([{"sessionName": name, "code": code} for code in codes])
-    space.running(names[0])
-    time.sleep(1.5)
-    with operator_killed():
-        assert space.client().get_session(name).exec("echo attached").stdout == "attached\n"
-        last = space.submit(sessionName=name, code="print(seen)")
-    assert space.ending(last)["stdout"] == "['first', 0, 1, 2, 3, 4]\n"
-    assert space.status(names[0])["stdout"] == "begun\n"

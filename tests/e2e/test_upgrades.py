@@ -10,7 +10,7 @@ from dev import install, replicas
 from dev.paths import ROOT
 from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS
 from tests.e2e.faults import can_operator, system
-from tests.e2e.harness import Namespace, eventually, kubectl, shell
+from tests.e2e.harness import Namespace, eventually, kubectl, shell, unique
 from tests.unit.test_released import is_within
 
 WAITS = "echo going; until [ -e /tmp/go ]; do sleep 0.2; done; echo done"
@@ -33,6 +33,7 @@ def test_the_api_server_takes_stored_objects_whole(space, path):
 
 @pytest.mark.disruptive
 def test_an_upgrade_that_confines_and_shards_the_operator_loses_no_work(registry, space, witness):
+    """It also restores an edited CRD, and adds a class and a pool, which the upgrade back removes."""
     values = install.development_values(registry)
     pool, session = space.pool(replicas=1, resources={"memory": "200Mi"}), space.session()
     warm, before = space.full(pool), set(replicas.pods())
@@ -42,12 +43,22 @@ def test_an_upgrade_that_confines_and_shards_the_operator_loses_no_work(registry
         [shell(WAITS, sessionName=session, timeoutSeconds=600), {"code": "print(x)", "sessionName": session}]
     )
     pods = [space.printed(name, "going") for name in (alone, inside)]
+    crd, extra = "crd/sandboxruns.sandboxrun.dev", unique("extra")
+    removal = [{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}]
+    kubectl("patch", crd, "--type=json", "-p", json.dumps(removal))
+    added = {
+        "classes": {extra: {"runtimeClassName": "gvisor", "timeouts": {"defaultSeconds": 7}}},
+        "pools": [{"name": "chart", "namespace": space.name, "spec": {"className": extra}}],
+    }
     with Namespace.temporary() as sharded, Namespace.temporary() as unserved, Namespace.temporary() as sulking:
         try:
             confined = {"namespaces": [sulking.name, space.name], "shards": {"b": [sharded.name]}}
-            install.upgrade(values | {"operator": confined | {"spareBusyPods": False}})
+            install.upgrade(values | added | {"operator": confined | {"spareBusyPods": False}})
             replicas.await_rollout()
             assert not before & set(replicas.pods())
+            assert kubectl("get", "sandboxclass", extra, "-ojsonpath={.spec.timeouts.defaultSeconds}") == "7"
+            assert "Duration" in kubectl("get", crd, "-ojsonpath={.spec.versions[0].additionalPrinterColumns}")
+            space.full("chart")
             ignored = unserved.submit(code="print(1)")
             unspared = sharded.submit(**shell(WAITS))
             pod = sharded.printed(unspared, "going")
@@ -68,6 +79,7 @@ def test_an_upgrade_that_confines_and_shards_the_operator_loses_no_work(registry
             install.upgrade(values)
             replicas.await_rollout()
         assert unserved.ending(ignored)["stdout"] == "1\n"
+    assert (space.get("sandboxpool", "chart"), space.get("sandboxclass", extra)) == (None, None)
     for pod in pods:
         space.kubectl("exec", pod, "--", "touch", "/tmp/go")
     outputs = [status["stdout"] for status in space.endings([alone, inside, behind])]

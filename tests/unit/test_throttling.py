@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from sandboxrun import kube
-from sandboxrun.kube import reflector as reflector
+from sandboxrun.kube import reflector
 from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.exec import ExecClient, ExecError
 from tests.unit.loopback_api import failure, listing, running, serving, until

@@ -14,8 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from sandboxrun import kube
 from sandboxrun.kube import kopf_watches as watches
-from sandboxrun.kube import reflector as reflector
-from sandboxrun.kube import watch_health
+from sandboxrun.kube import reflector, watch_health
 from sandboxrun.kube.cache import Cache
 from sandboxrun.kube.watch_health import WatchHealth
 from tests.unit.loopback_api import failure, listing, running, serving, until
@@ -152,5 +151,17 @@ def test_a_refusal_of_our_own_watch_is_excused_unless_it_is_required(monkeypatch
             async with running(reflector.Reflector(served.api, cache, health, required=required).run_forever()):
                 await until(lambda: len(served.calls) > 1)
             assert health.missing() == missing
+
+    asyncio.run(check())
+
+
+def test_kopf_gives_up_a_watch_that_stalls_in_silence(monkeypatch):
+    monkeypatch.setattr(watches, "STALL_SECONDS", 0.2)
+
+    async def check():
+        async with serving(cluster(lambda _: None)) as served:
+            _, tasks = watching(served, None, asyncio.Event())
+            async with tasks:
+                await until(lambda: served.verbs().count("WATCH") >= 2)
 
     asyncio.run(check())
