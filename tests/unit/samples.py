@@ -74,7 +74,7 @@ def proven_sandbox(admitted):
     policy["metadata"] |= {"uid": "policy-uid", "generation": 1}
     metadata = {"name": "sandbox", "uid": "pod-uid", "creationTimestamp": T0.isoformat()} | owned_by(new_run())
     pod = build_pod(admitted.template, metadata, policies.stamp(policy, mode), 100)
-    channel = Channel(deaf_at=T0, connected=True, first_heard_at=T0, node_boot_id="host", state=state())
+    channel = Channel(last_outage_at=T0, connected=True, first_heard_at=T0, node_boot_id="host", state=state())
     return in_state(Sandbox(pod, [policy], channel), running={})
 
 

@@ -114,14 +114,14 @@ CASES = {
     "a returning operator listens first": (
         LIVE,
         None,
-        heard(READY, state=None, connected=False, deaf_at=at(500)),
+        heard(READY, state=None, connected=False, last_outage_at=at(500)),
         501,
         step.Wait,
     ),
     "but not for ever": (
         LIVE,
         None,
-        heard(READY, state=None, connected=False, deaf_at=at(500), redialled_at=at(512)),
+        heard(READY, state=None, connected=False, last_outage_at=at(500), redialled_at=at(512)),
         516,
         Reason.SANDBOX_LOST,
     ),

@@ -88,7 +88,7 @@ WARM = changed(
     ),
 )
 DIED = heard(WARM, state=state(warmup="failed"))
-UNHEARD = heard(WARM, state=None, connected=False, deaf_at=at(99))
+UNHEARD = heard(WARM, state=None, connected=False, last_outage_at=at(99))
 
 
 def not_ready(containers_ready="True"):

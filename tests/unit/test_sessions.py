@@ -74,7 +74,7 @@ SESSION_CASES = {
     "and is ready once it says so": (session(), OPEN, 0, 0, "Ready"),
     "work keeps it": (session(READY), OPEN, 50, 100, lifecycle.Wait),
     "idleness ends it": (session(READY), OPEN, 0, 60, "IdleTimeout"),
-    "but not while we were deaf": (session(READY), heard(OPEN, deaf_at=at(59)), 0, 60, lifecycle.Wait),
+    "but not while we were deaf": (session(READY), heard(OPEN, last_outage_at=at(59)), 0, 60, lifecycle.Wait),
     "age ends it in spite of work": (session(READY), OPEN, 3600, 3600, "LifetimeExceeded"),
     "a lost Pod is not replaced": (session(READY), None, 0, 1, "SandboxLost"),
     "nor is a breached one kept": (session(READY), replace(OPEN, policies=[]), 0, 1, "SandboxLost"),

@@ -38,7 +38,7 @@ class Caches:
         self.runs = Cache(api, kube.RUNS, namespaces, large=True, slim=runs.slim, groups=_run_groups)
         self.sessions = Cache(api, kube.SESSIONS, namespaces, groups=_session_groups)
         self.pools = Cache(api, kube.POOLS, namespaces)
-        # Pods before their owners, so that the owner of each Pod is known.
+        # Pods are listed before their owners, so that the owner of each listed Pod is known.
         self.watched_by_kopf = (
             self.runtime_classes,
             self.classes,
@@ -64,7 +64,7 @@ class Caches:
         return self.pods.group(f"class/{namespace}/{class_name}")
 
     def session_named(self, namespace: str, name: str) -> Object | None:
-        """For a moment a deleted session can stand beside its namesake."""
+        """Returns the newer one while a deleted session is still cached beside its namesake."""
         namesakes = self.sessions.group(f"{namespace}/{name}")
         return max(namesakes, key=lambda stored: int(stored["metadata"]["resourceVersion"]), default=None)
 

@@ -1,4 +1,4 @@
-"""Keeps each class's Ready condition true to the facts."""
+"""Keeps each SandboxClass's Ready condition up to date."""
 
 from sandboxrun import kube
 from sandboxrun.api.sandbox_class import ClassStatus

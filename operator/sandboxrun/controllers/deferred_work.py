@@ -1,4 +1,4 @@
-"""Puts chores off until no run is being served, since removing or making a Pod costs more CPU than a run."""
+"""Defers Events, refills and deletions until no run is being served. A Pod's start or end costs more CPU than a run."""
 
 import asyncio
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ class DeferredWork:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Under load one step of a run can outlast the quiet spell."""
+        """Marks one urgent step of a run. Work stays deferred until it ends, however long it takes under load."""
         self._steps += 1
         try:
             yield
@@ -35,7 +35,7 @@ class DeferredWork:
         return now() - self._last_activity < LATELY
 
     def postpone(self, latest: datetime) -> datetime | None:
-        """When to ask again, or None to do the chore now."""
+        """Returns when to ask again, or None to do the work now."""
         due = min(latest, (now() if self._steps else self._last_activity) + QUIET)
         return due if now() < due else None
 

@@ -92,7 +92,7 @@ async def lead(
 
 
 async def _recheck_policies_forever(caches: Caches) -> None:
-    """While code has sockets, a deleted policy must not wait for the next full reload."""
+    """Lists the policies where code has sockets, so that a deletion that the watch missed shows within seconds."""
     while True:
         await asyncio.sleep(POLICY_RECHECK_SECONDS)
         live = [pod for pod in caches.pods.all() if workload_uid_of(pod) and is_running(pod)]

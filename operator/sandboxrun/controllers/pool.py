@@ -195,7 +195,7 @@ class PoolController:
         return members
 
     def _pace(self, upkeep: Upkeep) -> int:
-        """While runs are being served, half the cores are left to them. A failing pool tries one Pod at a time."""
+        """How many Pods may start at once: one for each core, half as many under traffic, and one in a failing pool."""
         cores = self._start_limiter.cores
         if upkeep.problem:
             return int(now() >= upkeep.retry_at)

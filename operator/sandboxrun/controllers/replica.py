@@ -1,4 +1,4 @@
-"""The life of one replica: it watches from its start, so that it can lead the moment that the Lease is free."""
+"""One replica of the operator. It watches from its start, so that it can lead the moment that the Lease is free."""
 
 import asyncio
 import logging
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 API_CONNECTIONS = 32
 FIRST_RELOAD_SECONDS = 3
 RELOAD_SECONDS = 600
-# For the starts and endings that are under way at SIGTERM.
+# How long SIGTERM waits for the starts and endings that are under way.
 LAST_STEPS_SECONDS = 0.5
 
 
@@ -84,7 +84,7 @@ class Replica:
         await lead(self._settings, self._connector.execs(), *shared)
 
     async def _load(self, caches: Sequence[Cache]) -> None:
-        """Just after an install, the CRDs and our rights may not be there yet."""
+        """Fills the caches, and retries: just after an install, the CRDs and our rights may not be there yet."""
         while True:
             try:
                 await self._planner.locate_canary()
@@ -96,7 +96,7 @@ class Replica:
                 await asyncio.sleep(1)
 
     async def _reload_forever(self) -> None:
-        """Finds deletions that kopf's watches did not see, first those from before they began."""
+        """Lists again to find the deletions that kopf's watches missed, also those from before they began."""
         await asyncio.sleep(FIRST_RELOAD_SECONDS)
         while True:
             await self._load(self._caches.watched_by_kopf)

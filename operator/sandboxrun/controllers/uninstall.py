@@ -57,7 +57,7 @@ def _pods_left(caches: Caches) -> list[Object]:
 
 
 async def _clear(api: kube.Api, caches: Caches) -> bool:
-    """False while Pods are left. Their policies go last, as code must never run without one."""
+    """Returns False while Pods are left. Their policies are deleted last, as code must never run without one."""
     for cache in caches.all:
         await cache.reload_all()
     await _record_endings(api, caches)

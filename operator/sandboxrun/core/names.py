@@ -2,7 +2,7 @@
 
 from sandboxrun.common.constants import GROUP, RUNNER, WORKSPACE
 
-# Public: owners offer a Secret, ConfigMap or claim with it.
+# A public label: with it, an owner offers a Secret, ConfigMap or claim to sandboxes.
 USE_LABEL = f"{GROUP}/use"
 RUN_UID_LABEL = f"{GROUP}/run-uid"
 SESSION_UID_LABEL = f"{GROUP}/session-uid"

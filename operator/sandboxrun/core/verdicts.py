@@ -26,9 +26,9 @@ class Failure:
 class Waiting:
     reason: Reason
     message: str
-    # When to look again if nothing happens.
+    # When to reconcile again if nothing happens.
     until: datetime | None = None
-    # False where no amount of patience by those behind it would help.
+    # False where holding back the workloads behind it in the queue would not help this one.
     holds_up_others: bool = True
 
 
@@ -54,7 +54,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def parse_spec(model: type[Spec], spec: Object, owner: str = "") -> Spec:
-    """The schema lets through only what the model takes, unless the CRD is another release's."""
+    """Raises RefusedError. That takes a CRD of another release, since the schema otherwise matches the model."""
     try:
         return model.model_validate(spec)
     except ValidationError as error:

@@ -25,7 +25,7 @@ WATCH_SECONDS = 20
 STALL_SECONDS = 25
 MAX_EVENT_BYTES = 16 * MIB
 LONGEST_RETRY_AFTER_SECONDS = 60
-# For one page of a list that is throttled.
+# How often one page of a list is asked for while the server throttles it.
 PAGE_TRIES = 10
 JSON = "application/json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -160,7 +160,7 @@ class Api:
         return await self._call("GET", path, query=query, accept=accept)
 
     async def _await_retry_time(self, request: str) -> None:
-        """Every caller retries by itself, and this holds each to Retry-After. Other requests go on."""
+        """Delays the repeat of a request until the server's Retry-After has passed. Other requests go on."""
         if (pause := self._retry_at.get(request, 0) - monotonic()) > 0:
             await asyncio.sleep(pause)
 

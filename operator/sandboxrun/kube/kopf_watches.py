@@ -1,4 +1,4 @@
-"""kopf keeps the watches alive. Its handlers only feed our stores, as it never retries them."""
+"""kopf keeps the watches alive. Its handlers only feed our caches, since kopf never retries an event handler."""
 
 import asyncio
 import contextvars
@@ -23,13 +23,13 @@ RELOGIN_SECONDS = 1
 
 
 class NoDiffs(kopf.AnnotationsDiffBaseStorage):
-    """Otherwise kopf copies each object deeply at each event, for change handlers that we do not have."""
+    """Stops kopf from copying each object at each event, which serves only change handlers. We have none."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
 
     def fetch(self, **_: Any) -> None:
-        """The annotation that kopf would parse is anybody's to write."""
+        """Ignores kopf's annotation, which any user can fill with text that kopf fails to parse."""
 
 
 async def watch_forever(
@@ -81,7 +81,7 @@ async def watch_forever(
 
 
 def _session(configuration: Configuration, token: str, health: WatchHealth) -> aiohttp.ClientSession:
-    """Ours, because kopf's own verifies strictly, and kopf gives no other sign of whether its watches are open."""
+    """An HTTP session for kopf. Its own refuses older CAs, and would not tell us whether its watches are open."""
     context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
     # As in kube.in_cluster. The chain and the host name are still verified.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -108,5 +108,5 @@ def _feed(cache: Cache, registry: kopf.OperatorRegistry, settings: kopf.Operator
 
     @kopf.on.event(resource.group, resource.version, resource.plural, id=resource.plural, registry=registry)
     async def feed(event: Any, **_: Any) -> None:
-        # Our timers keep the context that they were set in, and kopf's holds the whole object.
+        # Use an empty context: our timers would keep kopf's alive, and it holds the whole object.
         contextvars.Context().run(cache.take, event)

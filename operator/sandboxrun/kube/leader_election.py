@@ -93,7 +93,7 @@ class Lease:
         return True
 
     async def seize(self, seconds: int) -> None:
-        """Takes it from a live leader, who has stopped acting `HOLD_SECONDS` later."""
+        """Takes the Lease from a live leader, which has stopped acting `HOLD_SECONDS` later."""
         await self._write(await self._read(), seconds, {})
 
     async def _read(self) -> Object:
@@ -138,7 +138,7 @@ class Lease:
         return None
 
     async def _renew(self, stored: Object) -> bool:
-        """It writes before it looks for a rival, so that of two that begin together at least one sees the other."""
+        """Writes before it looks for a rival, so that of two shards that begin together, one sees the other."""
         began = monotonic()
         annotations = stored["metadata"].get("annotations", {}) | {NAMESPACES_ANNOTATION: " ".join(self._served)}
         await self._write(stored, DURATION_SECONDS, {"/metadata/annotations": annotations})

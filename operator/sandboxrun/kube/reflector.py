@@ -1,7 +1,9 @@
-"""A list and a watch of our own, for the kinds that kopf does not suit.
+"""Lists and watches one resource into a cache, for the three cases that kopf cannot serve.
 
-kopf makes a first list of its own and gives no sign of its end, so a replica would read every stored result twice and
-not know when it is ready. It also looks for a kind only at its start, and Tekton may be installed after us.
+- SandboxRuns: kopf lists without pages and gives no sign of the list's end, so a replica would read every stored result
+  twice. It also hands events to one worker for each object, which loses the order of creation.
+- CustomRuns: kopf looks for a kind only at its start, and Tekton may be installed after us.
+- The canary's Pods and policies: kopf has one label selector for each resource, and one list of namespaces for all.
 """
 
 import asyncio
@@ -20,7 +22,7 @@ ABSENT = (HTTPStatus.NOT_FOUND, HTTPStatus.NOT_IMPLEMENTED)
 
 
 class Reflector:
-    """A namespace that refuses us counts as listed and watched, unless the store is `required`."""
+    """A namespace that refuses us counts as listed and watched, unless the cache is `required`."""
 
     def __init__(
         self, api: kube.Api, cache: Cache, health: WatchHealth | None = None, *, required: bool = False
@@ -54,7 +56,7 @@ class Reflector:
                 if error.status not in (*ABSENT, HTTPStatus.GONE):
                     log.warning("cannot watch", extra={"error": str(error)})
                 if namespace and error.is_refusal and not self._required:
-                    # It is gone, or its admin has shut us out. The others must not wait for it.
+                    # The namespace is gone, or its admin has shut us out. Other namespaces must not wait for it.
                     self._listed[namespace].set()
                 # After any other error the watch goes on where it was. A list would add to the server's load.
                 if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):

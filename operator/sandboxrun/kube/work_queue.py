@@ -1,4 +1,4 @@
-"""A work queue: keys run side by side, and each key by itself."""
+"""A work queue. Different keys are reconciled concurrently, and one key never twice at once."""
 
 import asyncio
 import logging
@@ -46,7 +46,7 @@ class WorkQueue:
                     pause = min(2 * pause, LONGEST_RETRY_SECONDS)
                     continue
                 if again:
-                    # A little late, as the loop's timers can fire early.
+                    # Set the timer a little late, as the loop's timers can fire early.
                     delay = (again - now()).total_seconds() + 0.002
                     self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
         finally:

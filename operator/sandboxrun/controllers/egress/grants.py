@@ -27,7 +27,7 @@ from sandboxrun.protocol.grants import GRANTS_PATH, GRANTS_PORT, Grant, Question
 from sandboxrun.serving.certificates import mutual_tls
 
 log = logging.getLogger(__name__)
-# We may not watch Secrets, so a change shows this much later.
+# How long a Secret is cached. The operator may not watch Secrets, so a change shows this much later.
 SECRET_SECONDS = 3
 DEAD_TOKEN = "This token belongs to no live run or session at this address."
 
@@ -79,7 +79,7 @@ class Grants:
             upstream = grants.build_upstream(proxy, await self._read(planner.installation.namespace, login))
         referenced = await self._read(workload.namespace, credentials_of(network))
         grant = grants.build_grant(workload, network, chosen, referenced, upstream)
-        # Last, so that a question that fails and is asked again counts once.
+        # Count the refusals last, so that a question that fails and is asked again counts once.
         self._count(workload, question)
         return grant.model_copy(update={"authority": self._keys.authority_of(pod)}) if grant.credentials else grant
 

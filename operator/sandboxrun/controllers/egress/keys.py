@@ -17,9 +17,9 @@ from sandboxrun.protocol.grants import token_password, token_user
 from sandboxrun.serving import certificates
 
 log = logging.getLogger(__name__)
-# The admin's to replace or delete.
+# The proxy's CA. An admin may replace or delete this Secret.
 AUTHORITY_SECRET = f"{PROXY}-ca"
-# Ours alone. It also keeps the CA before the current one, which live sandboxes may still trust.
+# The key that the operator and the proxy share. It also keeps the previous CA, which live sandboxes may still trust.
 LINK_SECRET = f"{PROXY}-link"
 POLL_SECONDS = 5
 
@@ -81,7 +81,7 @@ class Keys:
         )
 
     async def _secret(self, name: str, service: Object, kind: str, make: Callable[[], dict[str, str]]) -> Object:
-        """Owned by the chart's Service, so that an uninstall removes it."""
+        """Reads the Secret, or creates it. The chart's Service owns it, so that an uninstall removes it."""
         if stored := await self._api.get(kube.SECRETS, self._namespace, name):
             return stored
         owner = {"apiVersion": "v1", "kind": "Service", "name": PROXY, "uid": uid_of(service)}

@@ -1,6 +1,6 @@
 """Keeps a PodDisruptionBudget in each namespace that has work going on for more than a moment.
 
-A standing one would cost a write for every short run, and some platforms refuse to upgrade a cluster that has one.
+A permanent budget would cost a write for every short run, and some platforms refuse to upgrade a cluster that has one.
 """
 
 import asyncio

@@ -23,7 +23,7 @@ from sandboxrun.kube.reflector import Reflector
 from sandboxrun.kube.watch_health import WatchHealth
 from sandboxrun.kube.work_queue import WorkQueue
 
-# Two watches, and one call.
+# Connections for two watches and one request.
 CANARY_CONNECTIONS = 3
 
 
@@ -46,7 +46,7 @@ class CanaryController:
         await asyncio.gather(self._listen(), *(reflector.run_forever() for reflector in self._reflectors))
 
     async def _listen(self) -> None:
-        """Only after both lists, as half of them would show a canary that nothing selects."""
+        """Waits for both lists. The Pods without the policies would show a canary that nothing selects."""
         for reflector in self._reflectors:
             await reflector.listed()
         self._state = first_state(self._policies.all())

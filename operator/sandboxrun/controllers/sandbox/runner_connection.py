@@ -23,7 +23,7 @@ from sandboxrun.protocol.transcript import Transcript
 EARLY_TRY_SECONDS = (0.2, 0.1, 0.1, 0.2)
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 2.0
-# Well above what an honest runner sends. Code that writes to the bridge itself is held to it.
+# A rate well above what an honest runner sends. It bounds code that writes to the bridge itself.
 BYTES_PER_SECOND = MIB
 BURST_BYTES = 4 * MIB
 FRAME_COST_BYTES = KIB
@@ -32,7 +32,7 @@ PROBE_INTERVAL_SECONDS = 0.5
 PROBE_SECONDS = 2
 
 
-class Meter:
+class RateLimiter:
     """Slows the reading of one sandbox, so that it cannot take the operator's CPU from the others."""
 
     def __init__(self) -> None:
@@ -56,38 +56,38 @@ class RunnerConnection:
         on_change: Callable[[], None],
     ) -> None:
         self.transcript = Transcript()
-        self.channel = Channel(deaf_at=now())
+        self.channel = Channel(last_outage_at=now())
         self.on_change = on_change
         self._api, self._execs, self._on_node = api, execs, on_node
         self._namespace, self._pod_name = pod["metadata"]["namespace"], pod["metadata"]["name"]
         self._node_name = pod["spec"]["nodeName"]
-        self._meter, self._proxy_access = Meter(), proxy_access
-        # Sent in this order, once on each connection. The runner acts on each only once.
-        self._orders: dict[Kind, Frame] = {}
-        self._has_orders = asyncio.Event()
+        self._limiter, self._proxy_access = RateLimiter(), proxy_access
+        # Our requests. They are sent in this order, once on each connection, and the runner acts on each only once.
+        self._requests: dict[Kind, Frame] = {}
+        self._has_requests = asyncio.Event()
         self._running = asyncio.Event()
         self._probe: asyncio.Task[None] | None = None
         self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
 
     def prepare(self, request: PrepareRequest) -> None:
-        self._order(Frame.of(Kind.PREPARE, self._addressed(request)))
+        self._queue_request(Frame.of(Kind.PREPARE, self._addressed(request)))
 
     def open_session(self, request: OpenRequest) -> None:
-        self._order(Frame.of(Kind.OPEN, self._addressed(request)))
+        self._queue_request(Frame.of(Kind.OPEN, self._addressed(request)))
 
     def start(self, request: StartRequest) -> None:
         self._expect(request.run_uid, self.transcript.instance, request.limits)
-        self._order(Frame.of(Kind.START, self._addressed(request)))
+        self._queue_request(Frame.of(Kind.START, self._addressed(request)))
         self.channel = replace(self.channel, requested_at=now())
 
     def resume(self, run_uid: str, instance: str, limits: Limits) -> None:
-        """Hear of a run that an earlier operator began. Only a fresh connection replays what the runner holds."""
+        """Follows a run that an earlier leader began. It reconnects, since only a new connection replays the output."""
         self._expect(run_uid, instance, limits)
-        self.channel = replace(self.channel, state=None, connected=False, deaf_at=now())
+        self.channel = replace(self.channel, state=None, connected=False, last_outage_at=now())
         self._reconnect()
 
     def _addressed(self, request: Request) -> Request:
-        """The request names the instance that was proven, and any other refuses it."""
+        """Adds the ID of the runner instance that was proven. Any other instance refuses the request."""
         fields: Object = {"instance": self.transcript.instance}
         if request.trust and (access := self._proxy_access()):
             request = access.added_to(request)
@@ -97,20 +97,20 @@ class RunnerConnection:
 
     def _expect(self, run_uid: str, instance: str, limits: Limits) -> None:
         self.transcript.expect(run_uid, instance, limits)
-        self._orders.clear()
+        self._requests.clear()
         self.channel = replace(
             self.channel, result=None, requested_at=None, started_at=None, cancelled_at=None, redialled_at=None
         )
 
     def note_running(self) -> None:
-        """Until the kubelet says so, connecting is a guess, and a failure means nothing."""
+        """Notes that the kubelet reports the container as running. Until then, a failure to connect means nothing."""
         if not self._running.is_set():
             self._running.set()
             if not self.channel.state:
-                self.channel = replace(self.channel, deaf_at=now())
+                self.channel = replace(self.channel, last_outage_at=now())
 
     def cancel(self, run_uid: str) -> None:
-        self._order(Frame(Kind.CANCEL, run_uid.encode()))
+        self._queue_request(Frame(Kind.CANCEL, run_uid.encode()))
         if run_uid == self.transcript.run_uid:
             self.channel = replace(self.channel, cancelled_at=now())
 
@@ -126,7 +126,7 @@ class RunnerConnection:
         await asyncio.sleep(PROBE_INTERVAL_SECONDS)
         while self.channel.redialling or not self.channel.connected:
             if not await self._api_answers():
-                self._publish(replace(self.channel, deaf_at=now()))
+                self._publish(replace(self.channel, last_outage_at=now()))
             await asyncio.sleep(PROBE_INTERVAL_SECONDS)
 
     async def _api_answers(self) -> bool:
@@ -145,16 +145,16 @@ class RunnerConnection:
             self._tasks[0] = asyncio.create_task(self._stay_connected())
 
     def stop_runner(self) -> None:
-        self._order(Frame(Kind.EXIT))
+        self._queue_request(Frame(Kind.EXIT))
 
     def close(self) -> None:
-        """What was heard stays readable."""
+        """Closes the connection. The transcript stays readable."""
         while self._tasks:
             self._tasks.pop().cancel()
 
-    def _order(self, frame: Frame) -> None:
-        self._orders[Kind(frame.kind)] = frame
-        self._has_orders.set()
+    def _queue_request(self, frame: Frame) -> None:
+        self._requests[Kind(frame.kind)] = frame
+        self._has_requests.set()
 
     def _publish(self, channel: Channel) -> None:
         if channel != self.channel:
@@ -162,7 +162,7 @@ class RunnerConnection:
             self.on_change()
 
     async def _read_node(self) -> None:
-        """Afresh for each Pod: after a reboot, a remembered boot ID would differ from runc's too."""
+        """Reads the node's boot ID for each Pod. After a reboot, a cached one would let a runc Pod pass the proof."""
         while self.channel.node_boot_id is None:
             try:
                 node = await self._api.get(kube.NODES, "", self._node_name) or {}
@@ -192,39 +192,45 @@ class RunnerConnection:
         try:
             async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
                 self.channel = replace(self.channel, redialling=False)
-                await self._converse(stream)
+                await self._read(stream)
             raise ExecError("the channel closed")
         except ExecError as error:
             is_outage = error.api_unreachable or (error.is_unanswered and not await self._api_answers())
-            deaf_at = now() if is_outage else self.channel.deaf_at
+            last_outage_at = now() if is_outage else self.channel.last_outage_at
             since = self.channel.disconnected_at or now()
             self._publish(
-                replace(self.channel, connected=False, disconnected_at=since, error=str(error), deaf_at=deaf_at)
+                replace(
+                    self.channel,
+                    connected=False,
+                    disconnected_at=since,
+                    error=str(error),
+                    last_outage_at=last_outage_at,
+                )
             )
             await asyncio.sleep(min(error.retry_after, LONGEST_RETRY_AFTER_SECONDS))
 
-    async def _converse(self, stream: ExecStream) -> None:
-        decoder, speaker = Decoder(), asyncio.create_task(self._speak(stream))
+    async def _read(self, stream: ExecStream) -> None:
+        decoder, writer = Decoder(), asyncio.create_task(self._write(stream))
         try:
             async for data in stream:
-                await self._meter.spend(len(data) + FRAME_COST_BYTES)
+                await self._limiter.spend(len(data) + FRAME_COST_BYTES)
                 for frame in decoder.feed(data):
-                    self._hear(frame)
-                    await self._meter.spend(FRAME_COST_BYTES)
+                    self._take_frame(frame)
+                    await self._limiter.spend(FRAME_COST_BYTES)
         except ProtocolError as error:
             self._publish(replace(self.channel, fault=str(error)))
         finally:
-            speaker.cancel()
+            writer.cancel()
 
-    def _hear(self, frame: Frame) -> None:
+    def _take_frame(self, frame: Frame) -> None:
         heard, before = self.transcript, self.channel
         heard.take(frame)
         if frame.kind not in (Kind.STATE, Kind.RESULT):
             return
         if heard.started or heard.result:
-            # It may hold secrets and megabytes, and is never needed again.
-            self._orders.pop(Kind.START, None)
-            self._has_orders.set()
+            # Drop the start request: it may hold secrets and megabytes, and is never needed again.
+            self._requests.pop(Kind.START, None)
+            self._has_requests.set()
         self._publish(
             replace(
                 before,
@@ -239,7 +245,7 @@ class RunnerConnection:
             )
         )
 
-    async def _speak(self, stream: ExecStream) -> None:
+    async def _write(self, stream: ExecStream) -> None:
         sent: list[Frame] = []
         # The listening side notices a broken connection, and reconnects.
         with suppress(ConnectionError):
@@ -247,10 +253,10 @@ class RunnerConnection:
                 if not self._api.may_write():
                     await asyncio.sleep(FIRST_RETRY_SECONDS)
                     continue
-                self._has_orders.clear()
-                unsent = b"".join(frame.encode() for frame in self._orders.values() if frame not in sent)
-                sent = list(self._orders.values())
+                self._has_requests.clear()
+                unsent = b"".join(frame.encode() for frame in self._requests.values() if frame not in sent)
+                sent = list(self._requests.values())
                 if unsent:
                     await stream.send(unsent)
                 else:
-                    await self._has_orders.wait()
+                    await self._has_requests.wait()

@@ -35,7 +35,7 @@ WARNING_INTERVAL = timedelta(seconds=5)
 
 
 @dataclass
-class Contact:
+class Tracked:
     """What we keep for each sandbox's Pod."""
 
     runner: RunnerConnection | None = None
@@ -67,7 +67,7 @@ class Sandboxes:
         """`on_node` is told the name and the cores of each node on which a sandbox lands."""
         self._api, self._execs, self._caches, self._operator_namespace = api, execs, caches, operator_namespace
         self._keys, self._canary, self._on_node = keys, canary, on_node
-        self._contacts: dict[str, Contact] = {}
+        self._tracked: dict[str, Tracked] = {}
         self._strays: dict[str, Object] = {}
         self._stray_queue = WorkQueue(self._delete_stray)
         self._being_made: Counter[tuple[str, str]] = Counter()
@@ -80,7 +80,7 @@ class Sandboxes:
     async def create(
         self, namespace: str, shape: ResolvedShape, template: PodTemplate, metadata: Object, backstop_seconds: int
     ) -> Object | Waiting:
-        """The policy comes first, so that no Pod exists without it. Raises RefusedError."""
+        """Creates the NetworkPolicy and then the Pod, so that no Pod exists without it. Raises RefusedError."""
         if lack := tenancy.lack_of_room(
             namespace, shape.sandbox_class, self.count(namespace, shape.sandbox_class.name)
         ):
@@ -149,26 +149,26 @@ class Sandboxes:
         return pod if pod and uid_of(pod) == recorded.pod_uid else None
 
     def runner(self, pod_uid: str) -> RunnerConnection | None:
-        contact = self._contacts.get(pod_uid)
-        return contact.runner if contact else None
+        tracked = self._tracked.get(pod_uid)
+        return tracked.runner if tracked else None
 
     def connect(self, pod: Object, on_change: Callable[[], None]) -> RunnerConnection | None:
         """Opens a runner connection if the Pod can take one and has none."""
-        contact = self._contacts.setdefault(uid_of(pod), Contact())
+        tracked = self._tracked.setdefault(uid_of(pod), Tracked())
         running = pod_status.is_running(pod)
-        if not contact.runner and (running or pod_status.is_about_to_run(pod)):
-            contact.runner = RunnerConnection(
+        if not tracked.runner and (running or pod_status.is_about_to_run(pod)):
+            tracked.runner = RunnerConnection(
                 self._api, self._execs, self._on_node, pod, partial(self._keys.access_for, pod), on_change
             )
-        if not contact.runner:
+        if not tracked.runner:
             return None
         # An adoption hands the connection from the pool to the workload.
-        contact.runner.on_change = on_change
+        tracked.runner.on_change = on_change
         if running:
-            contact.runner.note_running()
+            tracked.runner.note_running()
         elif pod_status.has_stopped(pod):
-            contact.runner.close()
-        return contact.runner
+            tracked.runner.close()
+        return tracked.runner
 
     def connect_shared(self, pod: Object, on_change: Callable[[], None] | None = None) -> RunnerConnection | None:
         """Connects to a session's Pod. A run passes no `on_change`, so that the session keeps getting the changes."""
@@ -179,27 +179,27 @@ class Sandboxes:
         return runner
 
     def forget(self, pod_uid: str) -> None:
-        if (contact := self._contacts.pop(pod_uid, None)) and contact.runner:
-            contact.runner.close()
+        if (tracked := self._tracked.pop(pod_uid, None)) and tracked.runner:
+            tracked.runner.close()
 
     def observe(self, pod: Object) -> Sandbox:
-        contact = self._contacts.get(uid_of(pod)) or Contact()
-        channel = contact.runner.channel if contact.runner else None
-        return Sandbox(pod, self._policies(namespace_of(pod)), channel, contact.warning, self._canary.state)
+        tracked = self._tracked.get(uid_of(pod)) or Tracked()
+        channel = tracked.runner.channel if tracked.runner else None
+        return Sandbox(pod, self._policies(namespace_of(pod)), channel, tracked.warning, self._canary.state)
 
     async def read_warning(self, pod: Object) -> datetime | None:
         """Look at the Events of a Pod that is not running yet, and return when to look again."""
-        contact = self._contacts.get(uid_of(pod))
-        if not contact or pod_status.is_running(pod) or not pod["spec"].get("nodeName"):
+        tracked = self._tracked.get(uid_of(pod))
+        if not tracked or pod_status.is_running(pod) or not pod["spec"].get("nodeName"):
             return None
-        if now() < contact.warning_due:
-            return contact.warning_due
-        contact.warning_due = now() + WARNING_INTERVAL
+        if now() < tracked.warning_due:
+            return tracked.warning_due
+        tracked.warning_due = now() + WARNING_INTERVAL
         selector = f"involvedObject.uid={uid_of(pod)},type=Warning,reason!=FailedScheduling"
         with suppress(kube.ApiError):
             async for event in self._api.each(kube.EVENTS, namespace_of(pod), fieldSelector=selector):
                 # The first is the cause. Later ones repeat it with other IDs, and each change would be a write.
-                contact.warning = contact.warning or event.get("message", "")
+                tracked.warning = tracked.warning or event.get("message", "")
         return now()
 
     def _policies(self, namespace: str) -> list[Object]:

@@ -9,7 +9,7 @@ from sandboxrun.serving.logs import audit
 
 
 def auditor(metrics: Metrics) -> Listener:
-    """It listens to the store and not to the writer, since a write can land without its answer."""
+    """Listens to the cache and not to the status writer, since a write can land without its answer."""
 
     def on_run(old: Object | None, new: Object | None) -> None:
         if old and not has_ended(old) and (not new or has_ended(new)):

@@ -13,7 +13,7 @@ from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.kube.clock import now
 
 log = logging.getLogger(__name__)
-# Events are a courtesy. Past this backlog they are dropped, and the status still says it all.
+# Events past this backlog are dropped. The status has the same facts.
 MAX_BACKLOG = 2000
 LONGEST_DELAY = timedelta(seconds=10)
 

@@ -16,7 +16,7 @@ from sandboxrun.protocol.grants import Grant, Substitution, Upstream
 
 
 def placeholder(credential: Credential) -> str:
-    """No secret. All are of one length, so that none is a part of another."""
+    """The text that stands in for a credential. It is no secret. All have one length, so none contains another."""
     return f"sandboxrun-placeholder-{hashlib.sha256(credential.env.encode()).hexdigest()[:16]}"
 
 
@@ -25,7 +25,7 @@ def placeholders(network: Network | None) -> dict[str, str]:
 
 
 def check_network(network: Network | None, chosen: SandboxClass, referenced: Referenced) -> None:
-    """Raises RefusedError. The proxy checks it all again, so this only makes a slip show before the code runs."""
+    """Raises RefusedError. The proxy checks it all again, so this only reports a mistake before the code runs."""
     if not network:
         return
     for index, text in enumerate(network.allow or []):
@@ -41,7 +41,7 @@ def check_network(network: Network | None, chosen: SandboxClass, referenced: Ref
 def build_grant(
     workload: Workload, network: Network, chosen: SandboxClass, referenced: Referenced, upstream: Upstream | None
 ) -> Grant:
-    """What has become invalid since the sandbox started grants nothing, and the rest still holds."""
+    """Leaves out the hosts and credentials that have become invalid since the sandbox started, and keeps the rest."""
     bounds, credentials = chosen.spec.network, []
     for credential in network.credentials or []:
         with suppress(RefusedError):
@@ -93,7 +93,7 @@ def _parsed(field: str, text: str) -> Pattern:
 
 
 def _check_pattern(field: str, text: str, chosen: SandboxClass) -> None:
-    """One of its ports will do, so that `example.org` fits under a ceiling of `example.org:443`."""
+    """The class need allow only one of the pattern's ports, so `example.org` fits under `example.org:443`."""
     pattern, ceiling = _parsed(field, text), chosen.spec.network.allowed_hosts
     wanted = [Pattern(pattern.host, frozenset({port})) for port in pattern.ports or ()]
     if not any(parse_pattern(top, ceiling=True).covers(each) for top in ceiling for each in wanted):

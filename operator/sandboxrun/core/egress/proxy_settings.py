@@ -8,7 +8,7 @@ from sandboxrun.common.hosts import join_authority
 from sandboxrun.protocol.runner import Order
 
 Request = TypeVar("Request", bound=Order)
-# Hidden, so that it outlasts `rm -r /tmp/*`.
+# The file is hidden, so that it outlasts `rm -r /tmp/*`.
 TRUST_FILE = "/tmp/.sandboxrun-ca.pem"
 TRUST_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO"),
@@ -29,7 +29,7 @@ PROXY_ENVIRONMENT = {
 
 @dataclass(frozen=True, repr=False)
 class ProxyAccess:
-    """Of one Pod. It is the same before and after a claim, so that a waiting interpreter has it already."""
+    """One Pod's login for the proxy. Adoption does not change it, so a preloaded interpreter already has it."""
 
     address: str
     user: str

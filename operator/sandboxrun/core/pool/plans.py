@@ -19,7 +19,7 @@ class PoolPlan:
     shape: ResolvedShape
     template: PodTemplate
     request: PrepareRequest
-    # Changes with whatever, beyond its shape, would make a Pod unlike a new one.
+    # A hash of the interpreter, preloads and deadline. A Pod with another hash is outdated.
     warmup_hash: str
     backstop_seconds: int
 
@@ -34,7 +34,7 @@ class Demand:
     start_seconds: int
     seconds: int
     command: list[str]
-    # None where it is not known yet, and so may want any preload.
+    # The code. None for a session, whose code is not known yet and so may use any preload.
     code: bytes | None
 
     @property
@@ -64,7 +64,7 @@ def plan_pool(spec: PoolSpec, chosen: SandboxClass, referenced: Referenced, inst
 
 
 def preference(pool: PoolPlan, demand: Demand) -> tuple[bool, int, int]:
-    """Among pools of the right shape, the greatest is the one whose head start is likeliest to be used."""
+    """A sort key for pools of the right shape. The greatest has the interpreter and preloads that the code uses."""
     interpreter, code = pool.request.interpreter, demand.code
     usable = demand.command[: len(interpreter)] == interpreter
     wanted = sum(code is None or module.partition(".")[0].encode() in code for module in pool.request.preload)

@@ -18,7 +18,7 @@ from sandboxrun.core.verdicts import Failure, Waiting, plain
 PRELOAD_PATIENCE = timedelta(minutes=5)
 # A Pod that dies this soon after it was made counts as failed, so its pool does not churn.
 INFANCY = timedelta(seconds=10)
-# Where there is no room for a replacement, an old Pod goes first. The next must leave it time to start.
+# Without room for a replacement, an old Pod is deleted first. This interval gives its replacement time to start.
 MAKE_WAY_INTERVAL = timedelta(seconds=20)
 FIRST_BACKOFF = timedelta(seconds=5)
 LONGEST_BACKOFF = timedelta(minutes=5)
@@ -28,9 +28,9 @@ class Stage(Enum):
     STARTING = auto()
     PROVEN = auto()
     READY = auto()
-    # Of another shape than the pool's now, and so never handed out.
+    # The Pod has the pool's earlier shape, and so is never handed out.
     STALE = auto()
-    # It never became ready, and the next may well fail too.
+    # The Pod never became ready, and the next may well fail too.
     FAILED = auto()
     DEAD = auto()
 
@@ -39,7 +39,7 @@ class Stage(Enum):
 class Member:
     pod: Object
     stage: Stage
-    # Too old, or with other preloads. It serves runs until its replacement is ready.
+    # The Pod is too old, or has other preloads. It serves runs until its replacement is ready.
     outdated: bool = False
     problem: Failure | Waiting | None = None
     look_again: datetime | None = None
@@ -67,7 +67,7 @@ def assess(sandbox: Sandbox, plan: PoolPlan, spec: PoolSpec, now: datetime) -> M
         return Member(pod, Stage.DEAD if blameless else Stage.FAILED, problem=problem)
     if not problem and state and state.warmup == "ready":
         return Member(pod, Stage.READY, other_warmup or now >= expiry, look_again=expiry if now < expiry else None)
-    # One that was ready before the operator restarted gets the time to say so.
+    # After a restart of the operator, a running Pod is kept until its runner has said whether it is ready.
     unheard = pod_status.is_running(pod) and not (channel and channel.connected and channel.node_boot_id is not None)
     if other_warmup and not unheard:
         return Member(pod, Stage.DEAD)

@@ -11,7 +11,7 @@ DELETED = "Deleted"
 
 
 def _sha256(content: object) -> str:
-    """Of text as it is, and of anything else as compact JSON with sorted keys."""
+    """Hashes text as it is, and anything else as compact JSON with sorted keys."""
     if not isinstance(content, str):
         content = json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return hashlib.sha256(content.encode()).hexdigest()

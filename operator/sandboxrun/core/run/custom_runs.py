@@ -43,7 +43,7 @@ def is_open(stored: Object) -> bool:
 
 
 def slim(stored: Object) -> Object:
-    """Other controllers' CustomRuns, and those that have ended, must not fill our memory."""
+    """Keeps only the identity of ended CustomRuns and of other controllers', so that they do not fill our memory."""
     stored["metadata"].pop("managedFields", None)
     keys = ("namespace", "name", "uid", "resourceVersion")
     return stored if is_open(stored) else {"metadata": {key: stored["metadata"][key] for key in keys}}
@@ -63,7 +63,7 @@ class CustomRun:
 
     @property
     def run_name(self) -> str:
-        """Fixed for each attempt, so that a second try at creating the run collides with the first."""
+        """The name is fixed for each attempt, so that a second try at creating the run collides with the first."""
         metadata = self.stored["metadata"]
         return f"{metadata['name'][:200].rstrip('.-')}-{metadata['uid'][:8]}-{len(self.earlier_attempts)}"
 
@@ -138,7 +138,7 @@ def _field(name: str, value: object) -> object:
 
 
 def _network(texts: Object) -> Object:
-    """Its lists are written as one text each."""
+    """Parses the param `network`, in which each list is one string."""
     lists = {name: split_list(str(texts[name])) for name in ("allow", "presets", "credentials") if name in texts}
     try:
         network = texts | lists | {"credentials": list(map(parse_credential, lists.get("credentials", [])))}
@@ -169,7 +169,7 @@ def running(custom: CustomRun, run_uid: str, now: datetime) -> Object:
 
 
 def failed(custom: CustomRun, reason: str, message: str, now: datetime) -> Object:
-    """For an ending that a retry would not change."""
+    """The status for a failure that a retry would not mend."""
     return _ended(custom, reason, {"reason": reason, "message": message}, now)
 
 

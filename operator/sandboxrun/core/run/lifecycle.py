@@ -1,4 +1,4 @@
-"""Decides the next step of a run from what is observed. A restart of the operator is just another start."""
+"""Decides the next step of a run from what is observed. A restart of the operator needs no special path."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ from sandboxrun.core.spec.classes import retention_seconds
 from sandboxrun.core.verdicts import Failure, Waiting
 from sandboxrun.protocol.runner import RunnerResult
 
-# The runner enforces the timeout. These bound a runner that the code has stopped.
+# The runner enforces the timeout. The operator waits this much longer, since the code can stop the runner.
 RESULT_GRACE = timedelta(seconds=5)
 REDIAL_GRACE = timedelta(seconds=3)
 DELIVERY_GRACE = timedelta(seconds=10)
@@ -76,7 +76,7 @@ class ProvidePod:
 
 @dataclass(frozen=True)
 class ReplacePod:
-    """No code has reached it, and it is not the run's fault that it cannot serve."""
+    """Delete the Pod and get another. No code has reached it, and it is unusable through no fault of the run."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class SendCancel:
 
 @dataclass(frozen=True)
 class Redial:
-    """The result is overdue. A connection that has stalled in silence looks the same."""
+    """Open a new exec. The result is overdue, and the cause may be a connection that has stalled in silence."""
 
 
 @dataclass(frozen=True)
@@ -114,14 +114,14 @@ class Finish:
 
 @dataclass(frozen=True)
 class DeletePod:
-    """Nothing runs in it any more, so this may wait for a quiet moment."""
+    """Delete the Pod by `latest`. Nothing runs in it any more, so the deletion may be deferred."""
 
     latest: datetime
 
 
 @dataclass(frozen=True)
 class RecordImage:
-    """The code was quicker than the kubelet's report on its container."""
+    """Add the image ID to an ended run. The code ended before the kubelet reported it."""
 
     image_id: str
 
@@ -240,9 +240,9 @@ def _while_running(run: Run, planned: Planned | None, sandbox: Sandbox | None, s
     if channel.state and not channel.state.run_uid and not channel.requested_at and not run.cancelled:
         # The operator died between writing Running and sending the code.
         if planned and is_outmoded(sandbox, planned.template):
-            # Only the sandbox's word says that the code never came, so no other Pod may have it.
+            # Only the untrusted sandbox says that the code never came, so the code must not go to another Pod.
             return _fail(Reason.SANDBOX_LOST, "The sandbox was given up, because its class changed as the run began.")
-        if now >= (deadline := channel.deaf_at + timedelta(seconds=seconds)):
+        if now >= (deadline := channel.last_outage_at + timedelta(seconds=seconds)):
             return _fail(Reason.SANDBOX_LOST, f"The code was given up, because {UNSENT}.")
         return Begin(planned) if planned else MakePlan(deadline)
     return await_result(run, channel, now)
@@ -261,10 +261,10 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
         if channel.cancelled_at is None:
             return SendCancel()
         deadline = min(deadline, channel.cancelled_at + RESULT_GRACE)
-    if not channel.requested_at or channel.deaf_at > channel.requested_at:
+    if not channel.requested_at or channel.last_outage_at > channel.requested_at:
         # The Pod may hold a result that we have had no chance to fetch.
-        deadline = max(deadline, channel.deaf_at + RECONNECT_GRACE)
-    if not channel.redialled_at or channel.redialled_at < channel.deaf_at:
+        deadline = max(deadline, channel.last_outage_at + RECONNECT_GRACE)
+    if not channel.redialled_at or channel.redialled_at < channel.last_outage_at:
         return Wait(deadline - REDIAL_GRACE) if now < deadline - REDIAL_GRACE else Redial()
     if now < (deadline := max(deadline, channel.redialled_at + REDIAL_GRACE)):
         return Wait(deadline)
@@ -276,7 +276,7 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
 
 
 def _retire(run: Run, sandbox: Sandbox, ended: datetime, now: datetime) -> Action | None:
-    """None leaves a stopped Pod in place, for the log of output that was cut."""
+    """Decides what becomes of an ended run's Pod. None keeps a stopped Pod, whose log has the output that was cut."""
     stopped, latest = pod_status.has_stopped(sandbox.pod), ended + EXIT_GRACE
     if run.status.start_time and run.status.sandbox and not run.status.sandbox.image_id:
         if image_id := pod_status.image_id(sandbox.pod):

@@ -10,7 +10,7 @@ from sandboxrun.core.verdicts import RefusedError
 from sandboxrun.protocol.runner import Captured, CollectedFile, RunnerResult
 
 ETCD_REQUEST_BYTES = 1536 * KIB
-# For the rest of the status, its managed fields, and labels that are added later.
+# Room for the rest of the status, its managed fields, and labels that are added later.
 RESERVE_BYTES = 64 * KIB
 LEAST_ROOM_BYTES = 128 * KIB
 
@@ -69,7 +69,7 @@ def _stream_fields(name: str, stream: Captured, keep: int) -> Object:
 
 
 def _join_at_characters(head: bytes, tail: bytes) -> bytes:
-    """A cut through a character must not make good text look binary."""
+    """Drops the halves of characters at the cut, which would make valid text look binary."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
     decoder.decode(head[-3:])
     unfinished = len(decoder.getstate()[0])
@@ -78,7 +78,7 @@ def _join_at_characters(head: bytes, tail: bytes) -> bytes:
 
 
 def _fit_files(collected: list[CollectedFile], room: int) -> list[OutputFile]:
-    """Names first, then contents while they fit."""
+    """Gives room to all the names first, and then to the contents while they fit."""
     files = []
     for file in collected:
         entry = OutputFile(path=file.path, bytes=file.size, omitted=True)

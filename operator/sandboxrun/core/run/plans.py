@@ -132,7 +132,7 @@ def _command(spec: RunSpec, shape: ResolvedShape, working_dir: str) -> tuple[lis
         return spec.command or [], []
     name = shape.language.file_name
     in_scratch = any(is_within(working_dir, folder) for folder in SCRATCH_FOLDERS.values())
-    # Elsewhere the working folder is read-only, or somebody's data.
+    # The code's file goes into the working folder only in scratch. Other folders are read-only, or hold users' data.
     beside = in_scratch and not any(is_within(working_dir, mount.path) for mount in shape.mounts)
     path = posixpath.join(working_dir if beside else WORKSPACE, name)
     return [*shape.language.command, name if beside else path], [FileToWrite(path=path, content=spec.code.encode())]

@@ -10,7 +10,7 @@ from sandboxrun.common.constants import Object
 from sandboxrun.core.verdicts import parse_spec
 from sandboxrun.core.workloads import Workload
 
-# All that matters of an ended run. Thousands may be kept, and their output must not fill our memory.
+# The fields that the cache keeps of an ended run. There may be thousands, whose output would fill our memory.
 ENDED_METADATA = ("namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp")
 ENDED_SPEC = (*EDITABLE_FIELDS, "className", "sessionName")
 ENDED_STATUS = (
@@ -32,12 +32,12 @@ def has_ended(stored: Object) -> bool:
 
 
 def awaited_session(stored: Object) -> str:
-    """The name of the session in whose line a run stands, if it stands in one."""
+    """The name of an unfinished run's session. Empty for any other run."""
     return "" if has_ended(stored) else str(stored["spec"].get("sessionName", ""))
 
 
 def lacks_pod(stored: Object) -> bool:
-    """True of a run that wants a Pod of its own, and has none on record."""
+    """True of a run that wants a Pod of its own, and whose status names none."""
     return not has_ended(stored) and "sessionName" not in stored["spec"] and "sandbox" not in stored.get("status", {})
 
 

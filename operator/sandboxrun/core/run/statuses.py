@@ -33,7 +33,7 @@ def pending(run: Run, waiting: Waiting, sandbox: SandboxInfo | None, now: dateti
 
 
 def running(run: Run, sandbox: SandboxInfo | None, limits: Limits, first_seen: datetime, now: datetime) -> RunStatus:
-    # The creation time is rounded down to a second. Our own first sight is finer, if it was prompt.
+    # The creation time is rounded down to a second. The time of the watch event is finer, unless it came late.
     created = first_seen if first_seen - run.created_at < timedelta(seconds=1.1) else run.created_at
     status = RunStatus(sandbox=sandbox, limits=limits, start_time=now, timing=Timing(startup_ms=_ms(now - created)))
     return _summarise(run, status, Phase.RUNNING, Reason.STARTED, "The code is running.", now)

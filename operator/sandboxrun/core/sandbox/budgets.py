@@ -7,7 +7,7 @@ BUDGET = "sandboxrun-busy"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 IDLE_ANNOTATIONS = {SAFE_TO_EVICT: "true"}
 BUSY_ANNOTATIONS = {SAFE_TO_EVICT: "false", "karpenter.sh/do-not-disrupt": "true"}
-# Only a whole minAvailable works for Pods whose owner has no scale.
+# The budget needs an integer minAvailable, since the Pods' owners have no scale subresource.
 MORE_THAN_ANY_NAMESPACE_HAS = 1_000_000
 
 

@@ -33,13 +33,13 @@ class CanaryState:
         return self.closed_since is not None and self.reopened_at is None
 
     def settled_at(self, proven_at: datetime) -> datetime:
-        """When a proof covers all of the sandbox's traffic. The set also lags behind a policy that was removed."""
+        """When a proof begins to cover all of the sandbox's traffic. kindnet's set lags behind a removed policy."""
         if self.unselected_since and self.unselected_since + SETTLING_TIME <= proven_at:
             return proven_at
         return proven_at + SETTLING_TIME
 
     def was_closed_between(self, begin: datetime, end: datetime) -> bool:
-        """Plug-ins also apply the policy that opens the ports late."""
+        """Counts the canary as closed for a while after it was reopened, since plug-ins apply policies late."""
         if self.closed_since is None or end < self.closed_since:
             return False
         return self.reopened_at is None or begin < self.reopened_at + SETTLING_TIME
@@ -62,7 +62,7 @@ def next_state(before: CanaryState, pods: Sequence[Object], policies: Sequence[O
 
 
 def needs_ports_policy(pods: Sequence[Object], policies: Sequence[Object]) -> bool:
-    """Only where other policies close the canary, as ours selects it too."""
+    """True only where other policies close the canary. Ours selects the canary too, which slows down the proof."""
     others = [policy for policy in policies if policy["metadata"]["name"] != PORTS_POLICY]
     return _is_closed(pods or [{"metadata": {"labels": CANARY_LABELS}}], others)
 

@@ -1,4 +1,4 @@
-"""Whose a Pod is."""
+"""The labels and owner references that tie a Pod to its run, session or pool."""
 
 from sandboxrun.api.kinds import POOL, RUN, SESSION, Kind
 from sandboxrun.common.constants import API_VERSION, Object
@@ -16,7 +16,7 @@ from sandboxrun.core.workloads import Workload
 
 
 def owned_by(workload: Workload) -> Object:
-    """Metadata. Deleting the owner removes the object, also while the operator is down."""
+    """The metadata of a workload's object. Deleting the workload deletes it, even while the operator is down."""
     label = RUN_UID_LABEL if workload.kind is RUN else SESSION_UID_LABEL
     return {
         "labels": {label: workload.uid},
@@ -52,7 +52,7 @@ def adoption_fields(pod: Object, workload: Workload, template: PodTemplate, *, s
     """The patch that moves a Pod from its pool to a run or session, and leaves it labelled as a cold one would be."""
     claimed = held_by(workload, template, spared=spared)
     annotations = {key: value for key, value in pod["metadata"]["annotations"].items() if key not in IDLE_ANNOTATIONS}
-    # The class's own values, which the idle ones hid.
+    # Restore the class's own values of the annotations that the pool overrode.
     annotations |= {key: value for key, value in template.annotations.items() if key in IDLE_ANNOTATIONS}
     of_the_pool = {POOL_UID_LABEL, *annotations.pop(INHERITED_ANNOTATION, "").split()}
     labels = {key: value for key, value in pod["metadata"]["labels"].items() if key not in of_the_pool}
@@ -88,7 +88,7 @@ def workload_uid_of(pod: Object) -> str:
 
 
 def belongs_elsewhere(pod: Object, run_uid: str) -> bool:
-    """True of a warm Pod that the run's claim never reached."""
+    """True of a warm Pod that the run failed to adopt, and that a pool or another workload owns."""
     return is_warm(pod) and (pool_uid_of(pod) or workload_uid_of(pod)) not in ("", run_uid)
 
 

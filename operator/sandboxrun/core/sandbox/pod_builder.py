@@ -91,7 +91,7 @@ def build_template(shape: ResolvedShape, installation: Installation) -> PodTempl
 
 
 def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backstop_seconds: int) -> Object:
-    """The backstop ends a Pod that the operator, through some long outage, could not."""
+    """The backstop is the Pod's activeDeadlineSeconds. It ends the Pod if the operator is away for long."""
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -109,7 +109,7 @@ def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backst
 def _spec(shape: ResolvedShape, installation: Installation) -> Object:
     chosen = shape.sandbox_class.spec
     user: Object = {} if chosen.user.from_platform else {"runAsUser": chosen.user.uid, "runAsGroup": chosen.user.gid}
-    # Beside mounts there is no fsGroup: it would change the owner of every file on their claims.
+    # A Pod with mounts gets no fsGroup: it would change the owner of every file on their claims.
     if user and shape.storage_claim and not shape.mounts:
         user |= {"fsGroup": chosen.user.gid, "fsGroupChangePolicy": "OnRootMismatch"}
     volumes, mounts = _storage(shape)
@@ -127,7 +127,7 @@ def _spec(shape: ResolvedShape, installation: Installation) -> Object:
         },
         "runtimeClassName": chosen.runtime_class_name,
         "restartPolicy": "Never",
-        # Not 0: the Pod would leave the API, and so its NetworkPolicy, while its code still ran.
+        # With a grace period of 0, the Pod would leave the API, and so its NetworkPolicy, while its code still ran.
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
@@ -220,7 +220,7 @@ def _resources(shape: ResolvedShape) -> Object:
 
 def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[str]:
     chosen = shape.sandbox_class.spec
-    # Above scratch, so that filling it gives ENOSPC. This alone bounds /dev/termination-log.
+    # The limit on one file exceeds scratch, so a full scratch gives ENOSPC. Nothing else bounds /dev/termination-log.
     file_bytes = byte_count(shape.allowance.scratch) + MIB
     if shape.storage_claim or not all(mount.read_only for mount in shape.mounts):
         file_bytes = max(file_bytes, byte_count(chosen.resources.mounted_file_size))

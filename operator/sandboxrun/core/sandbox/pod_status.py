@@ -33,7 +33,7 @@ def _containers(pod: Object) -> list[Object]:
 
 
 def is_sandbox(pod: Object) -> bool:
-    """Labelling somebody else's Pod does not make it ours to delete: its containers' names cannot change."""
+    """Goes by the container's name, which cannot change. A label could be put on somebody else's Pod."""
     return any(container["name"] == CONTAINER for container in pod["spec"]["containers"])
 
 
@@ -54,7 +54,7 @@ def is_deleting(pod: Object) -> bool:
 
 
 def is_about_to_go(pod: Object, now: datetime) -> bool:
-    """On a dead node, a deleted Pod stays."""
+    """Whether the Pod was deleted a moment ago. On a dead node, a deleted Pod stays for long."""
     return is_deleting(pod) and now - datetime.fromisoformat(pod["metadata"]["deletionTimestamp"]) < LONGEST_DELETION
 
 
@@ -97,7 +97,7 @@ def _was_removed(pod: Object) -> bool:
 
 
 def was_killed_for_memory(pod: Object) -> bool:
-    """Only the runtime's own word counts: the code can make its container exit with any number."""
+    """Trusts only the runtime's reason: the code can make its container exit with any number."""
     ended = _termination(_container(pod))
     # A container that outlived the kill of one process is called OOMKilled however it ends later.
     outlived = ended.get("exitCode") == TERMINATED_EXIT_CODE and _was_removed(pod)
@@ -173,7 +173,7 @@ def _amount(quantity: str) -> float:
     try:
         return millicores(quantity) / 1000 if quantity.endswith("m") else byte_count(quantity)
     except ValueError:
-        # Only units beyond terabytes are not ours.
+        # Our parser lacks only the units above terabytes.
         return math.inf
 
 

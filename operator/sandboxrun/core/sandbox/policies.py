@@ -33,7 +33,7 @@ def build_policy(mode: NetworkMode, operator_namespace: str) -> Object:
 
 
 def stamp(policy: Object, mode: NetworkMode) -> str:
-    """Recorded on each Pod. It never comes back after a change, even one that is undone."""
+    """Identifies one version of a policy, and is recorded on each Pod. Even an undone change gives a new one."""
     return f"{mode}/{policy['metadata']['uid']}/{policy['metadata']['generation']}"
 
 

@@ -15,7 +15,7 @@ from sandboxrun.core.sandbox.tampering import find_tampering, tampered
 from sandboxrun.core.verdicts import Failure, Waiting, plain, quoted
 from sandboxrun.protocol.runner import RunnerResult, RunnerState
 
-# Policies apply late, and the API never says when.
+# How long a proof may take. Plug-ins apply policies late, and the API never says when they have.
 PROOF_PATIENCE = timedelta(seconds=10)
 CANARY_RECHECK = timedelta(seconds=1)
 CONNECT_PATIENCE = timedelta(seconds=60)
@@ -26,7 +26,7 @@ class Channel:
     """What the operator knows through its channel to a runner. Times are by the operator's clock."""
 
     # The last time that we could not have heard the runner, for reasons that are not the sandbox's.
-    deaf_at: datetime
+    last_outage_at: datetime
     connected: bool = False
     first_heard_at: datetime | None = None
     # When the runner was first heard to have proven the network.
@@ -73,7 +73,7 @@ def is_outmoded(sandbox: Sandbox, template: PodTemplate) -> bool:
 
 
 def needs_new_proof(sandbox: Sandbox) -> bool:
-    """True if the canary was closed during the proof, and is open now. A runner proves once, so a new Pod must."""
+    """True if the canary was closed during the proof, and is open now. A runner proves only once."""
     proven_at = sandbox.channel.proven_at if sandbox.channel else None
     return proven_at is not None and not sandbox.canary.is_closed and _met_closed_canary(sandbox, proven_at)
 
@@ -112,7 +112,7 @@ def _unverified(message: str) -> Failure:
 def obstacle(
     sandbox: Sandbox, template: PodTemplate, skipped: SkippedProofs, now: datetime
 ) -> Failure | Waiting | None:
-    """What stands between a sandbox and anybody's code. None means that it is proven and connected."""
+    """Why a sandbox cannot be given code yet, or ever. None means that it is proven and connected."""
     pod, channel = sandbox.pod, sandbox.channel
     if change := find_tampering(pod["spec"], template):
         return tampered(change)
@@ -126,7 +126,7 @@ def obstacle(
     if channel.fault:
         return Failure(Reason.START_FAILED, f"The runner sent {channel.fault}.")
     if not (channel.connected and channel.state and channel.first_heard_at) or channel.node_boot_id is None:
-        until = max(channel.deaf_at, channel.disconnected_at or channel.deaf_at) + CONNECT_PATIENCE
+        until = max(channel.last_outage_at, channel.disconnected_at or channel.last_outage_at) + CONNECT_PATIENCE
         silent = Failure(
             Reason.START_FAILED, f"The operator could not reach the runner: {channel.error or 'no answer'}."
         )

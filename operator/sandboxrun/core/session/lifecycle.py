@@ -35,7 +35,7 @@ class ProvidePod:
 
 @dataclass(frozen=True)
 class Open:
-    """Tell the runner that it is a session's."""
+    """Tell the runner to serve a session."""
 
     plan: SessionPlan
     until: datetime
@@ -140,7 +140,7 @@ def _while_ready(session: Session, sandbox: Sandbox | None, last_active: datetim
         message = "The session reached its lifetime. Raise spec.lifetimeSeconds for a longer one."
         return _end(session, Failure(Reason.LIFETIME_EXCEEDED, message), now)
     # While we could not hear the runner, a client may have been at work.
-    since = max(last_active, sandbox.channel.deaf_at) if sandbox and sandbox.channel else last_active
+    since = max(last_active, sandbox.channel.last_outage_at) if sandbox and sandbox.channel else last_active
     idle_end = since + timedelta(seconds=status.idle_timeout_seconds or 0)
     if now >= idle_end:
         message = f"The session was idle for {status.idle_timeout_seconds} s (spec.idleTimeoutSeconds)."
@@ -156,7 +156,7 @@ def _after_ending(session: Session, retention: Retention, now: datetime) -> Acti
     if _is_unacknowledged(session):
         return Acknowledge()
     if session.claim_name and session.status.start_time:
-        # Its files would go with it.
+        # Keep the session: deleting it would delete its claim, and so its files.
         return Wait()
     expiry = (session.status.completion_time or now) + timedelta(seconds=retention.default_seconds)
     return Expire() if now >= expiry else Wait(expiry)

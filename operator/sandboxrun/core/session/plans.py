@@ -61,7 +61,7 @@ def plan_session(
 
 
 def build_claim(session: Session) -> Object | None:
-    """Offered to the namespace, which shares the session anyway, so that a run can fetch an ended session's files."""
+    """The claim is offered to the namespace, which shares the session anyway. A run can so fetch its files later."""
     if not (storage := session.spec.storage):
         return None
     metadata = owned_by(session) | {"name": session.claim_name, "labels": MANAGED_BY | {USE_LABEL: "write"}}

@@ -107,7 +107,7 @@ def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, p
         return Finish(loss or Failure(Reason.SANDBOX_LOST, _fate(run, session)))
     if channel.state and channel.state.run_uid != run.uid and not channel.requested_at:
         # The operator died between writing Running and sending the code.
-        is_overdue = now >= channel.deaf_at + timedelta(seconds=place.start_timeout_seconds)
+        is_overdue = now >= channel.last_outage_at + timedelta(seconds=place.start_timeout_seconds)
         unsent = Finish(RunnerResult(run_uid=run.uid, outcome="notStarted", error=lifecycle.UNSENT))
         return unsent if run.cancelled or is_overdue else Send()
     return lifecycle.await_result(run, channel, now)

@@ -79,7 +79,7 @@ def require_runtime(chosen: SandboxClass, runtime_classes: Collection[str]) -> N
 
 
 def retention_seconds(asked: int | None, retention: Retention) -> int | None:
-    """None keeps the run. A value edited out of bounds is brought back within them."""
+    """How long an ended run is kept, or None for ever. A value that was edited out of bounds is clamped."""
     if asked is None:
         return retention.default_seconds
     if asked == KEEP:

@@ -65,7 +65,7 @@ class Referenced:
         return _entry(field, "Secret", stored, name, key), hosts, split_list(notes.get(HEADERS_ANNOTATION, "").lower())
 
     def admins_value(self, field: str, name: str, key: str) -> bytes:
-        """From a Secret that a class names, and that so needs no offer."""
+        """Reads a Secret that a class names. The admin chose it, so it needs no offer."""
         return _entry(field, "Secret", self._found(field, "Secret", name, "An admin must create it."), name, key)
 
     def _offered(self, field: str, kind: ReferenceKind, name: str, use: str) -> Object:

@@ -41,7 +41,7 @@ BASE_ENVIRONMENT = {
     "GIT_CONFIG_COUNT": "1",
     "GIT_CONFIG_KEY_0": "safe.directory",
     "GIT_CONFIG_VALUE_0": "*",
-    # What Python still buffers at a timeout or memory kill would be lost.
+    # Output that Python still buffers would be lost at a timeout or memory kill.
     "PYTHONUNBUFFERED": "1",
 }
 
@@ -68,7 +68,7 @@ class ResolvedShape:
 
     @property
     def trust(self) -> Trust | None:
-        """Without our own CA, which is added for each Pod."""
+        """The certificates that the sandbox trusts. The proxy's own CA is added later, for each Pod."""
         authorities = self.sandbox_class.spec.network.trusted_cas or ""
         return Trust(path=TRUST_FILE, authorities=authorities) if self.network == NetworkMode.PROXY else None
 
