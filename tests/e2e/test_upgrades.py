@@ -11,7 +11,7 @@ from dev.paths import ROOT
 from sandboxrun.core.sandbox.budgets import BUSY_ANNOTATIONS
 from tests.e2e.faults import can_operator, system
 from tests.e2e.harness import Namespace, eventually, kubectl, shell, unique
-from tests.unit.test_released import is_within
+from tests.unit.packaging.test_released import is_within
 
 WAITS = "echo going; until [ -e /tmp/go ]; do sleep 0.2; done; echo done"
 

@@ -21,8 +21,8 @@ from sandboxrun.kube import watch_health
 from sandboxrun.kube.watch_health import WatchHealth
 from tests.unit.loopback_api import listing, running, serving, until
 from tests.unit.samples import at, heard, new_run, plan_for, proven_sandbox, state
-from tests.unit.test_lifecycle import PLAN, READY, WAITING
-from tests.unit.test_pools import POOL, WARM
+from tests.unit.core.test_lifecycle import PLAN, READY, WAITING
+from tests.unit.core.test_pools import POOL, WARM
 
 INSTALLED = list(filter(None, yaml.load_all((CHART / "install.yaml").read_text(), yaml.CSafeLoader)))
 (TEMPLATE,) = (
