@@ -19,10 +19,10 @@ from sandboxrun.core.sandbox.sandboxes import obstacle
 from sandboxrun.core.verdicts import Waiting
 from sandboxrun.kube import watch_health
 from sandboxrun.kube.watch_health import WatchHealth
-from tests.unit.loopback_api import listing, running, serving, until
-from tests.unit.samples import at, heard, new_run, plan_for, proven_sandbox, state
 from tests.unit.core.test_lifecycle import PLAN, READY, WAITING
 from tests.unit.core.test_pools import POOL, WARM
+from tests.unit.loopback_api import listing, running, serving, until
+from tests.unit.samples import at, heard, new_run, plan_for, proven_sandbox, state
 
 INSTALLED = list(filter(None, yaml.load_all((CHART / "install.yaml").read_text(), yaml.CSafeLoader)))
 (TEMPLATE,) = (

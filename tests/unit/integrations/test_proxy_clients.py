@@ -14,8 +14,8 @@ import urllib3
 
 from dev.paths import ROOT
 from sandboxrun.core.egress import grants
-from tests.unit.samples import new_run, sandbox_class
 from tests.unit.core.test_egress import plan, referenced
+from tests.unit.samples import new_run, sandbox_class
 
 
 @pytest.mark.parametrize("name", ["GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "HTTPLIB2_CA_CERTS"])

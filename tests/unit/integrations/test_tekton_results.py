@@ -12,8 +12,8 @@ from sandboxrun.cli.commands.step import step
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.cutting import encoded_size
 from sandboxrun.core.run import custom_runs
-from tests.unit.samples import at
 from tests.unit.core.test_pipelines import custom
+from tests.unit.samples import at
 
 WHOLE = "$(steps.first.results.stdout)"
 # By `ParamValue.UnmarshalJSON` in Tekton's source.
