@@ -6,15 +6,23 @@ from contextlib import suppress
 from threading import Lock
 
 from cluster.shell import holds_within, run
-from sandboxrun.client.calls.runs import has_ended
-from sandboxrun.client.errors import ClusterError, NotFoundError, PermissionDeniedError
-from sandboxrun.client.kube.cluster import RUNS, SESSIONS, Cluster
-from sandboxrun.client.kube.kubeconfig import find_target
+from sandboxrun import (
+    Client,
+    ClusterError,
+    InvalidRequestError,
+    NotFoundError,
+    NotStartedError,
+    PermissionDeniedError,
+    RunInfo,
+    SandboxLostError,
+    WaitTimeoutError,
+)
 from sandboxrun.common.constants import API_VERSION, Object
 from soak.workload import MOUNTS, Task
 
 ENDING_PATIENCE_SECONDS = 300
 OUTAGE_TRIES = 120
+RUNS, SESSIONS = "sandboxruns", "sandboxsessions"
 
 
 def _manifest(kind: str, name: str, spec: Object, api_version: str = API_VERSION) -> Object:
@@ -24,7 +32,7 @@ def _manifest(kind: str, name: str, spec: Object, api_version: str = API_VERSION
 class Tenant:
     def __init__(self, name: str, witness_folder: str) -> None:
         self.name, self._folder = name, witness_folder
-        self._cluster = Cluster(find_target(None, None), name)
+        self._client = Client(name)
         self._sessions, self._session_lock = 0, Lock()
         self._deleted: set[str] = set()
         # The names of the Pods that we deleted, and of their owners.
@@ -62,32 +70,44 @@ class Tenant:
 
     def _carry_out(self, task: Task) -> Object | None:
         try:
-            stored = self._cluster.get(RUNS, task.name)
+            found: RunInfo | None = self._client.get_run(task.name)
         except NotFoundError:
-            stored = self._create(task) if task.name not in self._deleted else {}
-        if not stored:
+            found = self._create(task) if task.name not in self._deleted else None
+        if not found:
             return None
         if task.fate != "kept":
             time.sleep(task.number / 10)
         if task.fate == "deleted":
             self._deleted.add(task.name)
             with suppress(NotFoundError):
-                self._cluster.delete(RUNS, task.name)
+                self._client.delete_run(task.name)
             return None
         if task.fate == "cancelled":
-            self._cluster.edit(RUNS, task.name, {"cancel": True})
-        return dict(self._cluster.wait(RUNS, stored, has_ended, ENDING_PATIENCE_SECONDS)["status"])
+            self._client.cancel_run(task.name)
+        with suppress(NotStartedError, SandboxLostError, WaitTimeoutError):
+            self._client.wait_for_run(found, timeout_seconds=ENDING_PATIENCE_SECONDS)
+        return dict(self._client.get_run(task.name).status)
 
-    def _create(self, task: Task) -> Object:
+    def _create(self, task: Task) -> RunInfo:
         self._session_of[task] = self._live_session() if task.place == "session" else ""
         spec = task.spec(self._session_of[task])
-        return self._cluster.create(self._cluster.path(RUNS), _manifest("SandboxRun", task.name, spec))
+        return RunInfo(self._ensure(RUNS, _manifest("SandboxRun", task.name, spec)))
+
+    def _ensure(self, plural: str, manifest: Object) -> Object:
+        """Create an object unless it exists. `Client.submit` would cancel a run whose create met an outage."""
+        path = f"/apis/{API_VERSION}/namespaces/{self.name}/{plural}"
+        try:
+            return self._client.request("POST", path, manifest)
+        except InvalidRequestError as error:
+            if error.reason != "AlreadyExists":
+                raise
+        return self._client.request("GET", f"{path}/{manifest['metadata']['name']}")
 
     def _live_session(self) -> str:
         with self._session_lock:
             while True:
                 manifest = _manifest("SandboxSession", f"session-{self._sessions}", {"mounts": MOUNTS})
-                if not has_ended(self._cluster.create(self._cluster.path(SESSIONS), manifest)):
+                if "completionTime" not in self._ensure(SESSIONS, manifest).get("status", {}):
                     return f"session-{self._sessions}"
                 self._sessions += 1
 

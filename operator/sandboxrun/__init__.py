@@ -15,9 +15,12 @@ if TYPE_CHECKING:
         SandboxError,
         SandboxLostError,
         TransferError,
+        WaitTimeoutError,
     )
-    from sandboxrun.client.results import FileInfo, RunResult, Transfer
+    from sandboxrun.client.manifests import RunPlan, plan_run, plan_session
+    from sandboxrun.client.results import FileInfo, RunInfo, RunResult, Transfer
     from sandboxrun.client.session import Session
+    from sandboxrun.client.terminal import Terminal
 
 __all__ = [
     "AsyncClient",
@@ -29,19 +32,26 @@ __all__ = [
     "NotFoundError",
     "NotStartedError",
     "PermissionDeniedError",
+    "RunInfo",
+    "RunPlan",
     "RunResult",
     "SandboxError",
     "SandboxLostError",
     "Session",
+    "Terminal",
     "Transfer",
     "TransferError",
+    "WaitTimeoutError",
+    "plan_run",
+    "plan_session",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """On first use, so that neither the operator nor the command line pays for all of it."""
-        for module in ("errors", "results", "session", "client", "asynchronous") if name in __all__ else ():
+        """Import a name on its first use, so that neither the operator nor the CLI loads more than it needs."""
+        modules = ("errors", "results", "terminal", "manifests", "client", "session", "asynchronous")
+        for module in modules if name in __all__ else ():
             if found := getattr(import_module(f"{__name__}.client.{module}"), name, None):
                 return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

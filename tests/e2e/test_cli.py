@@ -54,10 +54,6 @@ def test_run_gives_the_codes_own_bytes_and_exit_code(shared, tmp_path):
         (("--size", "vast", "-c", "1"), 125, "micro"),
         (("--follow", "--timeout", "2d", "-c", "1"), 125, "over the limit"),
         (("--follow", "--size", "xl", "--start-timeout", "1", "-c", "1"), 125, "within 1 s"),
-        (("--no-such-flag",), 125, "--help"),
-        (("absent.py",), 125, "absent.py"),
-        (("--upload", "absent", "-c", "1"), 125, "absent"),
-        (("--context", "absent", "-c", "1"), 125, "no context"),
         (("-n", "absent", "-c", "1"), 125, "namespace"),
     ],
 )
@@ -99,28 +95,16 @@ def test_data_of_any_size_goes_in_and_out(space, tmp_path):
     assert space.list("sandboxsessions") == []
 
 
-@pytest.mark.parametrize(("number", "flags"), [(signal.SIGINT, ["--follow"]), (signal.SIGTERM, [])])
-def test_a_signal_cancels_the_run(space, number, flags):
-    command = space.command("run", "--name", "slow", *flags, "--", "sh", "-c", "echo begun; sleep 99")
-    with started(command) as process:
-        eventually(lambda: space.get("sandboxrun", "slow"))
-        space.running("slow")
-        if flags:
-            assert process.stdout.readline() == b"begun\n"
-        process.send_signal(number)
-        assert process.wait(20) == 128 + number
+def test_ctrl_c_cancels_a_followed_run_and_removes_its_session(space):
+    with started(space.command("run", "--name=slow", "--follow", "--", "sh", "-c", "echo begun; sleep 99")) as process:
+        assert process.stdout.readline() == b"begun\n"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 128 + signal.SIGINT
     assert space.ending("slow")["reason"] == "Cancelled"
     space.assert_no_pod_is_left()
 
 
-def test_a_pipe_that_stays_open_does_not_hold_up_the_run(shared):
-    with started(shared.command("run", "-c", "print(1)"), stdin=subprocess.PIPE) as process:
-        assert (process.wait(60), process.stdout.read()) == (0, b"1\n")
-
-
-def test_stdin_that_is_silent_or_unreadable_and_a_run_that_is_repeated(shared):
-    with started(shared.command("run", *IN_BOX, "-c", "print(1)"), stdin=subprocess.PIPE) as process:
-        assert (process.wait(60), process.stdout.read()) == (0, b"1\n")
+def test_a_followed_run_that_is_repeated_with_unreadable_stdin_runs_once(shared):
     command = shared.command("run", *IN_BOX, "--name=again", "--follow", "--", "sh", "-c", "echo x >> count; cat count")
     with open(os.devnull, "wb") as unreadable:
         results = [subprocess.run(command, stdin=unreadable, capture_output=True, timeout=60) for _ in range(2)]

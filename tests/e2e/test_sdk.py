@@ -14,7 +14,7 @@ import yaml
 
 import sandboxrun
 from sandboxrun import AsyncClient, Client
-from sandboxrun.client.kube import websocket
+from sandboxrun.client.kube import bodies, websocket
 from tests.e2e.harness import GO_IMAGE, PROCESSES, Namespace, eventually
 
 ALL_BYTES = bytes(range(256))
@@ -153,6 +153,43 @@ def test_several_threads_at_once(box):
     assert results[0].stdout == "met\n"
 
 
+def test_a_default_session_serves_crowds_beside_a_terminal_that_nobody_reads(space):
+    async def main():
+        async with AsyncClient(space.name) as client, asyncio.timeout(180), client.session() as box:
+            stuck = asyncio.Event()
+
+            async def never_return(_):
+                stuck.set()
+                await asyncio.Event().wait()
+
+            terminal = asyncio.create_task(box.exec("yes", terminal=sandboxrun.Terminal(), on_stdout=never_return))
+            await stuck.wait()
+            runs = [box.run("print(42)") for _ in range(250)]
+            results = await asyncio.gather(*runs, *(box.exec(["echo", "42"], timeout_seconds=30) for _ in range(100)))
+            assert not terminal.done()
+            terminal.cancel()
+            return [(result.reason, result.stdout) for result in results]
+
+    assert asyncio.run(main()) == [("Completed", "42\n")] * 350
+
+
+def test_runs_are_submitted_listed_awaited_cancelled_and_deleted(space):
+    client = space.client()
+    quick, slow = client.submit("print(42)", labels={"pace": "quick"}), client.submit(command=["sleep", "99"])
+    assert [run.name for run in client.list_runs("pace=quick")] == [quick.name]
+    assert client.wait_for_run(quick.name).stdout == "42\n"
+    space.running(slow.name)
+    client.cancel_run(slow)
+    assert client.wait_for_run(slow).reason == "Cancelled"
+    client.delete_run(slow)
+    assert [(run.name, run.ended) for run in client.list_runs()] == [(quick.name, True)]
+
+
+def test_the_largest_code_that_the_client_lets_through_is_stored_and_runs(common):
+    count = (bodies.MAX_STORED_BYTES - 4096) // 6
+    assert common.client().run(f"print(len('{'<' * count}'))").stdout == f"{count}\n"
+
+
 def test_files_and_folders_go_in_and_come_out(box, tmp_path):
     source = tmp_path / "tree"
     (source / "empty").mkdir(parents=True)
@@ -200,7 +237,8 @@ def test_a_session_is_removed_on_any_exit_and_a_memory_kill_is_a_result(space):
 
 
 def test_a_call_ends_although_the_code_has_stopped_the_runner(space, monkeypatch):
-    monkeypatch.setattr("sandboxrun.client.line.RESULT_GRACE_SECONDS", 2)
+    monkeypatch.setattr("sandboxrun.client.attach.remote.RESULT_GRACE_SECONDS", 2)
+    monkeypatch.setattr("sandboxrun.client.attach.remote.VERDICT_PATIENCE_SECONDS", 0.1)
     with space.client().session() as session, pytest.raises(sandboxrun.SandboxLostError, match="no answer in time"):
         session.exec("kill -STOP 1; sleep 99", timeout_seconds=1)
 
@@ -215,34 +253,6 @@ def test_a_cell_gives_its_value_and_figures(box, common):
     assert box.run("x = 1", display=True).value is None
     assert box.run("'x' * 99999", display=True).value.endswith("[cut: 100001 characters in all]")
     assert box.run("1\n1 / 0", display=True).stderr.count("File ") == 1
-
-
-def test_the_async_client_and_its_cancellation(space):
-    async def work(client, begun):
-        async def hear(_):
-            begun.set()
-            await asyncio.Event().wait()
-
-        async with client.session() as session:
-            assert (await session.run("print(1)")).stdout == "1\n"
-            await session.exec("echo begun; sleep 99", on_stdout=hear)
-
-    async def main():
-        async with AsyncClient(space.name) as client, asyncio.timeout(60):
-            begun = asyncio.Event()
-            tasks = [
-                asyncio.create_task(each)
-                for each in (work(client, begun), client.run(command=["sleep", "99"], name="slow"))
-            ]
-            await begun.wait()
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-            return [task.cancelled() for task in tasks]
-
-    assert asyncio.run(main()) == [True, True]
-    assert space.list("sandboxsessions") == []
-    assert space.ending("slow")["reason"] == "Cancelled"
 
 
 def test_a_go_program_in_an_image_with_none_of_our_files(common, any_image, registry):

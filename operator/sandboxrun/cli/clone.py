@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import click
 
+from sandboxrun import Session
 from sandboxrun.cli import common
 from sandboxrun.cli.git_remote import remote_url
-from sandboxrun.client.session import Session
 
 DEFAULT_IDENTITY = {"user.name": "sandbox", "user.email": "sandbox@localhost"}
 
@@ -34,7 +34,7 @@ def git(folder: str, *arguments: str, check: bool = True) -> str:
 @dataclass(frozen=True)
 class Source:
     folder: str
-    # False for the passing copy of a URL.
+    # False if the folder is our temporary clone of a URL.
     is_users: bool
 
     @classmethod
@@ -61,8 +61,8 @@ class Source:
                 raise click.ClickException(f"git {arguments[0]} failed in the sandbox. {result.message} {advice}")
 
         common.status_line("Copying the repository")
-        meta, cluster = click.get_current_context().meta, common.open_cluster()
-        url = remote_url(cluster.namespace, session.name, cluster.target.context, meta.get("kubeconfig"))
+        client = common.open_client()
+        url = remote_url(client.namespace, session.name, client.context, common.cluster_options()["kubeconfig"])
         branch = git(self.folder, "symbolic-ref", "--short", "HEAD", check=False)
         inside("init", "--quiet", f"--initial-branch={branch or 'sandbox'}")
         settings = {

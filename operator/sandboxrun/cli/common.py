@@ -5,28 +5,26 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
 import yaml
 
-from sandboxrun.client.client import Client
-from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.kube.cluster import Cluster
-from sandboxrun.client.results import RunResult, Transfer
-from sandboxrun.common.constants import Object
+from sandboxrun import Client, RunResult, SandboxError, Transfer
+from sandboxrun.common.constants import API_VERSION, Object
 from sandboxrun.common.wording import printable
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 COULD_NOT_RUN = 125
 EXIT_CODES = {"TimedOut": 124, "OutOfMemory": 137, "Cancelled": 130}
-# Quick waits pass without a flicker.
+# A shorter wait is not shown, so that the line does not flicker.
 PROGRESS_DELAY_SECONDS = 0.5
 # Without a terminal, an ordinary start must add nothing to stderr, which a script may take for the code's.
 # So a wait is reported only once it is this long, or once one of these checks finds an obstacle.
 LONG_WAIT_SECONDS, OBSTACLE_CHECK_SECONDS = 60, 3
+RUNS, SESSIONS = "sandboxruns", "sandboxsessions"
 TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 
 
@@ -44,7 +42,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: str | N
         context.meta[str(parameter.name)] = value
 
 
-# On every command and group, since kubectl passes a plug-in its flags only after the plug-in's name.
+# Every command and group has these, since kubectl passes a plug-in its flags only after the plug-in's name.
 cluster_flags = stacked(
     click.option("-n", "--namespace", expose_value=False, callback=_remember, help="Default: the context's."),
     click.option("--context", expose_value=False, callback=_remember, help="The kubeconfig's context to use."),
@@ -113,23 +111,30 @@ class StatusLine:
 status_line = StatusLine()
 
 
+def cluster_options(context: click.Context | None = None) -> Object:
+    """The client's arguments, from the flags that pick a cluster."""
+    meta = (context or click.get_current_context()).meta
+    return {name: meta.get(name) for name in ("namespace", "context", "kubeconfig")}
+
+
 def open_client(context: click.Context | None = None) -> Client:
     meta = (context or click.get_current_context()).meta
     if "client" not in meta:
-        where = {name: meta.get(name) for name in ("context", "kubeconfig")}
-        meta["client"] = Client(meta.get("namespace"), progress=status_line, **where)
+        meta["client"] = Client(progress=status_line, **cluster_options(context))
     client: Client = meta["client"]
     return client
 
 
-def open_cluster(context: click.Context | None = None) -> Cluster:
-    return open_client(context)._cluster
+def _table_pages(client: Client, plural: str, selector: str = "") -> list[Object]:
+    """The API server renders the columns of `kubectl get`, and leaves out the objects, which can be large."""
+    path = f"/apis/{API_VERSION}/namespaces/{client.namespace}/{plural}"
+    return client.request_pages(path, {"labelSelector": selector, "includeObject": "None"}, accept=TABLE)
 
 
 def names_of(plural: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
         with suppress(SandboxError):
-            pages = open_cluster(context).pages(plural, {"includeObject": "None"}, TABLE)
+            pages = _table_pages(open_client(context), plural)
             return [row["cells"][0] for page in pages for row in page["rows"] if row["cells"][0].startswith(begun)]
         return []
 
@@ -161,15 +166,15 @@ def print_objects(output: str, *objects: Any) -> None:
         click.echo(yaml.safe_dump_all(objects, sort_keys=False), nl=False)
 
 
-def print_list(plural: str, output: str | None, selector: str) -> None:
-    cluster, query = open_cluster(), {"labelSelector": selector}
-    if output:
-        items: list[Object] = [item for page in cluster.pages(plural, query) for item in page["items"]]
-        for item in items:
-            item["metadata"].pop("managedFields", None)
-        print_objects(output, {"apiVersion": "v1", "kind": "List", "items": items})
-        return
-    pages = list(cluster.pages(plural, query | {"includeObject": "None"}, TABLE))
+def print_list(output: str, resources: Iterable[Mapping[str, Any]]) -> None:
+    items = list(resources)
+    for item in items:
+        item["metadata"].pop("managedFields", None)
+    print_objects(output, {"apiVersion": "v1", "kind": "List", "items": items})
+
+
+def print_table(plural: str, selector: str) -> None:
+    pages = _table_pages(client := open_client(), plural, selector)
     columns = {index: each["name"] for index, each in enumerate(pages[0]["columnDefinitions"]) if not each["priority"]}
     rows = [
         [printable("" if row["cells"][index] is None else str(row["cells"][index])) for index in columns]
@@ -177,7 +182,7 @@ def print_list(plural: str, output: str | None, selector: str) -> None:
         for row in page["rows"]
     ]
     if not rows:
-        warn(f"There are no {plural} in the namespace {cluster.namespace}.")
+        warn(f"There are no {plural} in the namespace {client.namespace}.")
         return
     rows.insert(0, [name.upper() for name in columns.values()])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

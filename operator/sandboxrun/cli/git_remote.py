@@ -5,17 +5,16 @@ import sys
 from contextlib import closing
 from urllib.parse import parse_qsl, urlencode
 
+from sandboxrun import Client, SandboxError
 from sandboxrun.cli import common
 from sandboxrun.cli.stdin import read_stdin
-from sandboxrun.client.client import Client
-from sandboxrun.client.errors import SandboxError
 from sandboxrun.common.constants import WORKSPACE
 
 SERVICES = {"connect git-upload-pack": "upload-pack", "connect git-receive-pack": "receive-pack"}
 
 
 def remote_url(namespace: str, session: str, context: str, kubeconfig: str | None) -> str:
-    """With the context, so that switching to another cluster does not break the remote."""
+    """The URL names the context, so that switching to another cluster does not break the remote."""
     where = {"context": context, "kubeconfig": kubeconfig and os.path.abspath(kubeconfig)}
     query = urlencode({name: value for name, value in where.items() if value})
     return f"sandboxrun::{namespace}/{session}?{query}".rstrip("?")
@@ -39,7 +38,7 @@ def _connect(address: str, service: str) -> int:
 def main() -> None:
     if len(sys.argv) != 3:
         sys.exit("git starts this by itself. See `sandboxrun session create --help`.")
-    # Unbuffered, as what follows the last command belongs to the sandbox.
+    # The read is unbuffered, since what follows the last command belongs to the sandbox.
     with open(0, "rb", buffering=0, closefd=False) as commands:
         for command in (line.decode().strip() for line in commands):
             if command == "capabilities":

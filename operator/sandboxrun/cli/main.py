@@ -3,16 +3,32 @@
 import os
 import signal
 import sys
+from importlib import import_module
 
 import click
 
+from sandboxrun import SandboxError
 from sandboxrun.cli import common
-from sandboxrun.cli.commands import doctor, inside, logs, mcp, run, secrets, sessions, step
-from sandboxrun.client.errors import SandboxError
 from sandboxrun.common.constants import RELEASE
 
 NAME = "sandboxrun"
 RUNS_CODE = ("run", "exec", "step")
+# Each command's module in cli/commands, and its name there.
+COMMANDS = {
+    "cancel": ("run", "cancel"),
+    "cp": ("inside", "copy"),
+    "doctor": ("doctor", "doctor"),
+    "exec": ("inside", "execute"),
+    "logs": ("logs", "logs"),
+    "ls": ("run", "list_runs"),
+    "mcp": ("mcp", "serve_mcp"),
+    "port-forward": ("inside", "port_forward"),
+    "rm": ("run", "remove_runs"),
+    "run": ("run", "run"),
+    "secret": ("secrets", "secret"),
+    "session": ("sessions", "session"),
+    "step": ("step", "step"),
+}
 
 
 class Terminated(KeyboardInterrupt):
@@ -20,7 +36,20 @@ class Terminated(KeyboardInterrupt):
         self.number = number
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+class LazyGroup(click.Group):
+    """Imports only the command that is used, which shortens the start of each."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *COMMANDS})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown name all are imported, so that click can suggest a similar one.
+        for module, name in [COMMANDS[cmd_name]] if cmd_name in COMMANDS else COMMANDS.values():
+            self.add_command(getattr(import_module(f"sandboxrun.cli.commands.{module}"), name))
+        return self.commands.get(cmd_name)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(RELEASE, prog_name=NAME)
 @common.cluster_flags
 def cli() -> None:
@@ -35,12 +64,6 @@ def completion(shell: str) -> None:
 
     if completer := get_completion_class(shell):
         click.echo(completer(cli, {}, NAME, "_SANDBOXRUN_COMPLETE").source())
-
-
-for command in (run.run, run.list_runs, logs.logs, run.cancel, run.remove_runs, sessions.session, secrets.secret):
-    cli.add_command(command)
-for command in (inside.execute, inside.copy, inside.port_forward, step.step, mcp.serve_mcp, doctor.doctor):
-    cli.add_command(command)
 
 
 def _terminate(number: int, _: object) -> None:
@@ -64,7 +87,7 @@ def _invoke(arguments: list[str]) -> int:
     except (click.ClickException, SandboxError) as error:
         common.warn(error.message)
         failure = 1
-    # For these, a small number would pass for the code's own.
+    # After a command that runs code, a small exit code would be taken for the code's own.
     return common.COULD_NOT_RUN if context and context.invoked_subcommand in RUNS_CODE else failure
 
 
@@ -87,7 +110,7 @@ def main() -> None:
         common.warn(str(error))
         code = common.COULD_NOT_RUN
     common.status_line("")
-    # All is flushed and closed, and an orderly exit would take a tenth as long again as a warm run.
+    # Everything is flushed. Python's orderly exit would add a tenth to the time of a warm run.
     os._exit(code)
 
 

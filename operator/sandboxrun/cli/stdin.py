@@ -10,18 +10,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
+from sandboxrun import TransferError
 from sandboxrun.cli import common
-from sandboxrun.client.client import MAX_INLINE_STDIN
-from sandboxrun.client.errors import TransferError
-from sandboxrun.client.options import CHUNK_BYTES, Input
+from sandboxrun.common.constants import KIB
 
+CHUNK_BYTES = 256 * KIB
+# The SDK streams any stdin that is larger, so collecting more would gain nothing.
+MAX_COLLECTED_BYTES = 128 * KIB
 # A pipe that a parent process merely left open never ends, so it must not be waited for.
 END_PATIENCE_SECONDS = 0.25
 FIRST_BYTE_PATIENCE_SECONDS = 2
 
 
 def read_stdin() -> Iterator[bytes]:
-    """Unbuffered, as Python cannot exit while a thread is in a buffered read."""
+    """The reads are unbuffered, since Python cannot exit while a thread is in a buffered read."""
     while True:
         try:
             piece = os.read(0, CHUNK_BYTES)
@@ -29,7 +31,7 @@ def read_stdin() -> Iterator[bytes]:
             select.select([0], [], [])
             continue
         except OSError as error:
-            # As nohup leaves it.
+            # nohup leaves stdin open for writing only.
             if error.errno == errno.EBADF:
                 return
             raise TransferError("TransferFailed", f"Cannot read standard input: {error.strerror}.") from None
@@ -38,8 +40,8 @@ def read_stdin() -> Iterator[bytes]:
         yield piece
 
 
-def piped_stdin(*, whole: bool) -> Input:
-    """All of it if it is small and ends promptly, and otherwise a stream. With `whole`, the end is waited for."""
+def piped_stdin(*, whole: bool) -> bytes | Iterator[bytes]:
+    """Return stdin as bytes if it is small and ends promptly, and otherwise as a stream. `whole` waits for its end."""
     if sys.stdin is None or sys.stdin.isatty():
         return b""
     pieces: queue.Queue[bytes | TransferError] = queue.Queue(1)
@@ -59,7 +61,7 @@ def piped_stdin(*, whole: bool) -> Input:
     threading.Thread(target=read, daemon=True).start()
     begun = b""
     with suppress(queue.Empty):
-        while len(begun) <= MAX_INLINE_STDIN:
+        while len(begun) <= MAX_COLLECTED_BYTES:
             if not (piece := take((None if begun else FIRST_BYTE_PATIENCE_SECONDS) if whole else END_PATIENCE_SECONDS)):
                 return begun
             begun += piece

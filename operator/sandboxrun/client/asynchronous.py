@@ -1,145 +1,78 @@
-"""The SDK for asyncio. Each call runs the one implementation on a thread, and cancelling its task interrupts it."""
+"""`AsyncClient` and `AsyncSession`. They run the same code as `Client` and `Session`, which is in calls/."""
 
-import asyncio
-import contextvars
-import functools
-import inspect
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self, Unpack
 
-from sandboxrun.client import interrupts
-from sandboxrun.client.client import Client
-from sandboxrun.client.interrupts import Scope, current_scope
-from sandboxrun.client.line import Progress
-from sandboxrun.client.options import Listener, LocalPath, SessionOptions
-from sandboxrun.client.session import Session
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-Inner = TypeVar("Inner")
-# A call holds a thread for as long as it waits. The loop's own executor has too few for that.
-_threads = ThreadPoolExecutor(4096, "sandboxrun")
+from sandboxrun.client.calls.client import ClientCalls, mark_as_ours
+from sandboxrun.client.calls.session import SessionCalls
+from sandboxrun.client.client import BaseClient
+from sandboxrun.client.manifests import plan_session
+from sandboxrun.client.options import SessionOptions
+from sandboxrun.client.runtime.bridge import awaitable, wait_on
+from sandboxrun.client.session import BaseSession
 
 
-async def _on_thread(call: Callable[[], Returned]) -> Returned:
-    scope, context = Scope(), contextvars.copy_context()
-    context.run(current_scope.set, scope)
-    future = asyncio.get_running_loop().run_in_executor(_threads, context.run, call)
-    # Marks the error as seen, or asyncio logs it when a second cancellation cuts the wait below short, as anyio's does.
-    future.add_done_callback(asyncio.Future.exception)
-    try:
-        await asyncio.wait([future])
-    except asyncio.CancelledError:
-        _threads.submit(scope.interrupt)
-        # The call cleans up after itself first.
-        await asyncio.wait([future])
-        raise
-    return future.result()
+class AsyncSession(BaseSession):
+    """`Session` for asyncio. Get one from an `AsyncClient`."""
+
+    run = awaitable(SessionCalls.run)
+    exec = awaitable(SessionCalls.exec)
+    connect = awaitable(SessionCalls.connect)
+    keep_alive = awaitable(SessionCalls.keep_alive)
+    write = awaitable(SessionCalls.write)
+    read = awaitable(SessionCalls.read)
+    list_files = awaitable(SessionCalls.list_files)
+    upload = awaitable(SessionCalls.upload)
+    download = awaitable(SessionCalls.download)
+    download_matching = awaitable(SessionCalls.download_matching)
+    set_allowed_hosts = awaitable(SessionCalls.set_allowed_hosts)
+    add_allowed_hosts = awaitable(SessionCalls.add_allowed_hosts)
+    remove_allowed_hosts = awaitable(SessionCalls.remove_allowed_hosts)
+    denied_hosts = awaitable(SessionCalls.denied_hosts)
+    scoped_kubeconfig = awaitable(SessionCalls.scoped_kubeconfig)
+    suspend = awaitable(SessionCalls.suspend)
+    resume = awaitable(SessionCalls.resume)
+    delete = awaitable(SessionCalls.delete)
+    close = awaitable(SessionCalls.close)
 
 
-def _on_loop(listener: Listener) -> Listener:
-    """The thread waits for the listener, which may be a coroutine, so a slow one slows the sandbox."""
-    loop = asyncio.get_running_loop()
+class AsyncClient(BaseClient):
+    """`Client` for asyncio. A call holds no thread while it waits, and listeners may be coroutines."""
 
-    async def tell(data: bytes) -> None:
-        if inspect.isawaitable(outcome := listener(data)):
-            await outcome
-
-    def hand_over(data: bytes) -> None:
-        told = asyncio.run_coroutine_threadsafe(tell(data), loop)
-        with interrupts.scope().waiting(told.cancel):
-            told.result()
-
-    return hand_over
-
-
-class _Wrapper(Generic[Inner]):
-    _inner: Inner
-
-
-def _awaitable(
-    method: Callable[Concatenate[Inner, Arguments], Returned],
-) -> Callable[Concatenate[_Wrapper[Inner], Arguments], Coroutine[Any, Any, Returned]]:
-    @functools.wraps(method)
-    async def call(self: _Wrapper[Inner], /, *args: Any, **options: Any) -> Returned:
-        options |= {name: _on_loop(options[name]) for name in ("on_stdout", "on_stderr") if options.get(name)}
-        return await _on_thread(functools.partial(method, self._inner, *args, **options))
-
-    return call
-
-
-class AsyncSession(_Wrapper[Session]):
-    """As `Session`."""
-
-    def __init__(self, session: Session) -> None:
-        self._inner = session
-
-    @property
-    def name(self) -> str:
-        return self._inner.name
-
-    @property
-    def status(self) -> Mapping[str, Any]:
-        return self._inner.status
-
-    run = _awaitable(Session.run)
-    exec = _awaitable(Session.exec)
-    write = _awaitable(Session.write)
-    read = _awaitable(Session.read)
-    list_files = _awaitable(Session.list_files)
-    upload = _awaitable(Session.upload)
-    download = _awaitable(Session.download)
-    download_matching = _awaitable(Session.download_matching)
-    set_allowed_hosts = _awaitable(Session.set_allowed_hosts)
-    denied_hosts = _awaitable(Session.denied_hosts)
-    suspend = _awaitable(Session.suspend)
-    resume = _awaitable(Session.resume)
-    delete = _awaitable(Session.delete)
-    close = _awaitable(Session.close)
-
-
-class AsyncClient(_Wrapper[Client]):
-    """As `Client`."""
-
-    def __init__(
-        self,
-        namespace: str | None = None,
-        *,
-        context: str | None = None,
-        kubeconfig: LocalPath | None = None,
-        progress: Progress | None = None,
-    ) -> None:
-        self._inner = Client(namespace, context=context, kubeconfig=kubeconfig, progress=progress)
-
-    @classmethod
-    def _around(cls, client: Client) -> Self:
-        wrapper = cls.__new__(cls)
-        wrapper._inner = client
-        return wrapper
-
-    @property
-    def namespace(self) -> str:
-        return self._inner.namespace
-
-    run = _awaitable(Client.run)
-    close = _awaitable(Client.close)
+    run = awaitable(ClientCalls.run)
+    submit = awaitable(ClientCalls.submit)
+    get_run = awaitable(ClientCalls.get_run)
+    wait_for_run = awaitable(ClientCalls.wait_for_run)
+    list_runs = awaitable(ClientCalls.list_runs)
+    cancel_run = awaitable(ClientCalls.cancel_run)
+    delete_run = awaitable(ClientCalls.delete_run)
+    read_logs = awaitable(ClientCalls.read_logs)
+    set_secret = awaitable(ClientCalls.set_secret)
+    request = awaitable(ClientCalls.request)
+    request_pages = awaitable(ClientCalls.request_pages)
+    close = awaitable(ClientCalls.close)
 
     @asynccontextmanager
     async def session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> AsyncIterator[AsyncSession]:
-        stack = ExitStack()
+        """A session for the length of an `async with` block. It is deleted however the block is left."""
+        manifest = mark_as_ours(plan_session(name, **options))
         try:
-            yield AsyncSession(await _on_thread(lambda: stack.enter_context(self._inner.session(name, **options))))
+            yield AsyncSession(await wait_on(lambda: self._calls.start_session(manifest)))
         finally:
-            # Neither a second cancellation nor an interruption may stop this.
-            await asyncio.shield(asyncio.get_running_loop().run_in_executor(_threads, stack.close))
+            await wait_on(lambda: self._calls.remove_session(manifest))
 
     async def create_session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> AsyncSession:
-        return AsyncSession(await _on_thread(lambda: self._inner.create_session(name, **options)))
+        """A session that stays until it is deleted, idle or too old."""
+        return AsyncSession(await wait_on(lambda: self._calls.create_session(name, options)))
 
     async def get_session(self, name: str) -> AsyncSession:
-        return AsyncSession(await _on_thread(lambda: self._inner.get_session(name)))
+        """A session that exists already."""
+        return AsyncSession(await wait_on(lambda: self._calls.find_session(name)))
+
+    async def list_sessions(self, selector: str = "") -> list[AsyncSession]:
+        """The namespace's sessions, or those that match a label selector such as "team=a"."""
+        return list(map(AsyncSession, await wait_on(lambda: self._calls.list_sessions(selector))))
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,4 +1,6 @@
-"""A failure of the code is a result. These are the failures to run it."""
+"""The failures to run code. A failure of the code itself is a `RunResult`."""
+
+import os
 
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
@@ -8,9 +10,9 @@ from sandboxrun.common.wording import printable
 class SandboxError(Exception):
     """`reason` is one word for programs. The text is one line that says what to do."""
 
-    # What was heard of the code, where it did start.
+    # The output so far, if the code did start.
     result: RunResult | None = None
-    # The SandboxRun, where one ended in this way.
+    # The SandboxRun, if the error describes one.
     resource: Object | None = None
 
     def __init__(self, reason: str, message: str) -> None:
@@ -45,9 +47,18 @@ class SandboxLostError(SandboxError):
     """The sandbox or the way to it is gone, and the code may have run."""
 
 
+class WaitTimeoutError(SandboxError):
+    """The wait for a run is over, but the run goes on."""
+
+
 class TransferError(SandboxError):
     """A file could not be moved, or was refused."""
 
 
 def protocol_error(detail: str) -> SandboxLostError:
     return SandboxLostError("ProtocolError", f"The sandbox sent {detail}. Delete the session.")
+
+
+def local_error(error: OSError) -> TransferError:
+    place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+    return TransferError("TransferFailed", f"{place}{error.strerror or error}.")

@@ -1,20 +1,17 @@
-"""The keyword arguments of the SDK, and the manifests that they stand for."""
+"""The keyword arguments of the SDK's calls."""
 
-import base64
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from sandboxrun.client.errors import InvalidRequestError
-from sandboxrun.client.kube.cluster import checked_name
-from sandboxrun.common.constants import API_VERSION, KIB, Object
-from sandboxrun.common.credentials import parse_credential
+from sandboxrun.client.terminal import Terminal
+from sandboxrun.common.constants import Object
 
-CHUNK_BYTES = 256 * KIB
-RESOURCES = ("cpu", "memory", "processes", "scratch")
 LocalPath = str | os.PathLike[str]
-Input = str | bytes | Iterable[bytes]
+# Only AsyncClient takes an asynchronous iterable.
+Input = str | bytes | Iterable[bytes] | AsyncIterable[bytes]
 Listener = Callable[[bytes], object]
+Progress = Callable[[str], object]
 
 
 class ShapeOptions(TypedDict, total=False):
@@ -25,7 +22,7 @@ class ShapeOptions(TypedDict, total=False):
     memory: str | int
     processes: int
     scratch: str | int
-    # As in a manifest, such as {"claimName": "data", "path": "/data"}.
+    # Each is written as in a manifest, such as {"claimName": "data", "path": "/data"}.
     mounts: Sequence[Mapping[str, Any]]
     network: Literal["None", "Loopback", "Proxy"]
     allow: Sequence[str]
@@ -54,6 +51,7 @@ class ProcessOptions(TypedDict, total=False):
 
 
 class ExecOptions(ProcessOptions, total=False):
+    terminal: Terminal
     env: Mapping[str, str]
 
 
@@ -85,104 +83,10 @@ class RunOptions(ShapeOptions, WorkOptions, total=False):
 
 
 def given(options: Mapping[str, Any], allowed: type) -> Object:
-    """Checks what a type checker would, as a misspelt limit must not be dropped in silence."""
+    """Return the options that are not None. Unknown ones raise, so that a misspelt limit is never ignored."""
     if unknown := options.keys() - allowed.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     for name in ("command", "args", "outputs", "upload", "download", "allow", "presets", "credentials"):
         if isinstance(options.get(name), str | os.PathLike):
             raise TypeError(f"{name} must be a list")
     return {name: value for name, value in options.items() if value is not None}
-
-
-def as_bytes(content: str | bytes) -> bytes:
-    return content.encode(errors="surrogateescape") if isinstance(content, str) else content
-
-
-def in_base64(content: str | bytes) -> str:
-    return base64.b64encode(as_bytes(content)).decode()
-
-
-def chunks(source: Input) -> Iterator[bytes]:
-    # A file iterates by lines, which may be of any length.
-    read = getattr(source, "read1", None) or getattr(source, "read", None)
-    if read:
-        yield from map(as_bytes, iter(lambda: read(CHUNK_BYTES) or b"", b""))
-        return
-    for piece in map(as_bytes, [source] if isinstance(source, str | bytes) else source):
-        yield from (piece[start : start + CHUNK_BYTES] for start in range(0, len(piece), CHUNK_BYTES))
-
-
-def require_text(value: object) -> None:
-    """JSON would turn a stray byte of an argument into a replacement mark without a word."""
-    if isinstance(value, str):
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise InvalidRequestError("Invalid", f"{value[:60]!r} is not UTF-8. Pass such bytes in a file.") from None
-    elif isinstance(value, Mapping):
-        require_text([*value.keys(), *value.values()])
-    elif isinstance(value, list):
-        for item in value:
-            require_text(item)
-
-
-def run_manifest(code: str | None, options: Object) -> Object:
-    """`stdin` must be text by now."""
-    copied = ("language", "stdin", "working_dir", "timeout_seconds", "session_name", "standalone", "display")
-    spec = _fields(options, *copied, "start_timeout_seconds", "ttl_seconds_after_finished")
-    spec |= {name: list(options[name]) for name in ("command", "args", "outputs") if options.get(name)}
-    spec["env"] = [
-        {"name": name, "value": value} if isinstance(value, str) else {"name": name, "valueFrom": value}
-        for name, value in options.get("env", {}).items()
-    ]
-    spec["files"] = [
-        {"path": path} | ({"content": content} if isinstance(content, str) else {"contentBase64": in_base64(content)})
-        for path, content in options.get("files", {}).items()
-    ]
-    return _manifest("SandboxRun", options.get("name") or new_name("run"), options, {"code": code} | spec)
-
-
-def session_manifest(name: str | None, options: Object) -> Object:
-    spec = _fields(options, "language", "idle_timeout_seconds", "lifetime_seconds")
-    spec["storage"] = _fields(options, "storage_class_name") | (
-        {"size": options["storage"]} if "storage" in options else {}
-    )
-    return _manifest("SandboxSession", name or new_name("session"), options, spec)
-
-
-def new_name(prefix: str) -> str:
-    """Ours and not the server's, so that a repeated request collides with the first."""
-    return f"{prefix}-{os.urandom(6).hex()}"
-
-
-def _fields(options: Object, *names: str) -> Object:
-    def camel(name: str) -> str:
-        first, *rest = name.split("_")
-        return first + "".join(map(str.title, rest))
-
-    return {camel(name): options[name] for name in names if name in options}
-
-
-def _network(options: Object) -> Object:
-    network: Object = {name: list(options[name]) for name in ("allow", "presets") if name in options}
-    try:
-        if named := options.get("credentials"):
-            network["credentials"] = [parse_credential(each) if isinstance(each, str) else dict(each) for each in named]
-    except ValueError as error:
-        raise InvalidRequestError("Invalid", str(error)) from None
-    return network | ({"mode": options["network"]} if "network" in options else {})
-
-
-def _manifest(kind: str, name: str, options: Object, spec: Object) -> Object:
-    spec |= _fields(options, "class_name", "image", "size")
-    amounts = _fields(options, *RESOURCES)
-    spec["resources"] = {key: str(amount) if isinstance(amount, float) else amount for key, amount in amounts.items()}
-    spec["mounts"] = [dict(mount) for mount in options.get("mounts", [])]
-    spec["network"] = _network(options)
-    metadata: Object = {"name": checked_name(name)} | (
-        {"labels": dict(options["labels"])} if options.get("labels") else {}
-    )
-    metadata |= {"ownerReferences": [dict(options["owner"])]} if options.get("owner") else {}
-    spec = {key: value for key, value in spec.items() if value not in (None, [], {})}
-    require_text(spec)
-    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from sandboxrun.common.limits import Limit
+from sandboxrun.common.wording import printable
 
 
 @dataclass(frozen=True)
 class FileInfo:
     path: str
-    # file, folder, link or other
+    # One of "file", "folder", "link" and "other".
     type: str
     size: int
 
@@ -25,9 +26,47 @@ class Transfer:
     skipped: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, repr=False)
+class RunInfo:
+    """A SandboxRun at one moment, ended or not. `Client.wait_for_run` turns it into a result."""
+
+    resource: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.resource["metadata"]["name"])
+
+    @property
+    def status(self) -> Mapping[str, Any]:
+        return dict(self.resource.get("status", {}))
+
+    @property
+    def phase(self) -> str:
+        return str(self.status.get("phase", "Pending"))
+
+    @property
+    def reason(self) -> str:
+        return str(self.status.get("reason", ""))
+
+    @property
+    def message(self) -> str:
+        return printable(self.status.get("message", ""))
+
+    @property
+    def started(self) -> bool:
+        return "startTime" in self.status
+
+    @property
+    def ended(self) -> bool:
+        return "completionTime" in self.status
+
+    def __repr__(self) -> str:
+        return f"<RunInfo {self.name} {self.phase}>"
+
+
 @dataclass(frozen=True)
 class RunResult:
-    """How code ended that did start. The fields follow a SandboxRun's status."""
+    """The ending of code that did start. The fields follow a SandboxRun's status."""
 
     reason: str
     message: str
@@ -37,10 +76,10 @@ class RunResult:
     stderr_bytes: bytes = b""
     stdout_truncated: bool = False
     stderr_truncated: bool = False
-    # None for a file that did not fit, or is not a regular one.
+    # The content is None for a file that did not fit, or is not a regular one.
     outputs: Mapping[str, bytes | None] = field(default_factory=dict, repr=False)
     outputs_truncated: bool = False
-    # With `display`. A figure is PNG, or None if it did not fit.
+    # These two need `display`. A figure is PNG, or None if it did not fit.
     value: str | None = None
     figures: Sequence[bytes | None] = field(default=(), repr=False)
     state_lost: bool = False
@@ -50,7 +89,7 @@ class RunResult:
     downloaded: Transfer | None = None
     # The SandboxRun, where there is one.
     resource: Mapping[str, Any] | None = field(default=None, repr=False)
-    # How often the proxy refused each HOST:PORT. Of a session's own calls, see `Session.denied_hosts`.
+    # How often the proxy refused each HOST:PORT. For a session's own calls, use `Session.denied_hosts`.
     denied_hosts: Mapping[str, int] = field(default_factory=dict)
     # Any of "memory", "processes", "scratch" and "fileSize", as the sandbox measured them.
     limits_reached: Sequence[str] = field(default_factory=list)

@@ -22,6 +22,11 @@ def ended_for_memory(outcome: str, exit_code: int | None, *, in_session: bool) -
     return exit_code == 128 + SIGKILL if in_session else exit_code != 0
 
 
+def describe_cut(stream: str, total_bytes: int | None) -> str:
+    total = "" if total_bytes is None else f" of {total_bytes} bytes"
+    return f"The {stream}{total} was cut in the middle. `sandboxrun run --follow` has no cap."
+
+
 def printable(text: str, limit: int = 4000) -> str:
     """Others' text as one bounded line that cannot steer a terminal."""
     return "".join(char if char.isprintable() else " " for char in text[:limit]).strip()

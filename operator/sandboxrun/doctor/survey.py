@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from urllib.parse import quote
 
-from sandboxrun.client.errors import NotFoundError
-from sandboxrun.client.kube.cluster import Cluster, checked_name
+from sandboxrun import Client, NotFoundError
 from sandboxrun.common.clashes import REMEDY, clashing, network_labels, policy_name
 from sandboxrun.common.constants import API_VERSION, CANARY, MANAGED_BY, NETWORK_MODES, OPERATOR_ACCOUNT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge
@@ -21,13 +21,13 @@ FENCES = {
 
 
 class Survey:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._class_labels: dict[str, str] = {}
 
     def check_class(self, name: str) -> Finding:
         try:
-            stored = self._cluster.request("GET", f"/apis/{API_VERSION}/sandboxclasses/{checked_name(name)}")
+            stored = self._client.request("GET", f"/apis/{API_VERSION}/sandboxclasses/{quote(name, safe='')}")
         except NotFoundError:
             return Finding("class", "failed", f"There is no SandboxClass {name}.", "Create it, or pass --class.")
         self._class_labels = stored["spec"].get("pod", {}).get("labels", {})
@@ -43,7 +43,8 @@ class Survey:
         )
 
     def check_policies(self, *, everywhere: bool) -> Iterator[Finding]:
-        path = f"{NETWORKING}/networkpolicies" if everywhere else self._cluster.path("networkpolicies", root=NETWORKING)
+        scope = "" if everywhere else f"/namespaces/{self._client.namespace}"
+        path = f"{NETWORKING}{scope}/networkpolicies"
         ours = set(map(policy_name, NETWORK_MODES))
         labels = {mode: self._class_labels | MANAGED_BY | network_labels(mode) for mode in NETWORK_MODES}
         clashes = [
@@ -54,7 +55,7 @@ class Survey:
         for name in clashes:
             yield Finding("policies", "failed", f"NetworkPolicy {name} selects sandboxes and allows traffic.", REMEDY)
         if not clashes:
-            where = "any namespace" if everywhere else self._cluster.namespace
+            where = "any namespace" if everywhere else self._client.namespace
             yield Finding("policies", "passed", f"No NetworkPolicy in {where} opens sandboxes.")
 
     def check_fences(self) -> Finding:
@@ -79,9 +80,9 @@ class Survey:
 
     @cached_property
     def _home(self) -> str:
-        """Not by our labels, which any tenant can put on a Pod."""
+        """The operator's namespace. Our labels cannot tell it, because any tenant can put them on a Pod."""
         path = f"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/{OPERATOR_ACCOUNT}"
-        return str(self._cluster.request("GET", path)["subjects"][0]["namespace"])
+        return str(self._client.request("GET", path)["subjects"][0]["namespace"])
 
     def ready_pods(self, name: str) -> list[Object]:
         return [
@@ -95,7 +96,7 @@ class Survey:
 
     def has_proxy(self) -> bool:
         try:
-            self._cluster.request("GET", f"/api/v1/namespaces/{self._home}/services/{PROXY}")
+            self._client.request("GET", f"/api/v1/namespaces/{self._home}/services/{PROXY}")
         except NotFoundError:
             return False
         return True
@@ -104,8 +105,8 @@ class Survey:
         return {node["status"]["nodeInfo"]["bootID"] for node in self._list("/api/v1/nodes")}
 
     def api_address(self) -> str:
-        return str(self._cluster.request("GET", "/api/v1/namespaces/default/services/kubernetes")["spec"]["clusterIP"])
+        return str(self._client.request("GET", "/api/v1/namespaces/default/services/kubernetes")["spec"]["clusterIP"])
 
     def _list(self, path: str, **query: str) -> Iterator[Object]:
-        for page in self._cluster.pages_at(path, query):
+        for page in self._client.request_pages(path, query):
             yield from page["items"]

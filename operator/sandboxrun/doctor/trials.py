@@ -5,12 +5,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
+from typing import Any
 
-from sandboxrun.client.calls.run_status import denied_hosts
-from sandboxrun.client.calls.runs import has_ended
-from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.kube.cluster import RUNS, Cluster
-from sandboxrun.client.options import run_manifest
+from sandboxrun import Client, NotStartedError, RunInfo, SandboxError, SandboxLostError, WaitTimeoutError
 from sandboxrun.common.constants import CANARY, CANARY_ALLOWED_PORT, CANARY_DENIED_PORT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge
 from sandboxrun.doctor.survey import Survey
@@ -28,11 +25,11 @@ UNLISTED = "doctor.invalid"
 
 
 class Trials:
-    def __init__(self, cluster: Cluster, survey: Survey, class_name: str, seconds: int, reach: Sequence[str]) -> None:
-        self._cluster, self._survey, self._class_name = cluster, survey, class_name
+    def __init__(self, client: Client, survey: Survey, class_name: str, seconds: int, reach: Sequence[str]) -> None:
+        self._client, self._survey, self._class_name = client, survey, class_name
         self._deadline, self._seconds = time.monotonic() + seconds, seconds
         self._reach = reach
-        self._runs: list[Object] = []
+        self._runs: list[RunInfo] = []
 
     def findings(self) -> Iterator[Finding]:
         try:
@@ -40,7 +37,7 @@ class Trials:
         finally:
             for run in self._runs:
                 with suppress(SandboxError):
-                    self._cluster.delete(RUNS, run["metadata"]["name"])
+                    self._client.delete_run(run)
 
     def _try_all(self) -> Iterator[Finding]:
         boot_ids, targets = self._survey.boot_ids(), self._targets()
@@ -73,17 +70,20 @@ class Trials:
             targets |= {"control": (address, CANARY_ALLOWED_PORT), "another Pod": (address, CANARY_DENIED_PORT)}
         return targets
 
-    def _start(self, *arguments: str, **options: object) -> Object:
+    def _start(self, *arguments: str, **options: Any) -> RunInfo:
         code = files(__package__).joinpath("probe.py").read_text()
-        common = {"language": "python", "class_name": self._class_name, "start_timeout_seconds": self._seconds}
-        manifest = run_manifest(code, common | options | {"args": arguments})
-        self._runs.append(self._cluster.create(self._cluster.path(RUNS), manifest))
+        common: Object = {"language": "python", "class_name": self._class_name, "start_timeout_seconds": self._seconds}
+        self._runs.append(self._client.submit(code, args=arguments, **common, **options))
         return self._runs[-1]
 
-    def _ending(self, run: Object) -> Object:
-        """Or its last status, if time is up."""
-        seconds = max(1, self._deadline - time.monotonic())
-        return dict(self._cluster.wait(RUNS, run, has_ended, seconds).get("status", {}))
+    def _ending(self, run: RunInfo) -> Object:
+        """The run's final status, or its latest one if the time is up."""
+        try:
+            stored = self._client.wait_for_run(run, timeout_seconds=max(1, self._deadline - time.monotonic())).resource
+        except (NotStartedError, SandboxLostError, WaitTimeoutError) as error:
+            if not (stored := error.resource):
+                raise
+        return dict((stored or {}).get("status", {}))
 
     def _judge_start(self, status: Object) -> Finding:
         if "phase" not in status:
@@ -120,7 +120,7 @@ def _judge_proxy(status: Object) -> Finding:
         return Finding("proxy", "failed", "No sandbox in mode Proxy ran.", _account(status))
     facts = json.loads(status["stdout"])
     refusal = facts["fetches"].pop(f"https://{UNLISTED}/")
-    if refusal == "ok" or f"{UNLISTED}:443" not in denied_hosts(status):
+    if refusal == "ok" or f"{UNLISTED}:443" not in [each["host"] for each in status.get("deniedHosts", [])]:
         remedy = f"Check that the Pods of {PROXY} are ready, reach the operator, and see each sandbox's own address."
         return Finding("proxy", "failed", f"An unlisted host was not refused as such: {refusal}", remedy)
     if reached := [name for name, outcome in facts["dials"].items() if outcome == "ok" and name != "control"]:

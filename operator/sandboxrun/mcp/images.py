@@ -6,7 +6,7 @@ from mcp.server.context import CallNext, HandlerResult
 
 from sandboxrun.mcp.calls import Context
 
-# Its name in `clientInfo`, and its product in `User-Agent`.
+# Codex gives this name in `clientInfo` and in `User-Agent`.
 CODEX = "codex-mcp-client"
 
 

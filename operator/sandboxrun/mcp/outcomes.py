@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from mcp.types import CallToolResult, ImageContent, TextContent
 from pydantic import BaseModel, Field
 
-from sandboxrun.client.results import RunResult
+from sandboxrun import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit
 
@@ -57,7 +57,7 @@ def summary(result: RunResult) -> str:
 
 
 def advice(limit: Limit) -> str:
-    """In place of the run's own, which tells an author to raise what a model cannot."""
+    """This replaces the run's own advice to raise the limit, which a model cannot do."""
     remedy = {
         "timeout_seconds": "Do less in each call, and keep what is done in a session.",
         "memory": "Work in smaller pieces. Files count as memory too.",
@@ -68,7 +68,7 @@ def advice(limit: Limit) -> str:
 
 
 def find_traceback(stderr: str, limit: int) -> str | None:
-    """A syntax error's has no heading."""
+    """The traceback of a syntax error has no heading, so it is found by its first frame."""
     start = stderr.rfind(TRACEBACK)
     start = start if start >= 0 else stderr.rfind('  File "<run-')
     return cut_to_fit(stderr[start:], limit) if start >= 0 else None

@@ -1,14 +1,13 @@
 """Gives each call a fresh sandbox, or the session that its client has named."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from sandboxrun.client.asynchronous import AsyncClient, AsyncSession
-from sandboxrun.client.errors import InvalidRequestError, NotFoundError, NotStartedError, SandboxError
-from sandboxrun.client.options import new_name
+from sandboxrun import AsyncClient, AsyncSession, InvalidRequestError, NotFoundError, NotStartedError, SandboxError
 from sandboxrun.common.constants import Object
 from sandboxrun.mcp.settings import Settings
 
@@ -83,7 +82,8 @@ class Sandboxes:
                     "language": self._settings.language,
                     "idle_timeout_seconds": self._settings.idle_timeout_seconds,
                 }
-                slot.session = await self.client.create_session(new_name("mcp"), **self._settings.shape, **life)
+                name = f"mcp-{secrets.token_hex(6)}"
+                slot.session = await self.client.create_session(name, **self._settings.shape, **life)
             return slot.session
 
     async def _lives(self, session: AsyncSession) -> bool:

@@ -10,7 +10,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.types import CallToolResult, ToolAnnotations
 from pydantic import BaseModel, Field, ValidationError
 
-from sandboxrun.client.errors import SandboxError
+from sandboxrun import SandboxError
 from sandboxrun.common.constants import MIB
 from sandboxrun.mcp.outcomes import Outcome, Report, answer, as_image
 from sandboxrun.mcp.workbench import Workbench, caller

@@ -13,8 +13,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.transport_security import TransportSecuritySettings
 from pydantic import AnyHttpUrl
 
-from sandboxrun.client.asynchronous import AsyncClient
-from sandboxrun.client.client import Client
+from sandboxrun import AsyncClient
 from sandboxrun.common.constants import RELEASE, Object
 from sandboxrun.common.credentials import parse_credential
 from sandboxrun.mcp.access import SCOPE, KubernetesTokens
@@ -25,7 +24,7 @@ from sandboxrun.mcp.settings import Settings
 from sandboxrun.mcp.tools import add_code_tools, add_file_tools
 from sandboxrun.mcp.workbench import Workbench
 
-# The library wants one. No client is sent there, since we publish no OAuth metadata.
+# The library demands an issuer. No client is sent there, since we publish no OAuth metadata.
 TOKEN_ISSUER = AnyHttpUrl("https://kubernetes.default.svc")
 LOOPBACK_ORIGINS = [
     f"{scheme}://{host}{port}"
@@ -49,7 +48,7 @@ def _describe_network(shape: Object) -> str:
     return f"The proxy in HTTPS_PROXY reaches only: {', '.join(hosts) or 'nothing'}.{use}"
 
 
-def _build(client: Client, settings: Settings, **access: Any) -> tuple[MCPServer[Any], Sandboxes]:
+def _build(client: AsyncClient, settings: Settings, **access: Any) -> tuple[MCPServer[Any], Sandboxes]:
     network = _describe_network(settings.shape)
     instructions = (
         "These tools run code in an isolated Linux sandbox. Each call gets a fresh one unless it names a session."
@@ -57,7 +56,7 @@ def _build(client: Client, settings: Settings, **access: Any) -> tuple[MCPServer
     )
     server = MCPServer("sandboxrun", instructions=instructions, version=RELEASE, log_level="WARNING", **access)
     server.middleware.extend([send_progress, PlainImages(settings.plain_images)])
-    sandboxes = Sandboxes(AsyncClient._around(client), settings)
+    sandboxes = Sandboxes(client, settings)
     for add_tools in (add_code_tools, add_file_tools):
         add_tools(server, Workbench(sandboxes, settings))
     return server, sandboxes
@@ -74,7 +73,7 @@ def _serve(sandboxes: Sandboxes, serve: Callable[[], Awaitable[None]]) -> None:
         await stop.wait()
         serving.cancel()
         await sandboxes.close()
-        # Time for calls in progress to cancel their runs. The reader of stdin may never return.
+        # Calls in progress get this long to cancel their runs. The reader of stdin may never return.
         await asyncio.wait([serving], timeout=2)
         if serving.done() and not serving.cancelled():
             serving.result()
@@ -82,14 +81,14 @@ def _serve(sandboxes: Sandboxes, serve: Callable[[], Awaitable[None]]) -> None:
     asyncio.new_event_loop().run_until_complete(main())
 
 
-def serve_stdio(client: Client, settings: Settings) -> None:
+def serve_stdio(client: AsyncClient, settings: Settings) -> None:
     server, sandboxes = _build(client, settings)
     _serve(sandboxes, server.run_stdio_async)
 
 
-def serve_http(client: Client, settings: Settings, host: str, port: int, tls: tuple[str, str] | None) -> None:
+def serve_http(client: AsyncClient, settings: Settings, host: str, port: int, tls: tuple[str, str] | None) -> None:
     auth = AuthSettings(issuer_url=TOKEN_ISSUER, resource_server_url=None, required_scopes=[SCOPE])
-    server, sandboxes = _build(client, settings, auth=auth, token_verifier=KubernetesTokens(client._cluster))
+    server, sandboxes = _build(client, settings, auth=auth, token_verifier=KubernetesTokens(client))
     server.middleware.append(Cancellations())
     # Any Host passes, as a Service has many names. A page that rebinds one still sends its own Origin.
     security = TransportSecuritySettings(validate_host=False, allowed_origins=[*LOOPBACK_ORIGINS, *settings.origins])

@@ -6,9 +6,7 @@ from typing import Any, TypeVar
 
 from mcp.server.auth.middleware.auth_context import get_access_token
 
-from sandboxrun.client.asynchronous import AsyncSession
-from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.results import RunResult
+from sandboxrun import AsyncSession, RunResult, SandboxError
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit
 from sandboxrun.common.excerpt import Excerpt
@@ -20,7 +18,7 @@ Returned = TypeVar("Returned")
 
 
 def caller() -> str:
-    """Over stdio there is only one."""
+    """Identifies the client of the current call. Over stdio there is only one client."""
     token = get_access_token()
     return token.client_id if token else ""
 

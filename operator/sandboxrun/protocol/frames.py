@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
-from sandboxrun.common.constants import MIB
+from sandboxrun.common.constants import KIB, MIB
 
 if TYPE_CHECKING:
     from sandboxrun.api.base import Model
 
 VERSION = 1
 HEADER = struct.Struct(">BBI")
-# Begins the payload of STDOUT and STDERR.
+# The payload of STDOUT and STDERR begins with the data's offset.
 OFFSET = struct.Struct(">Q")
+# The payload of STREAM begins with the stream's ID and the inner frame's kind.
+STREAM_HEADER = struct.Struct(">IB")
+CREDIT = struct.Struct(">I")
+# Every frame costs at least this much credit, so that credit also bounds the number of buffered frames.
+LEAST_FRAME_COST = 4 * KIB
 # Room for a result with the largest outputs that a class can allow.
 MAX_PAYLOAD = 2 * MIB
 
@@ -50,6 +55,7 @@ class Kind(IntEnum):
     RESIZE = 84
     # Either way.
     ENTRY = 85
+    STREAM = 86
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,21 @@ class Frame:
 
     def encode(self) -> bytes:
         return HEADER.pack(VERSION, self.kind, len(self.payload)) + self.payload
+
+    @property
+    def cost(self) -> int:
+        """The credit that a frame of input or output uses."""
+        return max(len(self.payload), LEAST_FRAME_COST)
+
+    def in_stream(self, stream_id: int) -> "Frame":
+        return Frame(Kind.STREAM, STREAM_HEADER.pack(stream_id, self.kind) + self.payload)
+
+    def unwrapped(self) -> tuple[int, "Frame"]:
+        """The stream's ID and the inner frame of a STREAM frame."""
+        if self.kind != Kind.STREAM or len(self.payload) < STREAM_HEADER.size:
+            raise ProtocolError("a frame that belongs to no stream")
+        stream_id, kind = STREAM_HEADER.unpack_from(self.payload)
+        return stream_id, Frame(kind, self.payload[STREAM_HEADER.size :])
 
 
 class Decoder:

@@ -38,8 +38,8 @@ def test_what_is_said_of_an_ending_does_not_depend_on_its_wording(result, said, 
     ],
 )
 def test_port_forward_refuses_only_a_session_without_sockets(network, has_sockets, monkeypatch):
-    line = SimpleNamespace(stored={"spec": {"network": network}}, close=lambda: None)
-    monkeypatch.setattr(common, "open_client", lambda: SimpleNamespace(_find=lambda _: line))
+    session = SimpleNamespace(resource={"spec": {"network": network}}, close=lambda: None)
+    monkeypatch.setattr(common, "open_client", lambda: SimpleNamespace(get_session=lambda _: session))
     monkeypatch.setattr(forwarding, "forward", lambda *_: click.echo("Forwarding"))
     assert ("Forwarding" if has_sockets else "no sockets") in CliRunner().invoke(inside.port_forward, "a 80").output
 
@@ -66,7 +66,7 @@ def test_without_a_terminal_a_blocked_or_long_wait_is_reported_once(reason, long
         common.status_line("")
         return SimpleNamespace(name=name, close=lambda: None)
 
-    client = SimpleNamespace(create_session=create_session, _cluster=SimpleNamespace(get=get))
+    client = SimpleNamespace(create_session=create_session, get_session=lambda _: SimpleNamespace(resource=get()))
     monkeypatch.setattr(common, "open_client", lambda *_: client)
     monkeypatch.setattr(common, "status_line", common.StatusLine())
     monkeypatch.setattr(common, "OBSTACLE_CHECK_SECONDS", 0.001, raising=False)

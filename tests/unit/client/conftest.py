@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import sys
@@ -8,6 +9,8 @@ import pytest
 from sandboxrun.client.kube import retries
 from sandboxrun.client.kube.cluster import Cluster
 from sandboxrun.client.kube.kubeconfig import find_target
+from sandboxrun.client.runtime.bridge import block_on
+from tests.unit.client import scripted
 from tests.unit.client.api import serving
 from tests.unit.client.certificates import ROOT, server_context
 
@@ -57,8 +60,35 @@ def configure(api, tmp_path):
 def connect(configure):
     with ExitStack() as stack:
         yield lambda *user, **fields: stack.enter_context(
-            closing(Cluster(find_target(configure(*user, **fields), None), None))
+            closing(BlockingCluster(find_target(configure(*user, **fields), None)))
         )
+
+
+class BlockingCluster:
+    """A Cluster whose coroutines are plain methods."""
+
+    def __init__(self, target):
+        self.inner = Cluster(target, None)
+
+    def __getattr__(self, name):
+        member = getattr(self.inner, name)
+
+        async def call(*arguments, **options):
+            return await result if inspect.isawaitable(result := member(*arguments, **options)) else result
+
+        return (lambda *a, **options: block_on(lambda: call(*a, **options))) if callable(member) else member
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with scripted.serving(tmp_path, multiplexes=True) as served:
+        yield served
+
+
+@pytest.fixture(params=[True, False], ids=["multiplexing", "released"])
+def any_cluster(request, tmp_path):
+    with scripted.serving(tmp_path, multiplexes=request.param) as served:
+        yield served
 
 
 class Plugin:
@@ -91,6 +121,9 @@ def pauses(monkeypatch):
         def monotonic():
             return sum(taken)
 
+    async def sleep(seconds):
+        taken.append(seconds)
+
     monkeypatch.setattr(retries, "time", Clock)
-    monkeypatch.setattr(retries, "sleep", taken.append)
+    monkeypatch.setattr(retries, "sleep", sleep)
     return taken

@@ -3,14 +3,11 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import replace
 
 import pytest
 import yaml
 
-from sandboxrun import ClusterError, PermissionDeniedError
-from sandboxrun.client.kube.cluster import Cluster
+from sandboxrun import AsyncClient, Client, ClusterError, PermissionDeniedError
 from sandboxrun.mcp.access import KubernetesTokens
 from tests.unit.client.api import reply, serving
 from tests.unit.client.certificates import INTERMEDIATE, ROOT, SIBLING, issue
@@ -83,11 +80,11 @@ def test_a_login_for_another_server_or_person_is_not_taken(api, connect, configu
     assert api.seen("token") == ["old"]
 
 
-def test_a_callers_refused_token_never_falls_back_to_the_kubeconfigs(api, connect):
+def test_a_callers_refused_token_never_falls_back_to_the_kubeconfigs(api, configure):
     api.accept(lambda request: request.token == "ours")
-    theirs = Cluster(replace(connect({"token": "ours"}).target, user={"token": "theirs"}), None)
-    with closing(theirs), pytest.raises(PermissionDeniedError):
-        ask(theirs)
+    theirs = Client(kubeconfig=configure({"token": "ours"})).with_token("theirs")
+    with theirs, pytest.raises(PermissionDeniedError):
+        theirs.request("GET", "/")
     assert api.seen("token") == ["theirs"]
 
 
@@ -119,9 +116,9 @@ def test_no_credential_goes_to_a_server_without_tls(connect, plugin):
     assert plain.requests[0].headers["Impersonate-User"] == "ann"
 
 
-def test_callers_tokens_are_not_reviewed_by_a_server_that_would_not_see_them(connect):
+def test_callers_tokens_are_not_reviewed_by_a_server_that_would_not_see_them(configure):
     with serving() as plain, pytest.raises(ClusterError, match="cannot be checked"):
-        KubernetesTokens(connect(server=plain.url))
+        KubernetesTokens(AsyncClient(kubeconfig=configure(server=plain.url)))
 
 
 def test_impersonation_is_sent_whole(api, connect):

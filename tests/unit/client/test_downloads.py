@@ -25,7 +25,7 @@ def data(content=b"hostile"):
 
 
 def download(root, *frames, globs=()):
-    with closing(Download(root, globs, 20, root_is_users=True)) as taker:
+    with closing(Download(root, globs, 20, user_chose_root=True)) as taker:
         taker.take([entry("", "folder"), *frames])
         return taker.complete()
 
@@ -66,7 +66,7 @@ def test_links_and_gits_own_files_are_skipped_and_a_local_link_is_replaced(tmp_p
 
 
 def test_a_folder_that_is_itself_gits_is_skipped(tmp_path):
-    with closing(Download(tmp_path / ".git", (), 20, root_is_users=False)) as taker:
+    with closing(Download(tmp_path / ".git", (), 20, user_chose_root=False)) as taker:
         taker.take([entry("", "folder"), entry("config"), data()])
         assert (taker.complete().skipped, os.listdir(tmp_path)) == ([".git"], [])
 
@@ -77,7 +77,7 @@ def test_an_interrupted_download_keeps_the_old_file(tmp_path):
         raise KeyboardInterrupt
 
     (tmp_path / "a").write_text("old")
-    with pytest.raises(KeyboardInterrupt), closing(Download(tmp_path, (), 20, root_is_users=True)) as taker:
+    with pytest.raises(KeyboardInterrupt), closing(Download(tmp_path, (), 20, user_chose_root=True)) as taker:
         taker.take(frames())
     assert (files_in(tmp_path), (tmp_path / "a").read_text()) == (["a"], "old")
 

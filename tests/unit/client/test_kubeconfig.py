@@ -4,6 +4,7 @@ from sandboxrun import ClusterError
 from sandboxrun.client.kube import kubeconfig
 from sandboxrun.client.kube.credentials import Credentials
 from sandboxrun.client.kube.kubeconfig import find_target
+from sandboxrun.client.runtime.bridge import block_on
 
 CONFIG = """\
 current-context: {name}
@@ -14,7 +15,7 @@ users: [{{name: me, user: {{tokenFile: token}}}}]
 
 
 def authorization(target):
-    return dict(Credentials(target).current()[1])["Authorization"]
+    return dict(block_on(Credentials(target).current).headers)["Authorization"]
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])

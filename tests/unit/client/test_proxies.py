@@ -7,7 +7,7 @@ import pytest
 from sandboxrun import ClusterError
 from sandboxrun.client.calls.tokens import _shareable
 from sandboxrun.client.kube.connections import Server
-from tests.unit.client.api import serving
+from tests.unit.client.api import reply, serving
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,13 @@ def test_a_request_goes_through_proxy_url_with_its_login(api, connect):
     ]
 
 
+def test_a_proxy_that_refuses_is_named(connect):
+    with serving() as proxy:
+        proxy.script(reply(407))
+        with pytest.raises(ClusterError, match="the proxy answered 407"):
+            connect(proxy_url=proxy.url).request("GET", "/")
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
@@ -66,7 +73,7 @@ def test_a_request_goes_through_proxy_url_with_its_login(api, connect):
 )
 def test_a_bad_address_is_named(fields, words):
     with pytest.raises(ClusterError, match=words):
-        Server({"server": "https://api.test"} | fields)._tunnel()
+        Server({"server": "https://api.test"} | fields)._proxy_address()
 
 
 @pytest.mark.parametrize("proxy", ["http://proxy.test:3128", "http://ann:p@ss@proxy.test:3128/", "proxy.test:3128"])

@@ -1,13 +1,12 @@
 import json
-import threading
 
 import pytest
 
 from sandboxrun import Client, ClusterError, InvalidRequestError
-from sandboxrun.client.interrupts import Interrupted, Scope, current_scope
 from sandboxrun.client.kube import cluster as cluster_module
-from sandboxrun.client.kube import connections, retries
+from sandboxrun.client.kube import connections
 from sandboxrun.client.kube.cluster import RUNS, SESSIONS
+from sandboxrun.client.runtime.bridge import block_on
 from tests.unit.client.api import WAIT_SECONDS, Request, reply
 
 RUN = {"metadata": {"name": "one"}, "spec": {"code": "1"}}
@@ -111,18 +110,23 @@ def test_throttling_without_end_is_named(api, connect, pauses, seconds, attempts
 
 def test_a_watch_honours_retry_after(api, connect, pauses):
     api.script(reply(500, Retry_After=4), reply(200, b"event"))
-    with connect().stream("/watch") as response:
-        assert (response.read(), pauses) == (b"event", [4])
+    cluster = connect().inner
+
+    async def watch():
+        async with cluster.stream("/watch") as response:
+            return await response.read_all(WAIT_SECONDS)
+
+    assert (block_on(watch), pauses) == (b"event", [4])
 
 
-def test_an_interruption_ends_a_pause():
-    token = current_scope.set(scope := Scope())
-    threading.Timer(0.05, scope.interrupt).start()
-    try:
-        with pytest.raises(Interrupted):
-            retries.sleep(WAIT_SECONDS)
-    finally:
-        current_scope.reset(token)
+@pytest.mark.parametrize(
+    ("status", "error", "words"),
+    [(413, InvalidRequestError, "too large for"), (500, ClusterError, "failed the request: No")],
+)
+def test_a_server_that_answers_is_not_called_out_of_reach(api, connect, pauses, status, error, words):
+    api.script(reply(status, {"message": "No."}))
+    with pytest.raises(error, match=words):
+        create(connect(), SESSIONS)
 
 
 CALLS = {

@@ -34,8 +34,8 @@ def result_file(monkeypatch, tmp_path):
             on_stdout(text.encode())
             return RunResult("Completed", "", exit_code=0)
 
-        monkeypatch.setattr(common, "open_cluster", lambda: SimpleNamespace(path=lambda *_: "", request=lambda *_: pod))
-        monkeypatch.setattr(common, "open_client", lambda: SimpleNamespace(run=run))
+        client = SimpleNamespace(run=run, namespace="default", request=lambda *_: pod)
+        monkeypatch.setattr(common, "open_client", lambda: client)
         CliRunner().invoke(step, env=variables | {"POD_NAME": "pod"}, catch_exceptions=False)
         return (tmp_path / "stdout").read_text()
 

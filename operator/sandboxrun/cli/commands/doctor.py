@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import click
 
+from sandboxrun import SandboxError
 from sandboxrun.cli import common, flags
-from sandboxrun.client.errors import SandboxError
 from sandboxrun.common.wording import printable
 from sandboxrun.doctor.findings import Finding
 
@@ -18,12 +18,12 @@ def _examine(class_name: str, seconds: int, everywhere: bool, reach: tuple[str, 
     from sandboxrun.doctor.trials import Trials
 
     try:
-        survey = Survey(cluster := common.open_cluster())
+        survey = Survey(client := common.open_client())
         yield survey.check_class(class_name)
         yield survey.check_replicas()
         yield survey.check_fences()
         yield from survey.check_policies(everywhere=everywhere)
-        yield from Trials(cluster, survey, class_name, seconds, reach).findings()
+        yield from Trials(client, survey, class_name, seconds, reach).findings()
     except SandboxError as error:
         rights = " The doctor is for the cluster's admins." if error.reason == "Forbidden" else ""
         yield Finding("cluster", "failed", f"The checks could not go on ({error.reason}).", error.message + rights)

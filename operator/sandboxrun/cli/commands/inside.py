@@ -31,7 +31,7 @@ def execute(name: str, words: tuple[str, ...], after: list[str], stdin: bool, tt
         if tty:
             from sandboxrun.cli.terminal import run_on_terminal
 
-            return common.exit_code_of(run_on_terminal(session._line, options | {"command": command}, stdin))
+            return common.exit_code_of(run_on_terminal(session, command, options, interactive=stdin))
         options |= {"on_stdout": common.write_to(1), "on_stderr": common.write_to(2)}
         return common.exit_code_of(session.exec(command, stdin=read_stdin() if stdin else b"", **options))
 
@@ -72,7 +72,7 @@ def port_forward(name: str, ports: tuple[tuple[int, int], ...]) -> None:
     """Reach a server in a session from 127.0.0.1. An empty LOCAL picks a free port."""
     from sandboxrun.cli.forwarding import forward
 
-    with closing(common.open_client()._find(name)) as line:
-        if network_mode(line.stored["spec"].get("network", {})) == "None":
+    with closing(common.open_client().get_session(name)) as session:
+        if network_mode(session.resource["spec"].get("network", {})) == "None":
             raise click.ClickException(f"The session {name} has no sockets. Create one with --network loopback.")
-        forward(line, ports)
+        forward(session, ports)

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from sandboxrun import plan_session
 from sandboxrun.cli import common, flags
-from sandboxrun.client.options import session_manifest
 
 
 def _origin(text: str) -> str:
@@ -43,14 +43,16 @@ def serve_mcp(port: int | None, host: str, tls: tuple[str, str] | None, **given:
     """Serve sandboxes to a model, over the Model Context Protocol. No tool's argument can widen these flags."""
     if not find_spec("mcp"):
         raise click.ClickException("This needs the package's extra. Install it as sandboxrun[mcp].")
+    from sandboxrun import AsyncClient
     from sandboxrun.mcp.settings import Settings
     from sandboxrun.mcp.transports import serve_http, serve_stdio
 
     limits = {field.name: given.pop(field.name) for field in fields(Settings) if field.name != "shape"}
     settings = Settings(shape=flags.as_options(given), **limits)
-    # A slip in a flag shows now, and not at each call.
-    session_manifest(None, settings.shape)
+    # A bad flag is reported now, and not at each call.
+    plan_session(**settings.shape)
+    client = AsyncClient(**common.cluster_options())
     if port:
-        serve_http(common.open_client(), settings, host, port, tls)
+        serve_http(client, settings, host, port, tls)
     else:
-        serve_stdio(common.open_client(), settings)
+        serve_stdio(client, settings)

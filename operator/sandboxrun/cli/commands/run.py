@@ -1,17 +1,16 @@
-"""`sandboxrun run`."""
+"""`sandboxrun run`, `ls`, `cancel` and `rm`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
+from sandboxrun import NotStartedError, RunResult, SandboxLostError, plan_run
 from sandboxrun.cli import common, flags
+from sandboxrun.cli.common import RUNS, SESSIONS
 from sandboxrun.cli.stdin import piped_stdin
-from sandboxrun.client.client import plan_run
-from sandboxrun.client.errors import NotStartedError, SandboxLostError
-from sandboxrun.client.kube.cluster import RUNS, SESSIONS
-from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import KIB, Object
+from sandboxrun.common.wording import describe_cut
 
 MAX_CODE_BYTES = 512 * KIB
 LANGUAGES = {".py": "python", ".sh": "shell"}
@@ -83,12 +82,13 @@ def run(words: tuple[str, ...], after: list[str], code: str | None, output: str 
     is_cell = code is not None and "session_name" in options and "standalone" not in options
     referring = {name: {kind: key} for kind, keys in sources.items() for name, key in keys}
     options |= {"env": options.get("env", {}) | referring, "stdin": b"" if no_stdin else piped_stdin(whole=is_cell)}
-    session, manifest, streamed = plan_run(code, options | ({"on_stdout": print} if follow else {}))
+    listener: Object = {"on_stdout": print} if follow else {}
+    plan = plan_run(code, **options, **listener)
     if dry_run:
-        common.print_objects(output or "yaml", *filter(None, [session, manifest]))
+        common.print_objects(output or "yaml", *filter(None, [plan.session, plan.run]))
         return 0
-    if streamed:
-        # With -o, stdout is the object's alone.
+    if plan.streamed:
+        # With -o, only the object may go to stdout.
         quiet = output and not follow
         options |= {"on_stdout": len if quiet else common.write_to(2 if output else 1)}
         options |= {"on_stderr": len if quiet else common.write_to(2)}
@@ -114,13 +114,9 @@ def print_output(result: RunResult) -> None:
     common.write_to(1)(result.stdout_bytes)
     common.write_to(2)(result.stderr_bytes)
     status = (result.resource or {}).get("status", {})
-    announce_cuts(status, [name for name in ("stdout", "stderr") if getattr(result, f"{name}_truncated")])
-
-
-def announce_cuts(status: Object, streams: list[str]) -> None:
-    for name in streams:
-        total = f" of {status[f'{name}Bytes']} bytes" if f"{name}Bytes" in status else ""
-        common.warn(f"The {name}{total} was cut in the middle. `sandboxrun run --follow` has no cap.")
+    for name in ("stdout", "stderr"):
+        if getattr(result, f"{name}_truncated"):
+            common.warn(describe_cut(name, status.get(f"{name}Bytes")))
 
 
 @click.command("ls")
@@ -129,7 +125,10 @@ def announce_cuts(status: Object, streams: list[str]) -> None:
 @common.cluster_flags
 def list_runs(selector: str, output: str | None) -> None:
     """List runs."""
-    common.print_list(RUNS, output, selector)
+    if output:
+        common.print_list(output, (each.resource for each in common.open_client().list_runs(selector)))
+    else:
+        common.print_table(RUNS, selector)
 
 
 @click.command()
@@ -138,7 +137,7 @@ def list_runs(selector: str, output: str | None) -> None:
 def cancel(names: tuple[str, ...]) -> None:
     """End runs, and keep their results."""
     for name in names:
-        common.open_cluster().edit(RUNS, name, {"cancel": True})
+        common.open_client().cancel_run(name)
 
 
 @click.command("rm")
@@ -147,4 +146,4 @@ def cancel(names: tuple[str, ...]) -> None:
 def remove_runs(names: tuple[str, ...]) -> None:
     """Delete runs, which ends them too."""
     for name in names:
-        common.open_cluster().delete(RUNS, name)
+        common.open_client().delete_run(name)

@@ -6,20 +6,18 @@ from typing import Any
 
 import click
 
+from sandboxrun import Client, SandboxError, plan_session
 from sandboxrun.cli import common, flags
-from sandboxrun.client.calls.allow_lists import edit_allow_list
-from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.kube.cluster import SESSIONS, Cluster
-from sandboxrun.client.options import new_name, session_manifest
+from sandboxrun.cli.common import SESSIONS
 
 session_name = click.argument("name", shell_complete=common.names_of(SESSIONS))
 STORAGE_ADVICE = "If its claim stays unbound, name a StorageClass that the cluster has with --storage-class."
 
 
-def _find_obstacle(cluster: Cluster, name: str) -> str:
+def _find_obstacle(client: Client, name: str) -> str:
     """What a pending session waits for, if somebody may have to act on it."""
     with suppress(SandboxError):
-        stored = cluster.get(SESSIONS, name)
+        stored = client.get_session(name).resource
         status = stored.get("status", {})
         if status.get("reason") == "Unschedulable" and "storage" in stored["spec"]:
             return f"{status['message']} {STORAGE_ADVICE}"
@@ -53,10 +51,10 @@ def create(name: str | None, clone: str | None, dry_run: bool, output: str | Non
     if clone and not options.keys() & {"image", "language"}:
         options["language"] = "dev"
     if dry_run:
-        common.print_objects(output or "yaml", session_manifest(name, options))
+        common.print_objects(output or "yaml", plan_session(name, **options))
         return
-    name = name or new_name("session")
-    common.status_line.find_obstacle = partial(_find_obstacle, common.open_cluster(), name)
+    name = name or plan_session()["metadata"]["name"]
+    common.status_line.find_obstacle = partial(_find_obstacle, common.open_client(), name)
     with Source.open(clone) as source:
         made = common.open_client().create_session(name, **options)
         try:
@@ -67,7 +65,7 @@ def create(name: str | None, clone: str | None, dry_run: bool, output: str | Non
             raise
         made.close()
     if output:
-        common.print_objects(output, common.open_cluster().get(SESSIONS, made.name))
+        common.print_objects(output, made.resource)
     else:
         click.echo(made.name)
 
@@ -78,7 +76,10 @@ def create(name: str | None, clone: str | None, dry_run: bool, output: str | Non
 @common.cluster_flags
 def list_sessions(selector: str, output: str | None) -> None:
     """List sessions."""
-    common.print_list(SESSIONS, output, selector)
+    if output:
+        common.print_list(output, (each.resource for each in common.open_client().list_sessions(selector)))
+    else:
+        common.print_table(SESSIONS, selector)
 
 
 @session.command()
@@ -94,7 +95,7 @@ def suspend(name: str) -> None:
 @common.cluster_flags
 def resume(name: str) -> None:
     """Give a suspended session a Pod again."""
-    common.status_line.find_obstacle = partial(_find_obstacle, common.open_cluster(), name)
+    common.status_line.find_obstacle = partial(_find_obstacle, common.open_client(), name)
     common.open_client().get_session(name).resume()
 
 
@@ -105,15 +106,8 @@ def resume(name: str) -> None:
 @common.cluster_flags
 def allow(name: str, hosts: tuple[str, ...], remove: bool) -> None:
     """Add hosts to the allow-list of a session in mode Proxy."""
-
-    def change(listed: list[str]) -> list[str]:
-        if remove and (absent := set(hosts) - set(listed)):
-            raise click.ClickException(
-                f"{min(absent)} is not in spec.network.allow, which has: {', '.join(listed) or 'none'}."
-            )
-        return [host for host in listed if host not in hosts] + ([] if remove else list(hosts))
-
-    edit_allow_list(common.open_cluster(), name, change)
+    found = common.open_client().get_session(name)
+    (found.remove_allowed_hosts if remove else found.add_allowed_hosts)(hosts)
 
 
 @session.command("rm")
@@ -122,7 +116,7 @@ def allow(name: str, hosts: tuple[str, ...], remove: bool) -> None:
 def remove_sessions(names: tuple[str, ...]) -> None:
     """Delete sessions, with their files."""
     for name in names:
-        common.open_cluster().delete(SESSIONS, name)
+        common.open_client().get_session(name).delete()
 
 
 @session.command()
@@ -132,6 +126,4 @@ def remove_sessions(names: tuple[str, ...]) -> None:
 @common.cluster_flags
 def token(name: str, duration: int, output: str | None) -> None:
     """Print a short-lived kubeconfig that reaches this session and nothing else."""
-    from sandboxrun.client.calls.tokens import scoped_kubeconfig
-
-    common.print_objects(output or "yaml", scoped_kubeconfig(common.open_client()._find(name), duration))
+    common.print_objects(output or "yaml", common.open_client().get_session(name).scoped_kubeconfig(duration))

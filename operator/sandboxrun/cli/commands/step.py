@@ -3,14 +3,14 @@
 import base64
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
+from sandboxrun import SandboxError
 from sandboxrun.cli import common, flags
-from sandboxrun.client.errors import SandboxError
-from sandboxrun.client.options import Listener
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit, encoded_size
 from sandboxrun.common.excerpt import Excerpt
@@ -21,8 +21,9 @@ TEXTS = ("language", "stdin", "class_name", "image", "size", "cpu", "memory", "s
 LISTS = ("allow", "presets", "credentials")
 DEFAULT_RESULT_BYTES = 1000
 RESULTS = ("stdout", "exit_code", "reason")
-# It differs between the steps of one Pod.
+# This variable differs between the steps of one Pod, so a step finds its own container by it.
 OWN_MARK = f"{PREFIX}STDOUT_FILE"
+Listener = Callable[[bytes], object]
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Step:
         """In our own environment, Kubernetes has turned each `$$` into `$`. The Pod's spec has the text as it was."""
         if not (os.environ.get("POD_NAME") and os.environ.get(OWN_MARK)):
             raise click.UsageError("This runs in a Pod, from manifests/argo or manifests/tekton.")
-        cluster = common.open_cluster()
-        pod = cluster.request("GET", cluster.path("pods", os.environ["POD_NAME"], "/api/v1"))
+        client = common.open_client()
+        pod = client.request("GET", f"/api/v1/namespaces/{client.namespace}/pods/{os.environ['POD_NAME']}")
         own = {"name": OWN_MARK, "value": os.environ[OWN_MARK]}
         containers = pod["spec"]["containers"]
         container: Object = next((each for each in containers if own in each.get("env", [])), {"name": "", "env": []})
@@ -48,7 +49,7 @@ class Step:
         encoded = {name: text for name, text in texts.items() if name.startswith(PREFIX) and name.endswith(BASE64)}
         texts |= {name.removesuffix(BASE64): base64.b64decode(text).decode() for name, text in encoded.items()}
         settings = {name.removeprefix(PREFIX).lower(): text for name, text in texts.items() if name.startswith(PREFIX)}
-        # The Workflow or TaskRun, as a pipeline may clear its Pods away long before its results are read.
+        # The Workflow or TaskRun owns the run, as a pipeline may delete its Pods long before its results are read.
         itself = {"apiVersion": "v1", "kind": "Pod", **pod["metadata"]}
         owner = next(iter(pod["metadata"].get("ownerReferences", [])), itself)
         reference = {key: owner[key] for key in ("apiVersion", "kind", "name", "uid")}
@@ -80,7 +81,7 @@ def _is_taken_as_text(container: str, containers: list[Object]) -> bool:
 
 
 def _tekton_parses(text: str) -> bool:
-    """Between steps, it reads a result as JSON's string or null, or as an array or object of those, if it can."""
+    """Between steps, Tekton parses a result that is a JSON string or null, or an array or object of those."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -95,7 +96,7 @@ def _for_a_later_step(text: str, limit: int) -> str:
     if not _tekton_parses(text):
         return text
     quoted = json.dumps(text, ensure_ascii=False)
-    # With the mark of a cut, no text is JSON.
+    # A text that has the mark of a cut in it is never JSON.
     return quoted if encoded_size(quoted) <= limit else cut_to_fit(text, encoded_size(text) - 1, None, encoded_size)
 
 

@@ -1,211 +1,147 @@
-"""A `pods/exec` to a session's runner, on which one operation runs at a time."""
+"""One `pods/exec` to a session's runner. docs/protocol.md describes what travels over it."""
 
-import json
-import threading
-import time
+import asyncio
+import contextvars
+import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from http import HTTPStatus
-from urllib.parse import urlencode
+from typing import Self
 
-from websockets.http11 import Response
-
-from sandboxrun.client.attach.messages import checked, parse_message
+from sandboxrun.client.attach.messages import checked, json_frame, parse_message
+from sandboxrun.client.attach.operation import BrokenOffError, Operation
 from sandboxrun.client.errors import protocol_error
-from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, BROKEN, Cluster
-from sandboxrun.client.kube.connections import TRUSTED_IDLE_SECONDS
-from sandboxrun.client.kube.credentials import Identity
-from sandboxrun.client.kube.retries import Backoff, requested_delay
-from sandboxrun.client.kube.websocket import WebSocket
-from sandboxrun.client.options import require_text
-from sandboxrun.common.constants import CONTAINER, KIB, MIB, RUNNER, Object
+from sandboxrun.client.kube.cluster import Cluster
+from sandboxrun.client.kube.websocket import WebSocket, open_exec
+from sandboxrun.client.runtime.tasks import spawn
+from sandboxrun.common.constants import CONTAINER, KIB, MIB, RUNNER
 from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
 
 STDIN, STDOUT = b"\x00", b"\x01"
 HELLO_PATIENCE_SECONDS = 30
 LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
-# As in images/runner/attachment.go.
-INPUT_WINDOW, LEAST_FRAME_COST = 4 * MIB, 4 * KIB
-MAX_REQUEST_BYTES = 16 * MIB
-
-
-class BrokenOffError(Exception):
-    """The session's status may say why."""
-
-
-def json_frame(kind: Kind, message: Object) -> Frame:
-    require_text(message)
-    return Frame(kind, json.dumps(message).encode())
-
-
-def _open_exec(cluster: Cluster, pod_name: str) -> WebSocket:
-    """Nothing has been asked of the runner yet, so a refused handshake is safe to repeat."""
-    query = [
-        ("container", CONTAINER),
-        ("stdin", "true"),
-        ("stdout", "true"),
-        ("command", RUNNER),
-        ("command", "attach"),
-    ]
-    path = f"{cluster.path('pods', pod_name, '/api/v1')}/exec?{urlencode(query)}"
-    backoff, renewed = Backoff(BRIEF_PATIENCE_SECONDS), False
-    while True:
-        identity = cluster.credentials.current()
-        websocket, response = _handshake(cluster, identity, path)
-        if (status := response.status_code) == HTTPStatus.SWITCHING_PROTOCOLS:
-            return websocket
-        websocket.close()
-        if status == HTTPStatus.UNAUTHORIZED and not renewed and cluster.credentials.renew(identity):
-            renewed = True
-            continue
-        delay = requested_delay(status, next(iter(response.headers.get_all("Retry-After")), None))
-        if delay is not None and backoff.wait(delay):
-            continue
-        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
-            raise cluster.refusal(status, bytes(response.body))
-        raise BrokenOffError(f"pods/exec answered {status}")
-
-
-def _handshake(cluster: Cluster, identity: Identity, path: str) -> tuple[WebSocket, Response]:
-    server = cluster.server
-    url = f"{'wss' if server.secure else 'ws'}://{server.authority}{server.prefix}{path}"
-    try:
-        websocket = WebSocket(server.dial(identity.tls), url, "v4.channel.k8s.io")
-    except BROKEN as error:
-        raise cluster.unreachable(error) from None
-    try:
-        return websocket, websocket.handshake(identity.headers, HELLO_PATIENCE_SECONDS)
-    except BaseException as error:
-        websocket.close()
-        if isinstance(error, OSError):
-            raise BrokenOffError(f"pods/exec failed: {error}") from None
-        raise
+MAX_SENT_MESSAGE_BYTES = 512 * KIB
+# The streams of one attachment may enlarge their output windows by this much in all.
+WINDOW_BUDGET = 32 * MIB
 
 
 class Attachment:
-    def __init__(self, cluster: Cluster, pod_name: str, session_uid: str) -> None:
-        self._socket = _open_exec(cluster, pod_name)
-        self._decoder, self._received = Decoder(), deque[Frame]()
-        self._last_used = time.monotonic()
+    """Carries many operations at once if the runner multiplexes, and otherwise one at a time.
+
+    One task reads the connection and hands each frame to its operation. It never waits for a multiplexed operation.
+    """
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket, self._decoder, self._received = socket, Decoder(), deque[Frame]()
+        self._stream_ids = itertools.count(1)
+        self._reader: asyncio.Task[None] | None = None
+        self.operations: dict[int, Operation] = {}
+        self.multiplexes, self.default_timeout, self.spare_window = False, 0, WINDOW_BUDGET
+        # A retired attachment takes no new operation, and closes after its last one.
+        self.is_retired = self.is_closed = False
+        # Called when the attachment becomes idle, and when it closes.
+        self.on_change: Callable[[Attachment], None] = lambda _: None
+
+    @classmethod
+    async def open(cls, cluster: Cluster, pod_name: str, session_uid: str) -> Self:
         try:
-            self._greet(session_uid)
+            attachment = cls(await open_exec(cluster, pod_name, CONTAINER, [RUNNER, "attach"]))
+        except OSError as error:
+            raise BrokenOffError(f"pods/exec failed: {str(error) or 'timed out'}") from None
+        try:
+            await attachment._read_hello(session_uid)
         except BaseException:
-            self.close()
+            attachment.close()
             raise
+        # The reader outlives the call that opened the attachment, so it must not keep that call's context.
+        attachment._reader = spawn(attachment._read(), contextvars.Context())
+        return attachment
 
-    def _greet(self, session_uid: str) -> None:
-        hello = self.receive(HELLO_PATIENCE_SECONDS)
-        if (
-            hello.kind != Kind.HELLO
-            or checked(greeting := parse_message(hello.payload), "sessionUID", "") != session_uid
-        ):
-            raise BrokenOffError("the Pod is not this session's")
-        self.default_timeout = min(max(1, checked(greeting, "timeoutSeconds", 0)), LONGEST_TIMEOUT_SECONDS)
+    def start(self, request: Frame) -> Operation:
+        stream_id = next(self._stream_ids) if self.multiplexes else 0
+        operation = self.operations[stream_id] = Operation(self, stream_id)
+        self.send(stream_id, request)
+        return operation
 
-    def is_usable(self) -> bool:
-        return time.monotonic() - self._last_used < TRUSTED_IDLE_SECONDS and self._socket.is_open()
+    def send(self, stream_id: int, frame: Frame) -> None:
+        data = (frame.in_stream(stream_id) if self.multiplexes else frame).encode()
+        for start in range(0, len(data), MAX_SENT_MESSAGE_BYTES):
+            if start:
+                # On a slow connection, the pongs show that a large request is making progress.
+                self._socket.ping()
+            self._socket.send(STDIN + data[start : start + MAX_SENT_MESSAGE_BYTES])
 
-    def send(self, frame: Frame) -> None:
-        """The receiving side notices a broken connection. It begins to read only after the request."""
+    async def drain(self) -> None:
         with suppress(OSError):
-            self._socket.send(STDIN + frame.encode(), bounded=frame.kind == Kind.REQUEST)
+            await self._socket.drain()
 
-    def receive(self, timeout: float | None = None) -> Frame:
+    async def answers_within(self, seconds: float) -> bool:
+        """Whether a multiplexing runner still reacts. It answers an operation that it does not know at once."""
+        if self.is_closed:
+            return False
+        probe = self.start(json_frame(Kind.REQUEST, {"operation": "probe"}))
+        probe.patience = seconds
         try:
-            while not self._received:
-                message = self._socket.receive(timeout)
-                if message[:1] == STDOUT:
-                    self._received.extend(self._decoder.feed(message[1:]))
+            await probe.wait()
+        except BrokenOffError:
+            return False
+        finally:
+            probe.close()
+        return True
+
+    def forget(self, stream_id: int) -> None:
+        del self.operations[stream_id]
+        if self.operations or self.is_closed:
+            return
+        self.close() if self.is_retired else self.on_change(self)
+
+    def close(self, failure: Exception | None = None) -> None:
+        """The runner then ends all of the attachment's operations, and their processes."""
+        if self.is_closed:
+            return
+        self.is_retired = self.is_closed = True
+        self._socket.close()
+        if self._reader:
+            self._reader.cancel()
+        for operation in list(self.operations.values()):
+            operation.end(failure or BrokenOffError("the connection broke off"))
+        self.on_change(self)
+
+    async def _read_hello(self, session_uid: str) -> None:
+        try:
+            async with asyncio.timeout(HELLO_PATIENCE_SECONDS):
+                frame = await self._receive()
         except TimeoutError:
             raise BrokenOffError("its runner gave no answer in time") from None
-        except OSError:
-            raise BrokenOffError("the connection broke off") from None
         except ProtocolError as error:
             raise protocol_error(str(error)) from None
-        self._last_used = time.monotonic()
-        return self._received.popleft()
+        hello = parse_message(frame.payload) if frame.kind == Kind.HELLO else {}
+        if checked(hello, "sessionUID", "") != session_uid:
+            raise BrokenOffError("the Pod is not this session's")
+        self.default_timeout = min(max(1, checked(hello, "timeoutSeconds", 0)), LONGEST_TIMEOUT_SECONDS)
+        self.multiplexes = checked(hello, "multiplex", False)
 
-    def hang_up(self) -> None:
-        """Safe from any thread. The runner then ends the operation, and its processes."""
-        self._socket.hang_up()
-
-    def close(self) -> None:
-        self._socket.close()
-
-
-class Operation:
-    """Iterate over it for the runner's frames. `answer` is set at the end."""
-
-    def __init__(self, attachment: Attachment, request: Frame, patience: float | None) -> None:
-        self._patience = patience
-        self.answer: Object | None = None
-        self._attachment = attachment
-        self._room = threading.Condition()
-        self._credit, self._over = INPUT_WINDOW, False
-        self._input_failure: BaseException | None = None
-        attachment.send(request)
-
-    def __iter__(self) -> Iterator[Frame]:
-        while self.answer is None:
-            frame = self._next_frame()
-            if frame.kind == Kind.DONE:
-                self.answer = parse_message(frame.payload)
-            elif frame.kind == Kind.CREDIT:
-                with self._room:
-                    self._credit += int.from_bytes(frame.payload[:4])
-                    self._room.notify_all()
-            else:
-                yield frame
-        if self._input_failure:
-            raise self._input_failure
-
-    def _next_frame(self) -> Frame:
-        """Only our own waiting uses up the patience, and not a slow listener's."""
-        if self._patience is None:
-            return self._attachment.receive()
-        began = time.monotonic()
-        frame = self._attachment.receive(max(self._patience, 0.001))
-        self._patience -= time.monotonic() - began
-        return frame
-
-    def wait(self) -> None:
-        deque(self, maxlen=0)
-
-    def hang_up(self) -> None:
-        """Safe from any thread. The reader gets a BrokenOffError, whatever state the runner is in."""
-        if self.answer is None:
-            self._attachment.hang_up()
-
-    def control(self, frame: Frame) -> None:
-        """Safe from any thread. Nothing reaches the attachment's next operation."""
-        with self._room:
-            if not self._over:
-                self._attachment.send(frame)
-
-    def abort(self) -> None:
-        self.control(Frame(Kind.ABORT))
-
-    def feed(self, frames: Iterable[Frame]) -> None:
-        """From a thread, since the source may block for ever, and output must be read meanwhile."""
-        threading.Thread(target=self._feed, args=(frames,), daemon=True).start()
-
-    def finish(self) -> None:
-        with self._room:
-            self._over = True
-            self._room.notify_all()
-
-    def _feed(self, frames: Iterable[Frame]) -> None:
+    async def _read(self) -> None:
         try:
-            for frame in frames:
-                with self._room:
-                    self._room.wait_for(lambda: self._credit > 0 or self._over)
-                    if self._over:
-                        return
-                    self._credit -= max(len(frame.payload), LEAST_FRAME_COST)
-                    self._attachment.send(frame)
-        except BaseException as error:
-            self._input_failure = error
-            self.abort()
-        else:
-            self.control(Frame(Kind.INPUT_END))
+            while True:
+                frame = await self._receive()
+                stream_id, frame = frame.unwrapped() if self.multiplexes else (0, frame)
+                if operation := self.operations.get(stream_id):
+                    operation.deliver(frame)
+                    if not self.multiplexes:
+                        # Such a runner knows no output credit. It slows down only if we stop reading.
+                        await operation.wait_for_room()
+        except ProtocolError as error:
+            self.close(protocol_error(str(error)))
+        except Exception as error:
+            self.close(error)
+
+    async def _receive(self) -> Frame:
+        try:
+            while not self._received:
+                message = await self._socket.receive()
+                if message[:1] == STDOUT:
+                    self._received.extend(self._decoder.feed(message[1:]))
+        except OSError:
+            raise BrokenOffError("the connection broke off") from None
+        return self._received.popleft()

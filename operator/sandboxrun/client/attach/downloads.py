@@ -5,9 +5,9 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import BinaryIO
 
 from sandboxrun.client.attach.messages import checked, parse_message, plain_path
+from sandboxrun.client.attach.partial_files import PartialFile, remove_abandoned
 from sandboxrun.client.errors import TransferError, protocol_error
 from sandboxrun.client.results import Transfer
 from sandboxrun.common.constants import MIB
@@ -23,7 +23,7 @@ def too_large(max_bytes: int) -> TransferError:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """As the runner matches: `**` spans folders, and a folder that matches brings all that is in it."""
+    """Match a glob as the runner does: `**` spans folders, and a folder that matches brings all that is in it."""
     words, places = posixpath.normpath(pattern.replace("[^", "[!")).split("/"), {0}
     for part in name.split("/"):
         for place in range(len(words)):
@@ -36,20 +36,21 @@ def matches(name: str, pattern: str) -> bool:
     return len(words) in places
 
 
-def _is_gits(part: str) -> bool:
-    """Hooks and settings in there would run on this side. Some file systems ignore case and more."""
+def _names_git_folder(part: str) -> bool:
+    """Git would run the hooks and settings in `.git` on this machine. Some file systems accept other spellings."""
     return "".join(filter(str.isascii, part)).lower().rstrip(". ") in (".git", "git~1")
 
 
 class Download:
-    """The entry with the empty path is `root` itself. With globs, only what they match is welcome."""
+    """The entry with the empty path is `root` itself. With globs, any entry that they do not match is refused."""
 
-    def __init__(self, root: Path, globs: Sequence[str], max_bytes: int, *, root_is_users: bool) -> None:
-        self._root, self._globs, self._max_bytes, self._root_is_users = root, globs, max_bytes, root_is_users
+    def __init__(self, root: Path, globs: Sequence[str], max_bytes: int, *, user_chose_root: bool) -> None:
+        self._root, self._globs, self._max_bytes, self._user_chose_root = root, globs, max_bytes, user_chose_root
         self._files: list[Path] = []
         self._skipped: dict[str, None] = {}
         self._size = self._entries = 0
-        self._open: tuple[BinaryIO, Path, Path] | None = None
+        self._open: PartialFile | None = None
+        self._swept: set[Path] = set()
 
     def take(self, frames: Iterable[Frame]) -> None:
         for frame in frames:
@@ -61,24 +62,21 @@ class Download:
             if self._size > self._max_bytes:
                 raise too_large(self._max_bytes)
             if self._open:
-                self._open[0].write(frame.payload)
+                self._open.write(frame.payload)
 
     def complete(self) -> Transfer:
         self._complete_file()
         return Transfer(self._files, self._size, list(self._skipped))
 
     def close(self) -> None:
-        """Removes a file that is not whole."""
+        """Discard the file that is still being written, if there is one."""
         if self._open:
-            self._open[1].unlink(missing_ok=True)
-            self._open[0].close()
+            self._open.discard()
 
     def _complete_file(self) -> None:
         if self._open:
-            file, partial, path = self._open
-            file.close()
-            partial.replace(path)
-            self._files.append(path)
+            self._open.complete()
+            self._files.append(self._open.path)
             self._open = None
 
     def _begin(self, entry: object) -> None:
@@ -93,11 +91,11 @@ class Download:
             raise protocol_error("a file that was not asked for")
         if self._size + checked(entry, "bytes", 0) > self._max_bytes:
             raise too_large(self._max_bytes)
-        gits = next((index for index, part in enumerate(parts, 1) if _is_gits(part)), None)
-        gits = 0 if _is_gits(self._root.name) and not self._root_is_users else gits
+        git_depth = next((index for index, part in enumerate(parts, 1) if _names_git_folder(part)), None)
+        git_depth = 0 if _names_git_folder(self._root.name) and not self._user_chose_root else git_depth
         unnameable = os.name == "nt" and any(char in name for char in "\\:")
-        if gits is not None or unnameable or kind not in ("file", "folder"):
-            self._skipped["/".join(parts[:gits]) or self._root.name] = None
+        if git_depth is not None or unnameable or kind not in ("file", "folder"):
+            self._skipped["/".join(parts[:git_depth]) or self._root.name] = None
         elif kind == "folder":
             self._make_folder(parts)
         else:
@@ -107,7 +105,7 @@ class Download:
         folder = self._root
         for part in ["", *parts]:
             folder = folder / part
-            if folder.is_symlink() and (part or not self._root_is_users):
+            if folder.is_symlink() and (part or not self._user_chose_root):
                 raise TransferError("TransferFailed", f"{folder} is a link, and a download follows none. Move it away.")
             folder.mkdir(exist_ok=True, parents=not part)
         return folder
@@ -117,7 +115,7 @@ class Download:
         if path.exists() and not path.is_file() and not path.is_symlink():
             raise TransferError("TransferFailed", f"{path} is in the way, and is not a regular file. Move it away.")
         path.parent.mkdir(exist_ok=True, parents=True)
-        partial = path.with_name(f".download-{os.urandom(6).hex()}")
-        mode = 0o777 if executable else 0o666
-        file = open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115 - see close
-        self._open = file, partial, path
+        if path.parent not in self._swept:
+            self._swept.add(path.parent)
+            remove_abandoned(path.parent)
+        self._open = PartialFile(path, 0o777 if executable else 0o666)

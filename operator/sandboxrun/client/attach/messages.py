@@ -1,4 +1,4 @@
-"""Parses the JSON that a runner sends. The code in the sandbox can forge all of it."""
+"""The JSON payloads to and from a runner. The code in the sandbox can forge all that the runner sends."""
 
 import base64
 import binascii
@@ -6,11 +6,13 @@ import json
 import re
 from typing import TypeVar
 
-from sandboxrun.client.errors import NotStartedError, protocol_error
+from sandboxrun.client.errors import NotFoundError, NotStartedError, TransferError, protocol_error
+from sandboxrun.client.kube.bodies import require_text
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.limits import Limit, limits_reached
 from sandboxrun.common.wording import STATE_LOST, ended_for_memory, printable, signal_name
+from sandboxrun.protocol.frames import Frame, Kind
 
 Value = TypeVar("Value")
 OUTCOMES = {
@@ -27,6 +29,13 @@ LIMIT_HINTS = {
     Limit.SCRATCH: "It filled the scratch space (resources.scratch).",
     Limit.FILE_SIZE: "It tried to write too large a file (resources.scratch, or the class's mountedFileSize).",
 }
+# Linux's numbers, which the client's own system may not share.
+ENOENT, EFBIG, ENOSPC, ETIMEDOUT = 2, 27, 28, 110
+
+
+def json_frame(kind: Kind, message: Object) -> Frame:
+    require_text(message)
+    return Frame(kind, json.dumps(message).encode())
 
 
 def parse_message(payload: bytes) -> Object:
@@ -37,7 +46,7 @@ def parse_message(payload: bytes) -> Object:
 
 
 def checked(message: object, name: str, default: Value) -> Value:
-    """A field of the default's type, from a sandbox that may send anything."""
+    """Return a field of a message, or raise if it does not have the default's type."""
     value = message.get(name, default) if isinstance(message, dict) else None
     if not isinstance(value, type(default)):
         raise protocol_error(f"a malformed {name}")
@@ -51,8 +60,19 @@ def decoded(message: object, name: str) -> bytes:
         raise protocol_error(f"a malformed {name}") from None
 
 
+def raise_for_answer(answer: Object | None) -> Object:
+    """Raise the error in an operation's last message, or else return the result in it."""
+    if text := checked(answer, "error", ""):
+        number = checked(answer, "errno", 0)
+        if number == ENOENT:
+            raise NotFoundError("NotFound", f"In the sandbox: {text}.")
+        hint = " Ask for more scratch, and memory to hold it, or for more storage." if number in (EFBIG, ENOSPC) else ""
+        raise TransferError("TransferFailed", f"In the sandbox: {text}.{hint}")
+    return checked(answer, "result", {})
+
+
 def result_from_runner(ending: Object) -> RunResult:
-    """Without the output, which came before."""
+    """The result has no stdout or stderr yet, since those come in frames of their own."""
     outcome, error = checked(ending, "outcome", ""), checked(ending, "error", "")
     if outcome == "notStarted":
         raise NotStartedError("StartFailed", f"The session could not start the code: {error}.")

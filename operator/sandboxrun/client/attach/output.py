@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
+from sandboxrun.client.attach.operation import Operation
 from sandboxrun.client.results import RunResult
+from sandboxrun.client.runtime.bridge import caller
 from sandboxrun.common.constants import MIB, Object
 from sandboxrun.protocol.frames import Frame, Kind
 
@@ -16,12 +19,18 @@ class Output:
         self._listeners = {Kind.OUT.value: options.get("on_stdout"), Kind.ERR.value: options.get("on_stderr")}
         self._kept = {kind: bytearray() for kind in self._listeners}
 
-    def take(self, frames: Iterable[Frame]) -> None:
-        for frame in frames:
-            if listener := self._listeners.get(frame.kind):
-                listener(frame.payload)
-            elif (kept := self._kept.get(frame.kind)) is not None and len(kept) <= MAX_KEPT_BYTES:
-                kept += frame.payload
+    async def read_from(self, operation: Operation) -> None:
+        while frames := await operation.read():
+            await self.take(frames)
+
+    async def take(self, frames: Iterable[Frame]) -> None:
+        # Frames that arrived together are joined, because each call of a listener crosses to the caller's thread.
+        for kind, adjacent in groupby(frames, lambda frame: frame.kind):
+            data = b"".join(frame.payload for frame in adjacent)
+            if listener := self._listeners.get(kind):
+                await caller().ask(listener, data)
+            elif (kept := self._kept.get(kind)) is not None and len(kept) <= MAX_KEPT_BYTES:
+                kept += data
 
     def added_to(self, result: RunResult) -> RunResult:
         stdout, stderr = self._kept.values()

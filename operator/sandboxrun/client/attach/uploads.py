@@ -1,4 +1,4 @@
-"""Local files as frames."""
+"""Turns a local file or folder into the frames of an upload."""
 
 import os
 import stat
@@ -6,19 +6,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sandboxrun.client.attach.attachment import json_frame
-from sandboxrun.client.options import Input, chunks
+from sandboxrun.client.attach.inputs import CHUNK_BYTES, input_frames
+from sandboxrun.client.attach.messages import json_frame
+from sandboxrun.client.attach.operation import Frames
+from sandboxrun.client.options import Input
 from sandboxrun.client.results import Transfer
+from sandboxrun.client.runtime.workers import run_blocking, run_brief
 from sandboxrun.protocol.frames import Frame, Kind
 
+# One visit to a worker thread reads about this much.
+BATCH_BYTES = 4 * CHUNK_BYTES
 
-def input_frames(source: Input) -> Iterator[Frame]:
-    return (Frame(Kind.INPUT, piece) for piece in chunks(source))
+
+def _file_entry(name: str, *, executable: bool) -> Frame:
+    return json_frame(Kind.ENTRY, {"path": name, "type": "file", "executable": executable})
 
 
-def file_frames(name: str, content: Input, *, executable: bool) -> Iterator[Frame]:
-    yield json_frame(Kind.ENTRY, {"path": name, "type": "file", "executable": executable})
-    yield from input_frames(content)
+async def file_frames(content: Input, *, executable: bool) -> Frames:
+    """The frames that write one file."""
+    yield _file_entry("", executable=executable)
+    async for frame in input_frames(content):
+        yield frame
 
 
 @dataclass
@@ -30,17 +38,31 @@ class Upload:
     skipped: list[str] = field(default_factory=list)
     size: int = 0
 
-    def frames(self) -> Iterator[Frame]:
-        for frame in self._folder(self.root, "") if self.root.is_dir() else self._file(self.root, ""):
+    async def frames(self) -> Frames:
+        mode = (await run_brief(self.root.stat)).st_mode
+        unsent = self._folder(self.root, "") if stat.S_ISDIR(mode) else self._file(self.root, "")
+        # The source may also be a pipe, whose reads can block for ever.
+        run = run_brief if stat.S_ISDIR(mode) or stat.S_ISREG(mode) else run_blocking
+        while batch := await run(self._next_batch, unsent):
+            for frame in batch:
+                yield frame
+
+    def _next_batch(self, unsent: Iterator[Frame]) -> list[Frame]:
+        batch, cost = [], 0
+        while cost < BATCH_BYTES and (frame := next(unsent, None)):
+            batch.append(frame)
+            cost += frame.cost
             self.size += len(frame.payload) if frame.kind == Kind.INPUT else 0
-            yield frame
+        return batch
 
     def summary(self) -> Transfer:
         return Transfer(self.files, self.size, self.skipped)
 
     def _file(self, path: Path, name: str) -> Iterator[Frame]:
         with path.open("rb", buffering=0) as file:
-            yield from file_frames(name, file, executable=bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
+            yield _file_entry(name, executable=bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
+            while piece := file.read(CHUNK_BYTES):
+                yield Frame(Kind.INPUT, piece)
         self.files.append(path)
 
     def _folder(self, folder: Path, prefix: str) -> Iterator[Frame]:
@@ -50,7 +72,7 @@ class Upload:
             if stat.S_ISLNK(mode):
                 yield json_frame(Kind.ENTRY, {"path": name, "type": "link", "target": os.readlink(path)})
             elif path.name == "lost+found" and not os.access(path, os.R_OK):
-                continue  # At the root of most volumes, and root's alone.
+                continue  # Most volumes have this folder, and only root can read it.
             elif stat.S_ISDIR(mode):
                 yield from self._folder(path, f"{name}/")
             elif stat.S_ISREG(mode):

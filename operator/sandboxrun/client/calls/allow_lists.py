@@ -7,10 +7,10 @@ from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, SESSIONS, Clu
 from sandboxrun.common.hosts import parse_pattern
 
 
-def edit_allow_list(cluster: Cluster, name: str, change: Callable[[list[str]], Sequence[str]]) -> None:
-    """Starts over after another edit, which could otherwise bring back a host that was just removed."""
+async def edit_allow_list(cluster: Cluster, name: str, change: Callable[[list[str]], Sequence[str]]) -> None:
+    """Start over after a concurrent edit. Overwriting it could bring back a host that was just removed."""
     while True:
-        stored = cluster.get(SESSIONS, name)
+        stored = await cluster.get(SESSIONS, name)
         listed = stored["spec"].get("network", {}).get("allow", [])
         hosts = list(change(listed))
         for host in set(hosts) - set(listed):
@@ -21,7 +21,7 @@ def edit_allow_list(cluster: Cluster, name: str, change: Callable[[list[str]], S
         precondition = {"resourceVersion": stored["metadata"]["resourceVersion"]}
         patch = {"metadata": precondition, "spec": {"network": {"allow": hosts}}}
         try:
-            cluster.request("PATCH", cluster.path(SESSIONS, name), patch, patience=BRIEF_PATIENCE_SECONDS)
+            await cluster.request("PATCH", cluster.path(SESSIONS, name), patch, patience=BRIEF_PATIENCE_SECONDS)
             return
         except InvalidRequestError as error:
             if error.reason != "Conflict":

@@ -18,7 +18,7 @@ def denied_hosts(status: Object) -> dict[str, int]:
 
 
 def result_of(run: Object) -> RunResult:
-    """Raises where the ending is not the code's."""
+    """The result of an ended run. Raises if the code never started, or if its sandbox was lost."""
     status = run["status"]
     if "startTime" not in status:
         refused = NotStartedError(status["reason"], status["message"])

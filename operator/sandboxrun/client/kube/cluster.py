@@ -1,13 +1,11 @@
 """Requests to the API server. They are repeated through a short outage, where that cannot start code twice."""
 
-import http.client
+import asyncio
 import json
 import re
-import socket
 import ssl
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -18,26 +16,29 @@ from sandboxrun.client.errors import (
     PermissionDeniedError,
     SandboxError,
 )
-from sandboxrun.client.interrupts import scope
-from sandboxrun.client.kube.connections import Connection, Pool, Server
+from sandboxrun.client.kube.bodies import encode_body
+from sandboxrun.client.kube.connections import Server
 from sandboxrun.client.kube.credentials import Credentials, Identity
+from sandboxrun.client.kube.http import Connection, Pool
 from sandboxrun.client.kube.kubeconfig import Target
 from sandboxrun.client.kube.refusals import explain_refusal
 from sandboxrun.client.kube.retries import Backoff, requested_delay
+from sandboxrun.client.runtime.process import PerProcess
+from sandboxrun.client.runtime.tasks import uninterrupted
 from sandboxrun.common.constants import API_VERSION, GROUP, Object
 
 RUNS, SESSIONS = "sandboxruns", "sandboxsessions"
 REQUEST_ANNOTATION = f"{GROUP}/request"
 REQUEST_TIMEOUT_SECONDS = 30
-# The first answer on a pooled connection. After this long it counts as dropped, and a new one gets the full time.
+# A pooled connection that is silent for this long counts as dropped, and the request moves to a new one.
 POOLED_TIMEOUT_SECONDS = 3
 WATCH_SECONDS = 25
 OUTAGE_PATIENCE_SECONDS = 60
-# For writes, and for cleaning up.
+# Writes and clean-up give up sooner than reads.
 BRIEF_PATIENCE_SECONDS = 5
 NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
-PASSING_STATUSES = (429, 500, 502, 503, 504)
-BROKEN = (OSError, http.client.HTTPException)
+TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
+JSON = "application/json"
 
 
 class InDoubtError(ClusterError):
@@ -51,7 +52,7 @@ def checked_name(name: str) -> str:
 
 
 def is_made_by(stored: Object, manifest: Object) -> bool:
-    """By the request's ID if the manifest has one, and otherwise by its spec."""
+    """Whether the manifest created the stored object. Compares request IDs if the manifest has one, or else specs."""
     if request_id := manifest["metadata"].get("annotations", {}).get(REQUEST_ANNOTATION):
         return bool(stored["metadata"].get("annotations", {}).get(REQUEST_ANNOTATION) == request_id)
     return bool(stored.get("spec", {}) | {"cancel": None} == manifest.get("spec", {}) | {"cancel": None})
@@ -61,132 +62,127 @@ class Cluster:
     def __init__(self, target: Target, namespace: str | None) -> None:
         self.target, self.namespace = target, checked_name(namespace or target.namespace)
         self.server, self.credentials = Server(target.cluster), Credentials(target)
-        self._pool = Pool()
+        self._pool = PerProcess(Pool)
         self._was_reached = False
 
     def path(self, plural: str, name: str | None = None, root: str = f"/apis/{API_VERSION}") -> str:
         return f"{root}/namespaces/{self.namespace}/{plural}" + ("" if name is None else f"/{checked_name(name)}")
 
-    def get(self, plural: str, name: str, patience: float = OUTAGE_PATIENCE_SECONDS) -> Object:
-        return self.request("GET", self.path(plural, name), patience=patience)
+    async def get(self, plural: str, name: str, patience: float = OUTAGE_PATIENCE_SECONDS) -> Object:
+        return await self.request("GET", self.path(plural, name), patience=patience)
 
-    def create(self, path: str, manifest: Object) -> Object:
-        """An attempt may have got through, although its answer did not.
+    async def create(self, path: str, manifest: Object) -> Object:
+        """Create an object, or return the one that the same manifest has created before.
 
-        A run is then looked up, and never sent again: its name is no guard, as it may have run and been deleted.
+        If an attempt's answer is lost, a run is looked up and never sent again: it may have run and been deleted.
         """
         url, own_path = f"{path}?fieldValidation=Strict", f"{path}/{manifest['metadata']['name']}"
+        is_run = path == self.path(RUNS)
         try:
-            return self.request("POST", url, manifest, patience=BRIEF_PATIENCE_SECONDS, once=path == self.path(RUNS))
+            return await self.request("POST", url, manifest, patience=BRIEF_PATIENCE_SECONDS, once=is_run)
         except InDoubtError as doubt:
-            existing = self._find_run(own_path, doubt)
+            existing = await self._find_run(own_path, doubt)
             conflict = InvalidRequestError("AlreadyExists", f"{RUNS} {existing['metadata']['name']} already exists.")
         except InvalidRequestError as error:
             if error.reason != "AlreadyExists":
                 raise
-            existing, conflict = self.request("GET", own_path), error
+            existing, conflict = await self.request("GET", own_path), error
         if not is_made_by(existing, manifest):
             raise conflict
         return existing
 
-    def _find_run(self, path: str, doubt: InDoubtError) -> Object:
-        """The server may still be storing it."""
+    async def _find_run(self, path: str, doubt: InDoubtError) -> Object:
+        """Look for a few seconds, because the server may still be storing the run."""
         backoff = Backoff(BRIEF_PATIENCE_SECONDS)
         while True:
             with suppress(NotFoundError):
-                return self.request("GET", path)
-            if not backoff.wait():
+                return await self.request("GET", path)
+            if not await backoff.wait():
                 outcome = "The run is not there. It was not sent again, since it may have run and been deleted."
                 raise ClusterError(doubt.reason, f"{doubt.message} {outcome}") from None
 
-    def edit(self, plural: str, name: str, spec: Object) -> Object:
-        return self.request("PATCH", self.path(plural, name), {"spec": spec}, patience=BRIEF_PATIENCE_SECONDS)
+    async def edit(self, plural: str, name: str, spec: Object) -> Object:
+        return await self.request("PATCH", self.path(plural, name), {"spec": spec}, patience=BRIEF_PATIENCE_SECONDS)
 
-    def delete(self, plural: str, name: str, uid: str | None = None) -> None:
+    async def delete(self, plural: str, name: str, uid: str | None = None) -> None:
         options = {"preconditions": {"uid": uid}} if uid else None
-        self.request("DELETE", self.path(plural, name), options, patience=BRIEF_PATIENCE_SECONDS)
+        await self.request("DELETE", self.path(plural, name), options, patience=BRIEF_PATIENCE_SECONDS)
 
-    def pages(self, plural: str, query: Mapping[str, str], accept: str = "application/json") -> Iterator[Object]:
-        return self.pages_at(self.path(plural), query, accept)
-
-    def pages_at(self, path: str, query: Mapping[str, str], accept: str = "application/json") -> Iterator[Object]:
-        token = ""
+    async def pages(self, path: str, query: Mapping[str, str], accept: str = JSON) -> list[Object]:
+        pages, token = [], ""
         while True:
             parameters = urlencode({"limit": "200", "continue": token, **query})
-            yield (page := self.request("GET", f"{path}?{parameters}", accept=accept))
-            if not (token := page["metadata"].get("continue")):
-                return
+            pages.append(await self.request("GET", f"{path}?{parameters}", accept=accept))
+            if not (token := pages[-1]["metadata"].get("continue")):
+                return pages
 
-    def wait(
+    async def items(self, plural: str, selector: str) -> list[Object]:
+        pages = await self.pages(self.path(plural), {"labelSelector": selector})
+        return [item for page in pages for item in page["items"]]
+
+    async def wait(
         self, plural: str, stored: Object, is_done: Callable[[Object], object], seconds: float | None = None
     ) -> Object:
-        """The first version of an object for which `is_done` holds, or after `seconds` the latest."""
-        name, uid = stored["metadata"]["name"], stored["metadata"]["uid"]
-        deadline = time.monotonic() + (seconds or float("inf"))
-        deleted = NotFoundError("NotFound", f"{stored['kind']} {name} was deleted.")
-        while not is_done(stored) and time.monotonic() < deadline:
-            query = {"watch": "true", "fieldSelector": f"metadata.name={name}"}
-            query |= {"resourceVersion": stored["metadata"]["resourceVersion"]}
-            query |= {"timeoutSeconds": str(max(1, round(min(WATCH_SECONDS, deadline - time.monotonic()))))}
-            with self.stream(f"{self.path(plural)}?{urlencode(query)}") as lines, suppress(ValueError, *BROKEN):
-                for event in map(json.loads, lines):
-                    if event["type"] not in ("ADDED", "MODIFIED") or event["object"]["metadata"]["uid"] != uid:
-                        break
-                    stored = dict(event["object"])
-                    if is_done(stored):
-                        return stored
-            try:
-                stored = self.get(plural, name)
-            except NotFoundError:
-                raise deleted from None
-            if stored["metadata"]["uid"] != uid:
-                raise deleted
-            # An object's own version can be too old to watch from.
-            stored["metadata"]["resourceVersion"] = "0"
+        """Return the first version of an object for which `is_done` holds, or after `seconds` the latest one."""
+        name, uid, version = (stored["metadata"][field] for field in ("name", "uid", "resourceVersion"))
+        query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": WATCH_SECONDS}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not is_done(stored):
+                    path = f"{self.path(plural)}?{urlencode(query | {'resourceVersion': version})}"
+                    async with self.stream(path) as watch:
+                        while changed := await _next_version(watch, uid):
+                            if is_done(stored := changed):
+                                return stored
+                    stored = await self.get_again(plural, stored)
+                    # The object's own version can be too old to watch from.
+                    version = "0"
         return stored
 
-    @contextmanager
-    def stream(self, path: str, timeout: float | None = REQUEST_TIMEOUT_SECONDS) -> Iterator[http.client.HTTPResponse]:
-        connection, sock, response = self._exchange(
-            "GET", path, None, "application/json", Backoff(OUTAGE_PATIENCE_SECONDS), once=False
-        )
+    async def get_again(self, plural: str, stored: Object) -> Object:
+        """Raises NotFoundError if the object is gone, even if another one has taken its name."""
+        with suppress(NotFoundError):
+            fresh = await self.get(plural, stored["metadata"]["name"])
+            if fresh["metadata"]["uid"] == stored["metadata"]["uid"]:
+                return fresh
+        raise NotFoundError("NotFound", f"{stored['kind']} {stored['metadata']['name']} was deleted.")
 
-        def wake() -> None:
-            with suppress(OSError):
-                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+    @asynccontextmanager
+    async def stream(self, path: str) -> AsyncIterator[Connection]:
+        """A connection from which the body of a GET can be read as it arrives."""
+        backoff = Backoff(OUTAGE_PATIENCE_SECONDS)
+        with closing(await self._exchange("GET", path, b"", JSON, backoff, once=False)) as connection:
+            yield connection
 
-        with closing(connection), response, scope().waiting(wake):
-            sock.settimeout(timeout)
-            yield response
-
-    def request(
+    async def request(
         self,
         method: str,
         path: str,
         body: Object | None = None,
         *,
-        accept: str = "application/json",
+        accept: str = JSON,
         patience: float = OUTAGE_PATIENCE_SECONDS,
         once: bool = False,
     ) -> Object:
         """With `once`, a request that may have taken effect raises InDoubtError, and is not repeated."""
-        backoff = Backoff(patience)
+        payload, backoff = b"" if body is None else encode_body(body), Backoff(patience)
         while True:
-            connection, _, response = self._exchange(method, path, body, accept, backoff, once=once)
+            connection = await self._exchange(method, path, payload, accept, backoff, once=once)
             try:
-                answer: Object = json.loads(response.read())
-            except (ValueError, *BROKEN) as error:
-                connection.close()
-                if once:
-                    raise InDoubtError(*self.unreachable(error).args) from None
-                if isinstance(error, ValueError) or not backoff.wait():
-                    raise self.unreachable(error) from None
-            else:
-                self._pool.put(connection)
+                answer: Object = json.loads(await connection.read_all(REQUEST_TIMEOUT_SECONDS))
                 return answer
+            except (ValueError, OSError) as error:
+                failure = error
+            finally:
+                self._pool.get().put(connection)
+            if once:
+                raise InDoubtError(*self.unreachable(failure).args)
+            if isinstance(failure, ValueError) or not await backoff.wait():
+                raise self.unreachable(failure)
 
     def unreachable(self, error: object) -> ClusterError:
-        cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or error
+        cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
+        cause = cause or ("timed out" if isinstance(error, TimeoutError) else "the connection was closed")
         advice = "Check the context, and that `kubectl version` works."
         return ClusterError("Unreachable", f"Cannot reach the cluster at {self.server.url}: {cause}. {advice}")
 
@@ -212,53 +208,58 @@ class Cluster:
             return ClusterError("NotInstalled", message)
         if status == HTTPStatus.NOT_FOUND:
             return NotFoundError("NotFound", f"{message}. Check the name, and the namespace ({self.namespace}).")
-        if status in PASSING_STATUSES:
+        if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            return InvalidRequestError("TooLarge", f"The request is too large for {self.server.url}: {message}")
+        if status == HTTPStatus.INTERNAL_SERVER_ERROR:
+            return ClusterError("Unreachable", f"The cluster at {self.server.url} failed the request: {message}")
+        if status in TRANSIENT_STATUSES:
             return self.unreachable(message)
         return InvalidRequestError(reason or "Invalid", explain_refusal(answer, message))
 
     def close(self) -> None:
-        self._pool.close()
+        self._pool.get().close()
 
-    def _exchange(
-        self, method: str, path: str, body: Object | None, accept: str, backoff: Backoff, *, once: bool
-    ) -> tuple[Connection, socket.socket, http.client.HTTPResponse]:
-        """Returns at the headers of a success. A cluster that was never reached gets no second try."""
+    async def _exchange(
+        self, method: str, path: str, payload: bytes, accept: str, backoff: Backoff, *, once: bool
+    ) -> Connection:
+        """Send a request until it succeeds, and return its connection with the answer's body still unread."""
         renewed, may_reuse = False, method == "GET"
         while True:
-            identity, delay, was_sent = self.credentials.current(), None, False
-            # A write gets a new connection: on one that was dropped in silence, nobody could tell whether it arrived.
-            pooled = self._pool.take(identity.tls) if may_reuse else None
+            identity, delay, was_sent = await self.credentials.current(), None, False
+            # A write gets a new connection. If a pooled one had been dropped, we could not tell whether it arrived.
+            pooled = self._pool.get().take(identity.tls) if may_reuse else None
             try:
                 with ExitStack() as cleanup:
-                    connection = cleanup.enter_context(closing(pooled or self.server.connect(identity.tls)))
-                    self._was_reached, sock = True, connection.sock
-                    sock.settimeout(POOLED_TIMEOUT_SECONDS if pooled else REQUEST_TIMEOUT_SECONDS)
-                    self._send(connection, identity, method, path, body, accept)
+                    connection = pooled or Connection(await self.server.dial(identity.tls), identity.tls)
+                    cleanup.callback(connection.close)
+                    self._was_reached = True
+                    self._send(connection, identity, method, path, payload, accept)
                     was_sent = True
-                    response = connection.getresponse()
-                    sock.settimeout(REQUEST_TIMEOUT_SECONDS)
-                    if response.status < HTTPStatus.MULTIPLE_CHOICES:
+                    head = connection.read_head(POOLED_TIMEOUT_SECONDS if pooled else REQUEST_TIMEOUT_SECONDS)
+                    # A cancelled create waits for its answer, or the clean-up could run before the object exists.
+                    status = await (head if method == "GET" else uninterrupted(head, BRIEF_PATIENCE_SECONDS))
+                    if status < HTTPStatus.MULTIPLE_CHOICES:
                         cleanup.pop_all()
-                        return connection, sock, response
-                    status, failure = response.status, self.refusal(response.status, response.read())
-            except BROKEN as error:
+                        return connection
+                    failure = self.refusal(status, await connection.read_all(REQUEST_TIMEOUT_SECONDS))
+            except OSError as error:
                 if pooled:
-                    # The others are probably as stale.
+                    # The other pooled connections are probably as stale as this one.
                     self.close()
                     may_reuse = False
                     continue
-                failure = self._check_passing(error, in_doubt=once and was_sent)
+                failure = self._check_transient(error, in_doubt=once and was_sent)
             else:
-                if status == HTTPStatus.UNAUTHORIZED and not renewed and self.credentials.renew(identity):
+                if status == HTTPStatus.UNAUTHORIZED and not renewed and await self.credentials.renew(identity):
                     renewed = True
                     continue
-                delay = requested_delay(status, response.getheader("Retry-After"))
+                delay = requested_delay(status, connection.header("retry-after"))
                 _check_repeatable(status, delay, failure, once=once)
-            if not backoff.wait(delay):
+            if not await backoff.wait(delay):
                 raise failure
 
-    def _check_passing(self, error: Exception, *, in_doubt: bool) -> ClusterError:
-        """Raises the failure, unless another attempt is safe and may succeed."""
+    def _check_transient(self, error: Exception, *, in_doubt: bool) -> ClusterError:
+        """Raise the failure unless a retry is safe and may succeed. A cluster that never answered gets no retry."""
         failure = self.unreachable(error)
         if in_doubt:
             raise InDoubtError(*failure.args) from None
@@ -268,22 +269,27 @@ class Cluster:
         return failure
 
     def _send(
-        self, connection: Connection, identity: Identity, method: str, path: str, body: Object | None, accept: str
+        self, connection: Connection, identity: Identity, method: str, path: str, payload: bytes, accept: str
     ) -> None:
-        payload = b"" if body is None else json.dumps(body).encode()
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = [("Accept", accept), ("Content-Type", content_type), ("Content-Length", str(len(payload)))]
-        connection.putrequest(method, self.server.prefix + path, skip_host=True)
-        for header in [("Host", self.server.authority), *identity.headers, *headers]:
-            connection.putheader(*header)
-        connection.endheaders(payload)
+        content_type = "application/merge-patch+json" if method == "PATCH" else JSON
+        headers = [("Host", self.server.authority), ("Accept", accept), ("Content-Type", content_type)]
+        connection.send(method, self.server.prefix + path, headers + identity.headers, payload)
+
+
+async def _next_version(watch: Connection, uid: str) -> Object | None:
+    """The object in a watch's next event. Returns None if the watch has ended or failed, or the object is gone."""
+    with suppress(ValueError, OSError):
+        event = json.loads(await watch.read_line(REQUEST_TIMEOUT_SECONDS))
+        if event["type"] in ("ADDED", "MODIFIED") and event["object"]["metadata"]["uid"] == uid:
+            return dict(event["object"])
+    return None
 
 
 def _check_repeatable(status: int, delay: int | None, failure: SandboxError, *, once: bool) -> None:
     """Raises the failure, unless another attempt is safe and may succeed."""
-    # The API server gives these before it looks at a request. Any other 5xx can follow a write.
+    # The API server gives these statuses before it looks at a request. Any other 5xx can follow a write.
     was_turned_away = delay is not None and status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
-    if status not in PASSING_STATUSES or not isinstance(failure, ClusterError):
+    if status not in TRANSIENT_STATUSES or not isinstance(failure, ClusterError):
         raise failure
     if once and not was_turned_away:
         raise InDoubtError(*failure.args)

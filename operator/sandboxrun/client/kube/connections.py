@@ -1,26 +1,28 @@
-"""Connections to the API server, directly or through a proxy."""
+"""Opens connections to the API server, directly or through a proxy."""
 
+import asyncio
 import base64
-import http.client
 import os
 import socket
 import ssl
-import threading
-import time
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, unquote, urlsplit
 
+import h11
+
 from sandboxrun.client.kube.kubeconfig import bad_config
-from sandboxrun.common.constants import Object
+from sandboxrun.client.runtime.workers import run_brief
+from sandboxrun.common.constants import KIB, Object
 
 CONNECT_TIMEOUT_SECONDS = 10
-# A load balancer may drop a quieter connection without a word.
+# A load balancer may drop a connection that has been idle for longer, without telling either end.
 TRUSTED_IDLE_SECONDS = 50
-MAX_IDLE_CONNECTIONS = 25
-# As in client-go. The system's default is two hours, for which a followed log would hang. macOS has its own name.
+READ_BYTES = 256 * KIB
+# TCP keep-alive as in client-go. With the system's two hours, a followed log would hang. macOS says TCP_KEEPALIVE.
 KEEPALIVE_SECONDS, KEEPALIVE_OPTIONS = 30, ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL")
 NEVER_PROXIED = "localhost,127.0.0.0/8,::1"
+Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Server:
@@ -36,31 +38,46 @@ class Server:
         proxy = str(cluster.get("proxy-url") or self._proxy_from_environment()).strip()
         self.proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
-    def dial(self, tls: ssl.SSLContext) -> socket.socket:
-        plain = self._tunnel() if self.proxy else http.client.HTTPConnection(self.host, self.port)
-        plain.timeout = CONNECT_TIMEOUT_SECONDS
-        plain.connect()
-        connected: socket.socket = plain.sock
-        connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option in KEEPALIVE_OPTIONS:
-            with suppress(AttributeError, OSError):
-                connected.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), KEEPALIVE_SECONDS)
-        return tls.wrap_socket(connected, server_hostname=self.tls_name) if self.secure else connected
+    async def dial(self, tls: ssl.SSLContext) -> Streams:
+        """Raises OSError, or ClusterError if the proxy's address is unusable."""
+        proxy = self._proxy_address()
+        address = (proxy.hostname or "", proxy.port or 80) if proxy else (self.host, self.port)
+        connected = await _connect(*address)
+        try:
+            async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
+                if proxy:
+                    await self._tunnel(connected, proxy)
+                security: Object = {"ssl": tls, "server_hostname": self.tls_name} if self.secure else {}
+                return await asyncio.open_connection(sock=connected, limit=READ_BYTES, **security)
+        except BaseException:
+            connected.close()
+            raise
 
-    def connect(self, tls: ssl.SSLContext) -> "Connection":
-        connection = Connection(self.host, self.port)
-        connection.sock, connection.tls = self.dial(tls), tls
-        return connection
-
-    def _tunnel(self) -> http.client.HTTPConnection:
+    def _proxy_address(self) -> SplitResult | None:
+        if not self.proxy:
+            return None
         if not (proxy := _split(self.proxy, "http")):
             raise bad_config("The proxy in proxy-url, HTTPS_PROXY or HTTP_PROXY is not a URL.")
         if proxy.scheme != "http":
             raise bad_config(f"A proxy of the kind {proxy.scheme} is not supported. Use an http:// one.")
-        plain = http.client.HTTPConnection(proxy.hostname or "", proxy.port or 80)
-        login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
-        plain.set_tunnel(self.host, self.port, {"Proxy-Authorization": f"Basic {login}"} if proxy.username else {})
-        return plain
+        return proxy
+
+    async def _tunnel(self, connected: socket.socket, proxy: SplitResult) -> None:
+        loop, http = asyncio.get_running_loop(), h11.Connection(h11.CLIENT)
+        host = f"[{self.host}]" if ":" in self.host else self.host.encode("idna").decode()
+        headers = [("Host", target := f"{host}:{self.port}")]
+        if proxy.username:
+            login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
+            headers.append(("Proxy-Authorization", f"Basic {login}"))
+        try:
+            await loop.sock_sendall(connected, http.send(h11.Request(method="CONNECT", target=target, headers=headers)))
+            while not isinstance(answer := http.next_event(), h11.Response):
+                if answer is h11.NEED_DATA:
+                    http.receive_data(await loop.sock_recv(connected, READ_BYTES))
+        except h11.ProtocolError:
+            raise ConnectionAbortedError("the proxy gave no valid answer") from None
+        if answer.status_code >= 300:
+            raise ConnectionRefusedError(f"the proxy answered {answer.status_code} {answer.reason.decode('latin-1')}")
 
     def _proxy_from_environment(self) -> str:
         if not (proxy := _variable("https_proxy" if self.secure else "http_proxy")):
@@ -69,44 +86,47 @@ class Server:
         return "" if any(_exempts(entry.strip(), self.host, self.port) for entry in entries) else proxy
 
 
-class Connection(http.client.HTTPConnection):
-    # It would reconnect by itself, and without TLS.
-    auto_open = 0
-    tls: ssl.SSLContext
-    idle_since = 0.0
+async def _connect(host: str, port: int) -> socket.socket:
+    """Try the host's addresses in turn, and raise the last one's failure."""
+    try:
+        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+    except socket.gaierror:
+        addresses = await run_brief(socket.getaddrinfo, host, port, 0, socket.SOCK_STREAM)
+    for family, _, protocol, _, address in addresses[:-1]:
+        with suppress(OSError):
+            return await _connect_to(socket.socket(family, socket.SOCK_STREAM, protocol), address)
+    family, _, protocol, _, address = addresses[-1]
+    return await _connect_to(socket.socket(family, socket.SOCK_STREAM, protocol), address)
 
 
-class Pool:
-    """Idle connections. Each keeps the client certificate that it was opened with."""
+async def _connect_to(sock: socket.socket, address: tuple[object, ...]) -> socket.socket:
+    try:
+        sock.setblocking(False)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in KEEPALIVE_OPTIONS:
+            with suppress(AttributeError, OSError):
+                sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), KEEPALIVE_SECONDS)
+        async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
+            await asyncio.get_running_loop().sock_connect(sock, address)
+    except BaseException as error:
+        sock.close()
+        if isinstance(error, OSError) and error.errno:
+            # asyncio replaces the system's words with "Connect call failed".
+            raise OSError(error.errno, os.strerror(error.errno)) from None
+        raise
+    return sock
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._idle: list[Connection] = []
 
-    def take(self, tls: ssl.SSLContext) -> Connection | None:
-        with self._lock:
-            while self._idle:
-                connection = self._idle.pop()
-                if connection.tls is tls and time.monotonic() - connection.idle_since < TRUSTED_IDLE_SECONDS:
-                    return connection
-                connection.close()
-        return None
-
-    def put(self, connection: Connection) -> None:
-        connection.idle_since = time.monotonic()
-        with self._lock:
-            self._idle += [connection] if connection.sock else []
-            if len(self._idle) > MAX_IDLE_CONNECTIONS:
-                self._idle.pop(0).close()
-
-    def close(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.pop().close()
+def hang_up(writer: asyncio.StreamWriter) -> None:
+    """Close at once, and drop what is unsent. The shutdown also works where a forked child shares the socket."""
+    if not writer.is_closing():
+        with suppress(OSError, AttributeError):
+            writer.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+        writer.transport.abort()
 
 
 def _split(url: str, default_scheme: str) -> SplitResult | None:
-    """None without a valid host and port."""
+    """Returns None unless the URL has a valid host and port."""
     with suppress(ValueError):
         parts = urlsplit(url if "://" in url else f"{default_scheme}://{url}")
         if parts.hostname and parts.hostname.encode("idna") and parts.port != 0 and " " not in url:

@@ -1,12 +1,11 @@
 """Turns a kubeconfig's entries into a TLS context and headers."""
 
+import asyncio
 import base64
 import re
 import ssl
-import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,8 @@ from urllib.parse import quote
 from sandboxrun.client.kube.connections import Server
 from sandboxrun.client.kube.kubeconfig import ORIGIN, Target, bad_config, current_user, inline_or_file, read_filled
 from sandboxrun.client.kube.plugins import Issued, refresh_through_kubectl, run_plugin
+from sandboxrun.client.runtime.process import PerProcess
+from sandboxrun.client.runtime.workers import run_blocking
 from sandboxrun.common.constants import Object
 
 Headers = list[tuple[str, str]]
@@ -34,30 +35,31 @@ class Identity(NamedTuple):
 class Credentials:
     def __init__(self, target: Target) -> None:
         self._cluster, self._user, self._server = target.cluster, target.user, Server(target.cluster)
-        self._lock = threading.Lock()
+        self._lock = PerProcess(asyncio.Lock)
         self._issued: Issued | None = None
         self._tls: ssl.SSLContext | None = None
         self._certificates = (b"", b"", b"")
 
-    def current(self) -> Identity:
-        with self._locked():
-            return self._identity()
+    async def current(self) -> Identity:
+        async with self._locked():
+            return await self._identity()
 
-    def renew(self, refused: Identity) -> bool:
-        """After a 401. True if there are other credentials to try. Threads that were refused together renew once."""
-        with self._locked():
-            if self._server.secure and self._identity() == refused:
+    async def renew(self, refused: Identity) -> bool:
+        """Look for other credentials after a 401, and say if there are any. Calls refused together renew once."""
+        async with self._locked():
+            if self._server.secure and await self._identity() == refused:
                 self._issued = None
                 self._reread_user()
-                if _provider(self._user).get("refresh-token") and ORIGIN in self._user and self._identity() == refused:
-                    refresh_through_kubectl(self._user[ORIGIN])
+                can_refresh = _provider(self._user).get("refresh-token") and ORIGIN in self._user
+                if can_refresh and await self._identity() == refused:
+                    await run_blocking(refresh_through_kubectl, self._user[ORIGIN])
                     self._reread_user()
-            return self._identity() != refused
+            return await self._identity() != refused
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
         try:
-            with self._lock:
+            async with self._lock.get():
                 yield
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise bad_config(f"The kubeconfig's credentials cannot be used: {error}.") from None
@@ -65,14 +67,14 @@ class Credentials:
     def _reread_user(self) -> None:
         self._user = current_user(self._user, self._server.url)
 
-    def _identity(self) -> Identity:
+    async def _identity(self) -> Identity:
         """Files are read each time, since a Pod's token and an agent's certificate are renewed in place."""
         user, headers = self._user, [("User-Agent", "sandboxrun"), *_impersonation(self._user)]
         if not self._server.secure:
             # Credentials never travel in the clear.
             self._tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             return Identity(self._tls, _encoded(headers))
-        issued = self._from_plugin()
+        issued = await self._from_plugin()
         if token := _token(user) or issued.token:
             headers.append(("Authorization", f"Bearer {token}"))
         elif user.get("username"):
@@ -80,11 +82,11 @@ class Credentials:
             headers.append(("Authorization", f"Basic {login}"))
         return Identity(self._current_tls(issued), _encoded(headers))
 
-    def _from_plugin(self) -> Issued:
+    async def _from_plugin(self) -> Issued:
         if not self._user.get("exec") or any(map(self._user.get, STATIC_FIELDS)):
             return Issued()
         if not self._issued or datetime.now(UTC) >= self._issued.expiry:
-            self._issued = run_plugin(self._user["exec"], self._cluster, self._server.proxy)
+            self._issued = await run_blocking(run_plugin, self._user["exec"], self._cluster, self._server.proxy)
         return self._issued
 
     def _current_tls(self, issued: Issued) -> ssl.SSLContext:
@@ -133,15 +135,15 @@ def _listed(values: object, field: str) -> list[object]:
 
 
 def _encoded(headers: Headers) -> Headers:
-    """The API server reads UTF-8, and both libraries write Latin-1."""
+    """The values as UTF-8, which the API server expects, in strings that are sent as Latin-1."""
     for name, value in headers:
         if CONTROL_CHARACTER.search(value):
             raise ValueError(f"the value for {name} has a line break or another control character")
-    return [(name, value.encode().decode("latin-1")) for name, value in headers]
+    return [(name, value.strip(" ").encode().decode("latin-1")) for name, value in headers]
 
 
 def _pem_blocks(data: bytes) -> list[bytes]:
-    """Without the text around them, such as comments and byte order marks."""
+    """The PEM blocks without the text around them, such as comments and byte order marks."""
     return [b"\n".join(block[0].splitlines()) for block in PEM_BLOCK.finditer(data)]
 
 
@@ -165,7 +167,9 @@ def _build_tls(cluster: Object, authority: bytes, certificate: bytes, key: bytes
 
 
 def _load_client_certificate(tls: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
-    # The ssl module reads them from a file only.
+    import tempfile
+
+    # The ssl module reads a certificate and its key only from a file.
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "client.pem").write_bytes(b"\n".join([*_pem_blocks(certificate), *_pem_blocks(key), b""]))
         try:

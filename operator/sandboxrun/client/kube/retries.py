@@ -1,12 +1,10 @@
 """How long a request waits between its attempts, and when it gives up."""
 
-import threading
 import time
+from asyncio import sleep
 from http import HTTPStatus
 
-from sandboxrun.client.interrupts import scope
-
-# For a server that says when to come back, however brief the request's own patience is.
+# A request waits this long for a server that says when to come back, however brief its own patience is.
 THROTTLED_PATIENCE_SECONDS = 60
 LONGEST_BACKOFF_SECONDS = 1.0
 
@@ -23,19 +21,12 @@ class Backoff:
     def __init__(self, patience: float) -> None:
         self._began, self._patience, self._pause = time.monotonic(), patience, 0.0
 
-    def wait(self, requested: int | None = None) -> bool:
-        """False, at once, if the next attempt would come too late."""
+    async def wait(self, requested: int | None = None) -> bool:
+        """Pause before the next attempt. Returns False at once if that attempt would come too late."""
         pause = max(self._pause, requested or 0)
         patience = self._patience if requested is None else max(self._patience, THROTTLED_PATIENCE_SECONDS)
         if time.monotonic() + pause > self._began + patience:
             return False
-        sleep(pause)
+        await sleep(pause)
         self._pause = min(LONGEST_BACKOFF_SECONDS, 0.1 + 2 * self._pause)
         return True
-
-
-def sleep(seconds: float) -> None:
-    """Ends early when the caller is interrupted."""
-    woken = threading.Event()
-    with scope().waiting(woken.set):
-        woken.wait(seconds)

@@ -1,0 +1,289 @@
+"""The one implementation of the methods of `Session` and `AsyncSession`."""
+
+import asyncio
+import os
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Unpack
+
+from sandboxrun.client.attach.downloads import DEFAULT_MAX_BYTES, MAX_ENTRIES, Download, too_large
+from sandboxrun.client.attach.inputs import input_frames, read_whole
+from sandboxrun.client.attach.messages import (
+    checked,
+    json_frame,
+    parse_message,
+    plain_path,
+    raise_for_answer,
+    result_from_runner,
+)
+from sandboxrun.client.attach.operation import Frames, Operation
+from sandboxrun.client.attach.output import Output
+from sandboxrun.client.attach.remote import RemoteSession
+from sandboxrun.client.attach.uploads import Upload, file_frames
+from sandboxrun.client.calls import tokens
+from sandboxrun.client.calls.allow_lists import edit_allow_list
+from sandboxrun.client.calls.run_status import denied_hosts
+from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError, TransferError, local_error
+from sandboxrun.client.kube.cluster import SESSIONS
+from sandboxrun.client.manifests import in_base64
+from sandboxrun.client.options import ExecOptions, Input, Listener, LocalPath, SessionRunOptions, given
+from sandboxrun.client.results import FileInfo, RunResult, Transfer
+from sandboxrun.client.runtime.bridge import caller
+from sandboxrun.client.runtime.workers import run_brief
+from sandboxrun.client.terminal import Terminal
+from sandboxrun.common.constants import KIB, MIB, WORKSPACE, Object
+from sandboxrun.protocol.frames import Kind
+
+MAX_READ_BYTES = 256 * MIB
+# A command's larger stdin is streamed, so that the runner does not hold it while the command is queued.
+MAX_INLINE_STDIN = 16 * KIB
+
+
+class SessionCalls:
+    def __init__(self, remote: RemoteSession) -> None:
+        self.remote = remote
+
+    async def run(self, code: str | None = None, **options: Unpack[SessionRunOptions]) -> RunResult:
+        """Run code in its turn. Python's variables carry over from run to run."""
+        settings = given(options, SessionRunOptions)
+        if (code is None) == ("command" not in settings):
+            raise InvalidRequestError("Invalid", "Give exactly one of code and command.")
+        job = _build_job(settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
+        if code is not None:
+            how = {"language": settings.get("language", ""), "standalone": settings.get("standalone", False)}
+            job["source"] = how | {"display": settings.get("display", False)} | {"text": in_base64(code)}
+        return await self._execute({"operation": "run", "job": job}, settings)
+
+    async def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> RunResult:
+        """Run a command beside whatever else is going on. A string is for `sh -c`. There is no default timeout."""
+        settings = given(options, ExecOptions)
+        if not command:
+            raise InvalidRequestError("Invalid", "The command is empty.")
+        job = _build_job(settings | {"command": ["sh", "-c", command] if isinstance(command, str) else command})
+        request: Object = {"operation": "exec", "job": job, "reportStart": "timeout_seconds" in settings}
+        if terminal := settings.get("terminal"):
+            job["env"].setdefault("TERM", "xterm")
+            return await self._execute(request | {"terminal": terminal._size, "streamInput": True}, settings)
+        stdin = settings.get("stdin", b"")
+        if isinstance(stdin, str | bytes) and len(stdin) <= MAX_INLINE_STDIN:
+            return await self._execute(request | {"job": job | {"stdin": in_base64(stdin)}}, settings)
+        return await self._execute(request | {"streamInput": True}, settings)
+
+    async def connect(self, port: int, *, send: Input, on_data: Listener) -> None:
+        """Connect to a TCP port on the sandbox's loopback, and relay both ways until the server there closes."""
+        if not (isinstance(port, int) and 0 < port < 2**16):
+            raise InvalidRequestError("Invalid", f"The port is {port!r}. Use a whole number from 1 to 65535.")
+        async with self.remote.operate({"operation": "connect", "port": port}) as operation:
+            operation.feed(input_frames(send))
+            await Output({"on_stdout": on_data}).read_from(operation)
+        raise_for_answer(operation.answer)
+
+    async def keep_alive(self, *, on_open: Callable[[], object] | None = None) -> None:
+        """Keep the session from being idle until this call is interrupted. It raises when the session ends.
+
+        `on_open` is called like a listener, once the session is reached.
+        """
+        async with self.remote.operate({"operation": "watch"}) as operation:
+            if on_open:
+                await caller().ask(on_open)
+            await operation.wait()
+
+    async def write(self, path: str, content: Input, *, executable: bool = False) -> None:
+        """Write a file. Folders are made as needed, and the file appears whole or not at all."""
+        await self._send(path, "", file_frames(content, executable=executable))
+
+    async def read(self, path: str, *, max_bytes: int = MAX_READ_BYTES) -> bytes:
+        """A file's content."""
+        content = bytearray()
+        async with self.remote.operate({"operation": "read", "path": path}) as operation:
+            while frames := await operation.read():
+                for frame in frames:
+                    content += frame.payload if frame.kind == Kind.OUT else b""
+                if len(content) > max_bytes:
+                    raise too_large(max_bytes)
+        raise_for_answer(operation.answer)
+        return bytes(content)
+
+    async def list_files(self, path: str = ".") -> list[FileInfo]:
+        """The entries that are directly in a folder."""
+        found: list[FileInfo] = []
+        async with self.remote.operate({"operation": "list", "path": path}) as operation:
+            while frames := await operation.read():
+                for entry in (parse_message(frame.payload) for frame in frames):
+                    name = plain_path(checked(entry, "path", ""))
+                    found.append(FileInfo(name, checked(entry, "type", "")[:10], checked(entry, "bytes", 0)))
+                if len(found) > MAX_ENTRIES:
+                    raise TransferError("TooLarge", f"The folder has over {MAX_ENTRIES} entries. Use exec.")
+        raise_for_answer(operation.answer)
+        return found
+
+    async def upload(self, source: LocalPath, destination: str = ".") -> Transfer:
+        """Copy a file or folder in, as `cp -r` does. A source that ends in `/.` stands for what is in it."""
+        upload = Upload(Path(source))
+        name = os.path.basename(os.fspath(source).rstrip("/" + os.sep))
+        try:
+            await run_brief(upload.root.stat)
+            await self._send(destination, "" if name in (".", "..") else name, upload.frames())
+        except OSError as error:
+            raise local_error(error) from None
+        return upload.summary()
+
+    async def download(
+        self, source: str, destination: LocalPath = ".", *, max_bytes: int = DEFAULT_MAX_BYTES
+    ) -> Transfer:
+        """Copy a file or folder out, as `cp -r` does. Links and `.git` are skipped."""
+        name, root = posixpath.basename(source.rstrip("/")), Path(destination)
+        is_folder = os.fspath(destination).endswith(("/", os.sep)) or await run_brief(root.is_dir)
+        inside = is_folder and name not in ("", ".", "..")
+        download = Download(root / name if inside else root, [], max_bytes, user_chose_root=not inside)
+        return await self._receive({"path": source}, download)
+
+    async def download_matching(
+        self,
+        globs: Sequence[str],
+        destination: LocalPath = ".",
+        *,
+        under: str = ".",
+        max_bytes: int = DEFAULT_MAX_BYTES,
+    ) -> Transfer:
+        """Copy out what the globs match under a folder, with the paths that it has there."""
+        download = Download(Path(destination), checked_globs(globs), max_bytes, user_chose_root=True)
+        return await self._receive({"path": under, "globs": list(globs)}, download)
+
+    async def set_allowed_hosts(self, hosts: Sequence[str]) -> None:
+        """Replace `network.allow`. Within seconds the proxy follows, and cuts connections that it no longer allows."""
+        await self._edit_hosts(hosts, lambda _: hosts)
+
+    async def add_allowed_hosts(self, hosts: Sequence[str]) -> None:
+        """Add hosts to `network.allow`, without undoing an edit that somebody makes at the same time."""
+        await self._edit_hosts(hosts, lambda listed: [host for host in listed if host not in hosts] + list(hosts))
+
+    async def remove_allowed_hosts(self, hosts: Sequence[str]) -> None:
+        """Take hosts off `network.allow`. Raises if one of them is not on it."""
+
+        def without(listed: list[str]) -> list[str]:
+            if absent := set(hosts) - set(listed):
+                message = f"{min(absent)} is not in spec.network.allow, which has: {', '.join(listed) or 'none'}."
+                raise InvalidRequestError("Invalid", message)
+            return [host for host in listed if host not in hosts]
+
+        await self._edit_hosts(hosts, without)
+
+    async def denied_hosts(self) -> Mapping[str, int]:
+        """How often the proxy has refused each HOST:PORT, as of about a second ago."""
+        return denied_hosts((await self.remote.cluster.get(SESSIONS, self.remote.name))["status"])
+
+    async def scoped_kubeconfig(self, seconds: int = 3600) -> Object:
+        """A kubeconfig whose token can attach to this session and do nothing else. It dies with the session."""
+        return await tokens.scoped_kubeconfig(self.remote, seconds)
+
+    async def suspend(self) -> None:
+        """Remove the Pod and keep the files. The session must have `storage`."""
+        self.remote.close()
+        self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": True})
+        if await self.remote.settle() != "Suspended":
+            await self.remote.await_ready()
+
+    async def resume(self) -> None:
+        """Give a suspended session a Pod again, and wait until it is ready."""
+        self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": None})
+        await self.remote.await_ready()
+
+    async def delete(self) -> None:
+        """End the session, with its processes and files."""
+        # A conflict means that another session has this name by now.
+        with closing(self.remote), suppress(NotFoundError, InvalidRequestError):
+            await self.remote.cluster.delete(SESSIONS, self.remote.name, self.remote.stored["metadata"]["uid"])
+
+    async def close(self) -> None:
+        """Drop the idle connections. The session lives on, and can still be used."""
+        self.remote.close()
+
+    async def _execute(self, request: Object, settings: Object) -> RunResult:
+        output = Output(settings)
+        try:
+            async with self.remote.operate(request) as operation:
+                if terminal := settings.get("terminal"):
+                    await _open_terminal(terminal, operation, request["terminal"])
+                if request.get("streamInput") and "stdin" in settings:
+                    operation.feed(input_frames(settings["stdin"]))
+                await output.read_from(operation)
+        except SandboxLostError as error:
+            error.result = output.added_to(RunResult(error.reason, error.message, state_lost=True))
+            if error.reason == "OutOfMemory":
+                return error.result
+            raise
+        return output.added_to(result_from_runner(raise_for_answer(operation.answer)))
+
+    async def _send(self, path: str, name: str, frames: Frames) -> None:
+        async with self.remote.operate({"operation": "upload", "path": path, "name": name}) as operation:
+            operation.feed(frames)
+            await operation.wait()
+        raise_for_answer(operation.answer)
+
+    async def _receive(self, request: Object, download: Download) -> Transfer:
+        try:
+            with closing(download):
+                async with self.remote.operate({"operation": "download", **request}) as operation:
+                    while frames := await operation.read():
+                        await run_brief(download.take, frames)
+                raise_for_answer(operation.answer)
+                return await run_brief(download.complete)
+        except OSError as error:
+            raise local_error(error) from None
+
+    async def _edit_hosts(self, hosts: Sequence[str], change: Callable[[list[str]], Sequence[str]]) -> None:
+        if isinstance(hosts, str):
+            raise TypeError("hosts must be a list")
+        await edit_allow_list(self.remote.cluster, self.remote.name, change)
+
+
+async def _open_terminal(terminal: Terminal, operation: Operation, requested_size: Object) -> None:
+    loop = asyncio.get_running_loop()
+
+    def send_size() -> None:
+        operation.send(json_frame(Kind.RESIZE, terminal._size))
+
+    terminal._on_resize = lambda: loop.call_soon_threadsafe(send_size)
+    if terminal._size != requested_size:
+        send_size()
+    if terminal.on_open:
+        await caller().ask(terminal.on_open)
+
+
+def _build_job(options: Object) -> Object:
+    working_dir = posixpath.join(WORKSPACE, options.get("working_dir", ""))
+    timeout, variables = options.get("timeout_seconds"), dict(options.get("env", {}))
+    if timeout is not None and not (isinstance(timeout, int) and 0 < timeout < 2**31):
+        raise InvalidRequestError(
+            "Invalid", f"timeout_seconds is {timeout}. Use a whole number from 1, or leave it out."
+        )
+    command = [*options.get("command", []), *options.get("args", [])]
+    if any("\0" in word for word in [*command, *variables, *variables.values()]) or any(
+        not name or "=" in name for name in variables
+    ):
+        raise InvalidRequestError("Invalid", "No argument or variable can hold a NUL, and no variable's name a '='.")
+    return {
+        "command": command,
+        "env": variables,
+        "workingDir": working_dir,
+        "files": [
+            {"path": posixpath.join(working_dir, path), "content": in_base64(content)}
+            for path, content in options.get("files", {}).items()
+        ],
+        "outputs": list(options.get("outputs", [])),
+        "limits": {"timeoutSeconds": timeout or 0},
+    }
+
+
+def checked_globs(globs: Sequence[str]) -> Sequence[str]:
+    if isinstance(globs, str) or not globs:
+        raise TypeError("globs must be a list that is not empty")
+    for glob in globs:
+        if glob.startswith("/") or posixpath.normpath(glob) == "." or ".." in glob.split("/"):
+            raise InvalidRequestError(
+                "Invalid", f"The glob {glob!r} must lie under the folder. For all of it, use '**'."
+            )
+    return globs
