@@ -74,11 +74,28 @@ async def test_a_result_outlasts_an_outage_of_exec_alone(cluster, status):
     assert await run.output() == "kept\n"
 
 
-async def test_a_session_that_starts_during_an_outage_of_exec_is_not_failed(cluster):
-    with cluster.fault("EXEC", status=503):
-        session = cluster.create(kube.SESSIONS)
+@pytest.mark.parametrize("status", [503, 0, None], ids=["503", "resets", "stalls"])
+async def test_a_session_that_starts_during_an_outage_is_not_failed(cluster, status):
+    session = cluster.create(kube.SESSIONS)
+    await until(cluster.pods)
+    # The Lease, the watches and the writes go on, so the operator could record a failure.
+    with cluster.fault("EXEC", status=status), cluster.fault("GET", kube.PODS, status=status):
         await asyncio.sleep(90)
     await session.reaches(phase="Ready")
+
+
+async def test_an_exec_that_an_outage_left_hanging_is_opened_again(cluster):
+    run = cluster.run("sleep 1; print kept", timeoutSeconds=2)
+    await until(lambda: cluster.started([run]))
+    end = monotonic() + 8
+
+    def began_in_the_outage(request):
+        return monotonic() < end or any(request is each for each in execs.hits)
+
+    with cluster.fault("EXEC", where=began_in_the_outage) as execs:
+        with cluster.fault("GET", kube.PODS):
+            await asyncio.sleep(8)
+        assert await run.output() == "kept\n"
 
 
 async def test_connections_that_stall_in_silence_delay_a_run_by_less_than_a_minute(cluster):

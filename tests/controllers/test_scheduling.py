@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from sandboxrun import kube
+from sandboxrun.core.sandbox.ownership import workload_uid_of
 from tests.controllers.fakes.cluster import TEAM, until
 
 SMALL, GIANT = {"memory": "200Mi"}, {"memory": "1Gi"}
@@ -106,6 +107,9 @@ async def test_many_runs_that_can_never_fit_ask_little_and_go_once_the_quota_is_
     assert cluster.server.count("POST", kube.PODS) < 40 + 30 * 5
     cluster.node.quotas.clear()
     assert [await run.output(25) for run in runs] == ["done\n"] * 40
+    # The first to retry finds the quota raised, and all the others then take their places again.
+    created = [workload_uid_of(new) for _, old, new in cluster.store.history["pods"] if not old][1:]
+    assert created[1:] == [run.uid for run in runs if run.uid != created[0]]
 
 
 async def test_a_long_queue_costs_nothing_while_it_waits(cluster):

@@ -39,14 +39,18 @@ async def test_a_run_that_was_stamped_first_and_stored_second_waits_for_the_one_
 
 async def test_a_dead_leaders_late_write_of_running_takes_nothing_from_the_run_that_began(cluster):
     session = await cluster.session()
-    first = cluster.run("print first", sessionName=session.name)
+    first = cluster.run("print first", sessionName=session.name, timeoutSeconds=1)
     with writes_of_running(cluster, first) as write:
         await until(lambda: write.hits)
         cluster.leader.freeze()
         cluster.store.edit(kube.LEASES, cluster.store.list(kube.LEASES)[0], spec={"holderIdentity": ""})
-        other = cluster.run("sleep 3; print other", sessionName=session.name, stamped_at=now() - timedelta(seconds=1))
+        other = cluster.run("sleep 40; print other", sessionName=session.name, stamped_at=now() - timedelta(seconds=1))
         cluster.start_operator()
         await until(lambda: cluster.started([other]), 0.9)
+    execs = cluster.server.count("EXEC", kube.PODS)
+    await first.reaches(0.1, phase="Running")
+    await asyncio.sleep(30)
+    assert cluster.server.count("EXEC", kube.PODS) == execs, "the waiting run took the channel"
     assert [await first.output(), await other.output()] == ["first\n", "other\n"]
     assert session.status["phase"] == "Ready"
 

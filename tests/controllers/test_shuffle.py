@@ -36,7 +36,7 @@ class Shuffle:
         live = [each for each in handles if each.stored and "completionTime" not in each.status]
         return self.random.choice(live) if live else None
 
-    def create_runs(self):
+    async def create_runs(self):
         session = self.pick(self.sessions) if self.random.random() < 0.5 else None
         where = {"sessionName": session.name, "namespace": session.namespace} if session else {}
         for _ in range(self.random.randint(1, 4)):
@@ -45,6 +45,7 @@ class Shuffle:
             stamped_at = now() - timedelta(seconds=self.random.choice([0, 0, 1]))
             self.runs.append(run := self.cluster.run(code, stamped_at=stamped_at, **spec))
             run.session = session
+            await asyncio.sleep(self.random.choice([0, 0.005, 0.02]))
 
     def create_session(self):
         storage = self.random.choice([{}, {"storage": {"size": "1Gi"}}])
@@ -91,7 +92,8 @@ class Shuffle:
     async def step(self):
         weights = {self.create_runs: 6, self.create_session: 1, self.delete: 2, self.cancel: 1, self.lose_pod: 0.5}
         weights |= {self.suspend_or_resume: 0.5, self.scale_pool: 0.5, self.stall: 2, self.mend: 4, self.restart: 0.5}
-        self.random.choices(list(weights), list(weights.values()))[0]()
+        if under_way := self.random.choices(list(weights), list(weights.values()))[0]():
+            await under_way
         await asyncio.sleep(self.random.choice([0, 0.002, 0.01, 0.05, 0.5, 2, 5]))
 
     def check_promises(self):
