@@ -10,7 +10,7 @@ import pytest
 import sandboxrun
 from sandboxrun import AsyncClient, Client, NotStartedError, SandboxLostError
 from tests.unit.client.scripted import MIB
-from tests.unit.client.waiting import run, until, wait_until
+from tests.unit.client.waiting import SECONDS, run, until, wait_until
 
 
 def test_a_crowd_of_calls_shares_a_few_attachments(any_cluster):
@@ -163,6 +163,17 @@ def test_runs_behind_a_stopped_runner_fail_together_and_unstarted(any_cluster, m
 
     assert run(main()) == [SandboxLostError] + [NotStartedError] * 50
     assert any_cluster.runner.attempts <= 3
+
+
+@pytest.mark.usefixtures("_little_patience")
+def test_a_run_whose_listener_is_stuck_holds_up_the_next_run_only_for_its_patience(any_cluster):
+    box = Client(kubeconfig=any_cluster.kubeconfig).get_session("box")
+
+    def run_another(_):
+        raise EOFError(threads.submit(box.run, "next").result(SECONDS).stdout)
+
+    with ThreadPoolExecutor() as threads, pytest.raises(EOFError, match="next"):
+        box.run("flood", timeout_seconds=1, on_stdout=run_another)
 
 
 @pytest.mark.usefixtures("_little_patience")

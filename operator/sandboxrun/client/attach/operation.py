@@ -40,7 +40,7 @@ class Carrier(Protocol):
 
 
 class Operation:
-    """The caller reads until `read` returns nothing, finds the runner's last word in `answer`, and calls `close`."""
+    """The caller reads until `read` returns nothing, finds the runner's last message in `answer`, and calls `close`."""
 
     def __init__(self, carrier: Carrier, stream_id: int) -> None:
         self._carrier, self._id = carrier, stream_id
@@ -51,8 +51,8 @@ class Operation:
         self.is_queued = False
         # True for a run. The runner gives up on its output if that is read too slowly, as the next run is waiting.
         self.may_drop_output = False
-        # Called once, when the runner is done with the operation or counts as lost.
-        self.on_end: Callable[[], None] = lambda: None
+        # Lets the next waiting call start. It is called when the runner is done with the operation or counts as lost.
+        self.end_turn: Callable[[], None] = lambda: None
         # True once the caller has left. The operation then only waits for the runner to confirm the abort.
         self.is_abandoned = False
         self._is_ready = self._has_ended = False
@@ -118,6 +118,12 @@ class Operation:
         self._carrier.spare_window += self._window - OUTPUT_WINDOW
         self._unread, self._window = [], OUTPUT_WINDOW
 
+    def yield_turn(self) -> None:
+        """Let the next call start before this one is over, on a new attachment in case the runner is dead."""
+        if not self._has_ended:
+            self._carrier.is_retired = True
+            self.end_turn()
+
     def deliver(self, frame: Frame) -> None:
         """Take a frame from the runner. Raises if the runner has broken the protocol."""
         if frame.kind == Kind.CREDIT:
@@ -156,7 +162,7 @@ class Operation:
             if pending:
                 pending.cancel()
         self._carrier.forget(self._id)
-        self.on_end()
+        self.end_turn()
 
     def _give_up(self) -> None:
         self._carrier.is_retired = True

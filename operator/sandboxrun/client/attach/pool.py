@@ -87,7 +87,7 @@ class AttachmentPool:
             attachment = await self._find_or_open(traffic, attach, arrival)
             self._stop_idle_timer(attachment)
             operation = attachment.start(request)
-            operation.on_end = turn.pop_all().close
+            operation.end_turn = turn.pop_all().close
         return attachment, operation
 
     def close_idle(self) -> None:

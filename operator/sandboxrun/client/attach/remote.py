@@ -1,5 +1,6 @@
 """A SandboxSession as one client sees it: its latest state, and the way to start operations in it."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -76,12 +77,18 @@ class RemoteSession:
         operation.patience = _patience(request, attachment)
         operation.is_queued = attachment.multiplexes and request.get("reportStart", False)
         operation.may_drop_output = request["operation"] in ("run", "follow")
+        overdue = None
+        if request["operation"] == "run" and operation.patience:
+            # By then the runner has moved on. A stuck listener could keep us from noticing, and block all later runs.
+            overdue = asyncio.get_running_loop().call_later(operation.patience, operation.yield_turn)
         try:
             yield operation
         except BrokenOffError as error:
             raise await self._explain(SandboxLostError, error) from None
         finally:
             operation.close()
+            if overdue:
+                overdue.cancel()
 
     def close(self) -> None:
         self._pool().close_idle()
