@@ -56,8 +56,8 @@ e2e: up ## Run the end-to-end tests
 	@$(DEV) exec pytest -q tests/e2e -m "not disruptive" -n 3
 	@$(DEV) exec pytest -q tests/e2e -m disruptive
 
-bench: up ## Measure speed and memory against their targets
-	@$(DEV) exec python -m bench $(ONLY)
+bench: up ## Measure speed and memory against their targets, or against a commit with AGAINST
+	@$(DEV) exec python -m bench $(ONLY) $(AGAINST:%=--against=%) $(CANDIDATE:%=--candidate=%) $(ROUNDS:%=--rounds=%)
 
 soak: up ## Break the cluster in turn under 1,000 runs, and check every ending
 	@$(DEV) exec python -m soak $(ARGS)

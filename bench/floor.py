@@ -41,6 +41,9 @@ class Floor:
         finally:
             await bench.api.delete(CRDS, stored)
 
+    async def in_namespace_of(self, bench: Bench) -> "Floor":
+        return Floor(bench, await bench.watch(TWINS))
+
     async def write(self, spec: Object, ending: Object) -> None:
         """The three writes alone, for a rate."""
         stored = await self._create(unique("floor"), spec)

@@ -35,9 +35,14 @@ class Image:
     cross_compiles: bool = False
     # Further build arguments, where several images share a Dockerfile.
     arguments: tuple[tuple[str, str], ...] = ()
+    # For an image of another commit: where its sources are, and the tag that its own code gives it.
+    root: Path = ROOT
+    known_tag: str = ""
 
     @cached_property
     def tag(self) -> str:
+        if self.known_tag:
+            return self.known_tag
         digest = hashlib.sha256("".join(parent.tag for _, parent in self.parents).encode())
         for pattern in (f"{self.folder}/**/*", *self.sources):
             for path in sorted(ROOT.glob(pattern)):
@@ -50,13 +55,13 @@ class Image:
 
     @property
     def dockerfile(self) -> Path:
-        return ROOT / self.folder / "Dockerfile"
+        return self.root / self.folder / "Dockerfile"
 
     def build_arguments(self, builder: Builder, registry: str = LOCAL_REGISTRY) -> list[str]:
         values = dict(builder.bases(self.dockerfile.read_text())) | dict(self.arguments)
         values |= {name: parent.reference(registry) for name, parent in self.parents}
         options = [f"--build-arg={name}={value}" for name, value in values.items()]
-        return [*options, "--file", str(self.dockerfile), str(ROOT / (self.context or self.folder))]
+        return [*options, "--file", str(self.dockerfile), str(self.root / (self.context or self.folder))]
 
 
 def _of_the_package(name: str, *parts: str) -> Image:

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -17,7 +18,8 @@ from dev.paths import CHART, ROOT
 
 RELEASE = "sandboxrun"
 NAMESPACE = "sandboxrun-system"
-HELM_TARGET = (RELEASE, str(CHART), "--namespace", NAMESPACE, "--values", "-")
+HELM_OPTIONS = ("--namespace", NAMESPACE, "--values", "-")
+HELM_TARGET = (RELEASE, str(CHART), *HELM_OPTIONS)
 
 
 def image_values(registry: str) -> dict[str, Any]:
@@ -67,10 +69,10 @@ def _install_chart(provider: Provider) -> None:
             run("kubectl", "wait", "--for=condition=Ready", "sandboxclass/default", "--timeout=60s")
 
 
-def upgrade(values: dict[str, Any], timeout: str = "2m") -> None:
+def upgrade(values: dict[str, Any], timeout: str = "2m", chart: Path = CHART) -> None:
     options = ["--install", "--create-namespace", "--wait", f"--timeout={timeout}"]
     try:
-        run("helm", "upgrade", *HELM_TARGET, *options, stdin=json.dumps(values))
+        run("helm", "upgrade", RELEASE, chart, *HELM_OPTIONS, *options, stdin=json.dumps(values))
     except SetupError as error:
         raise SetupError(f"{error}\n{run('kubectl', '--namespace', NAMESPACE, 'get', 'pods')}") from None
 

@@ -1,0 +1,1 @@
+"""`make bench AGAINST=COMMIT`: measures two revisions in turn, and compares them."""
