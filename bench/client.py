@@ -52,7 +52,7 @@ class Watch:
 
 
 class Bench:
-    """A namespace of its own on the cluster."""
+    """A temporary namespace for measurements, with watches on its runs and Pods."""
 
     runs: Watch
     pods: Watch
@@ -83,7 +83,7 @@ class Bench:
 
     @asynccontextmanager
     async def existing(self, resource: kube.Resource, kind: str, spec: Object, namespace: str) -> AsyncIterator[str]:
-        """Gives the name of a new object."""
+        """Creates an object for the length of the block, and yields its name."""
         name, version = unique("bench"), "/".join(filter(None, [resource.group, resource.version]))
         manifest = {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
         stored = await self.api.create(resource, namespace, manifest)
@@ -113,7 +113,7 @@ class Bench:
         return await (await self._get(f"{kube.PODS.path(self.namespace, pod)}/log", [])).text()
 
     async def run(self, spec: Object) -> tuple[float, Object]:
-        """Seconds from the create request until the watch delivers the ending."""
+        """Returns the seconds from the create request until the watch delivers the ending, and the final status."""
         began = time.perf_counter()
         name = await self.submit(self.namespace, spec)
         status = await self.runs.status(name, lambda status: "completionTime" in status)
@@ -126,7 +126,7 @@ class Bench:
         return seconds
 
     async def settle(self) -> None:
-        """So that no sample pays for the removal of the one before."""
+        """Waits until all Pods are gone, so that no sample pays for the removal of an earlier one's Pod."""
         await self.pods.until(lambda: not self.pods.objects)
 
     async def _get(self, path: str, query: list[tuple[str, str]]) -> aiohttp.ClientResponse:

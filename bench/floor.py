@@ -34,7 +34,7 @@ class Floor:
         stored = await bench.api.apply(CRDS, crd)
         try:
             run("kubectl", "wait", "--for=condition=Established", f"crd/{crd['metadata']['name']}")
-            # A first request starts its watch cache, and creation is slowed on purpose for its first seconds.
+            # The first request starts the kind's watch cache. The API server delays creates for a new CRD's first 5 s.
             run("kubectl", "get", crd["metadata"]["name"])
             await asyncio.sleep(5)
             yield cls(bench, await bench.watch(TWINS))
@@ -45,7 +45,7 @@ class Floor:
         return Floor(bench, await bench.watch(TWINS))
 
     async def write(self, spec: Object, ending: Object) -> None:
-        """The three writes alone, for a rate."""
+        """Makes a run's three writes without waiting for the watch, to measure a rate."""
         stored = await self._create(unique("floor"), spec)
         for status in (_running(ending), ending):
             stored = await self._bench.api.patch(TWINS, stored, {"/status": status}, "/status")

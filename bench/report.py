@@ -1,4 +1,4 @@
-"""Samples, targets and their table."""
+"""Collects the benchmark's samples and targets, and prints them as tables."""
 
 import json
 import statistics

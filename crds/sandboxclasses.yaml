@@ -180,7 +180,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -215,7 +216,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -278,7 +280,8 @@ spec:
                           minimum: 8
                           type: integer
                         scratch:
-                          description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                          description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                            are held in memory.
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -382,19 +385,19 @@ spec:
                     type: integer
                   minSeconds:
                     default: 10
-                    description: Its smallest value. Clients that poll need time to read the result.
+                    description: Smallest `ttlSecondsAfterFinished`. Clients that poll need time to read the result.
                     maximum: 31536000
                     minimum: 0
                     type: integer
                   maxSeconds:
                     default: 604800
-                    description: Its largest value.
+                    description: Largest `ttlSecondsAfterFinished`.
                     maximum: 31536000
                     minimum: 0
                     type: integer
                   allowKeep:
                     default: true
-                    description: Whether it may be -1, which keeps the run.
+                    description: Whether `ttlSecondsAfterFinished` may be -1, which keeps the run for ever.
                     type: boolean
               sessions:
                 default:
@@ -484,7 +487,7 @@ spec:
                       pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                       type: string
                     value:
-                      description: Its value.
+                      description: The variable's value.
                       maxLength: 32767
                       type: string
               network:
@@ -521,8 +524,8 @@ spec:
                   allowedHosts:
                     default:
                     - '*:*'
-                    description: The ceiling of all allow-lists, presets and credentials. Here `*` is any public host, and
-                      `:*` any port.
+                    description: The hosts that allow-lists, presets and credentials may name. Here `*` is any public host,
+                      and `:*` any port.
                     maxItems: 256
                     type: array
                     items:
@@ -566,7 +569,8 @@ spec:
                       - api.openai.com
                       - api.mistral.ai
                       - generativelanguage.googleapis.com
-                    description: What `network.presets` may name. `balanced` stays unless it is redefined.
+                    description: Named lists of hosts, for a sandbox's `network.presets`. The list `balanced` exists unless
+                      it is redefined.
                     maxProperties: 32
                     type: object
                   maxConnections:
@@ -586,7 +590,8 @@ spec:
                     type: object
                     properties:
                       url:
-                        description: Such as `http://proxy.example:3128`. It must accept CONNECT to each allowed port.
+                        description: The proxy's URL, such as `http://proxy.example:3128`. The proxy must accept CONNECT to
+                          each allowed port.
                         maxLength: 300
                         pattern: ^https?://[-.A-Za-z0-9]+:[0-9]{1,5}/?$
                         type: string
@@ -597,8 +602,8 @@ spec:
                         type: string
                       resolvesNames:
                         default: false
-                        description: Give it names in place of checked addresses. Keeping those names off private addresses
-                          is then its duty.
+                        description: Send this proxy host names instead of checked addresses. It must then refuse private
+                          addresses itself.
                         type: boolean
                       bypass:
                         description: Hosts to reach directly, written as in `allowedHosts`.
@@ -623,13 +628,13 @@ spec:
                     type: integer
                   gid:
                     default: 1000
-                    description: Its group.
+                    description: The group that the code runs as.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   fromPlatform:
                     default: false
-                    description: Leave both to an admission controller that assigns them, as on OpenShift.
+                    description: Leave `uid` and `gid` to an admission controller that assigns them, as on OpenShift.
                     type: boolean
               pod:
                 default:
@@ -656,7 +661,7 @@ spec:
                           maxLength: 317
                           type: string
                         operator:
-                          description: How to compare its value.
+                          description: How to compare the taint's value.
                           enum:
                           - Equal
                           - Exists
@@ -703,7 +708,7 @@ spec:
                           type: string
                   imagePullPolicy:
                     default: IfNotPresent
-                    description: When to pull.
+                    description: When to pull the Pods' images.
                     enum:
                     - IfNotPresent
                     - Always
@@ -735,7 +740,7 @@ spec:
                 default:
                   kernel: false
                   network: false
-                description: Opt-outs, for clusters that run trusted code only.
+                description: Proofs of isolation to skip. Use this only on clusters that run trusted code.
                 type: object
                 properties:
                   kernel:
@@ -777,20 +782,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:

@@ -117,7 +117,8 @@ spec:
                     minimum: 8
                     type: integer
                   scratch:
-                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
+                      held in memory.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -152,7 +153,7 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     path:
-                      description: Where it appears in the sandbox.
+                      description: Where the volume appears in the sandbox.
                       maxLength: 512
                       type: string
                       x-kubernetes-validations:
@@ -161,7 +162,8 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     readOnly:
-                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      description: 'Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use:
+                        write` on the claim.'
                       type: boolean
               network:
                 description: What the code may do on the network.
@@ -180,8 +182,8 @@ spec:
                     - Proxy
                     type: string
                   allow:
-                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
-                      edited.'
+                    description: 'Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session''s
+                      list can change.'
                     maxItems: 128
                     type: array
                     items:
@@ -219,7 +221,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
@@ -247,7 +249,8 @@ spec:
                 type: integer
               readyReplicas:
                 default: 0
-                description: Those that are proven, connected and preloaded.
+                description: Unused Pods that have proven their isolation, are connected to the operator, and have loaded
+                  `preload`.
                 maximum: 9007199254740991
                 minimum: 0
                 type: integer
@@ -276,20 +279,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:

@@ -203,11 +203,11 @@ spec:
                       pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                       type: string
                     value:
-                      description: 'Its value, as written: `$(NAME)` is not expanded.'
+                      description: 'The variable''s value, as written: `$(NAME)` is not expanded.'
                       maxLength: 32767
                       type: string
                     valueFrom:
-                      description: Where to read its value.
+                      description: Where to read the variable's value.
                       type: object
                       x-kubernetes-validations:
                       - message: set exactly one of secretKeyRef and configMapKeyRef
@@ -226,7 +226,7 @@ spec:
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             key:
-                              description: The key in it.
+                              description: The key of the value in that object.
                               maxLength: 253
                               pattern: ^[-._A-Za-z0-9]+$
                               type: string
@@ -243,7 +243,7 @@ spec:
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             key:
-                              description: The key in it.
+                              description: The key of the value in that object.
                               maxLength: 253
                               pattern: ^[-._A-Za-z0-9]+$
                               type: string
@@ -263,7 +263,7 @@ spec:
                     rule: '[has(self.content), has(self.contentBase64), has(self.configMapKeyRef)].exists_one(set, set)'
                   properties:
                     path:
-                      description: Its path under the working folder. Folders are made as needed.
+                      description: The file's path under the working folder. Folders are made as needed.
                       maxLength: 512
                       minLength: 1
                       type: string
@@ -273,11 +273,11 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     content:
-                      description: Its text.
+                      description: The file's text.
                       maxLength: 524288
                       type: string
                     contentBase64:
-                      description: Its bytes in base64, which may be wrapped over lines.
+                      description: The file's bytes in base64, which may be wrapped over lines.
                       maxLength: 524288
                       type: string
                     configMapKeyRef:
@@ -293,12 +293,12 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
                     executable:
-                      description: 'Whether it may be run. Default: false.'
+                      description: 'Whether the file may be run. Default: false.'
                       type: boolean
               outputs:
                 description: Globs under the working folder to return, after a failure or timeout too. `**` spans folders.
@@ -333,12 +333,13 @@ spec:
                 minimum: 1
                 type: integer
               ttlSecondsAfterFinished:
-                description: When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited.
+                description: How long to keep the ended run, within the class's bounds. -1 keeps it for ever. This field can
+                  change.
                 maximum: 31536000
                 minimum: -1
                 type: integer
               cancel:
-                description: Set it to true to end the run. It cannot be taken back.
+                description: Set this to true to end the run. It cannot be set back.
                 type: boolean
               sessionName:
                 description: Run in this SandboxSession, after its earlier runs. The session then decides all the fields of
@@ -398,7 +399,8 @@ spec:
                     minimum: 8
                     type: integer
                   scratch:
-                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
+                      held in memory.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -433,7 +435,7 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     path:
-                      description: Where it appears in the sandbox.
+                      description: Where the volume appears in the sandbox.
                       maxLength: 512
                       type: string
                       x-kubernetes-validations:
@@ -442,7 +444,8 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     readOnly:
-                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      description: 'Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use:
+                        write` on the claim.'
                       type: boolean
               network:
                 description: What the code may do on the network.
@@ -461,8 +464,8 @@ spec:
                     - Proxy
                     type: string
                   allow:
-                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
-                      edited.'
+                    description: 'Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session''s
+                      list can change.'
                     maxItems: 128
                     type: array
                     items:
@@ -500,7 +503,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
@@ -538,14 +541,14 @@ spec:
                 maxLength: 4096
                 type: string
               hints:
-                description: 'For a person: the remarks in `message` beyond how the code ended, and beyond a cut of its output.'
+                description: The remarks in `message`, one by one, without its first sentence and its note on cut output.
                 maxItems: 16
                 type: array
                 items:
                   maxLength: 4096
                   type: string
               limitsReached:
-                description: 'The limits that the sandbox measured the code reaching: `memory`, `processes`, `scratch` or
+                description: 'The limits that the code reached, as the sandbox measured them: `memory`, `processes`, `scratch`,
                   `fileSize`.'
                 maxItems: 16
                 type: array
@@ -564,7 +567,7 @@ spec:
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
               stdout:
-                description: 'Standard output. Over the cap: its head, directly followed by its tail.'
+                description: Standard output. If it is over the cap, this is its beginning, directly followed by its end.
                 maxLength: 1048576
                 type: string
               stdoutBytes:
@@ -580,7 +583,7 @@ spec:
                 maxLength: 1048576
                 type: string
               stderr:
-                description: 'Standard error. Over the cap: its head, directly followed by its tail.'
+                description: Standard error. If it is over the cap, this is its beginning, directly followed by its end.
                 maxLength: 1048576
                 type: string
               stderrBytes:
@@ -606,24 +609,24 @@ spec:
                   type: object
                   properties:
                     path:
-                      description: Its path under the working folder.
+                      description: The file's path under the working folder.
                       maxLength: 4096
                       type: string
                     bytes:
-                      description: Its size.
+                      description: The file's size in bytes.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     content:
-                      description: Its text, if it is UTF-8.
+                      description: The file's text, if it is UTF-8.
                       maxLength: 1048576
                       type: string
                     contentBase64:
-                      description: Its bytes in base64, if it is not UTF-8.
+                      description: The file's bytes in base64, if it is not UTF-8.
                       maxLength: 1048576
                       type: string
                     omitted:
-                      description: True if it did not fit, or is not a regular file.
+                      description: True if the content is left out, because it did not fit or the file is not a regular one.
                       type: boolean
               outputsTruncated:
                 description: True if more files may match than are listed.
@@ -645,27 +648,28 @@ spec:
                   type: object
                   properties:
                     path:
-                      description: Its path under the working folder.
+                      description: The file's path under the working folder.
                       maxLength: 4096
                       type: string
                     bytes:
-                      description: Its size.
+                      description: The file's size in bytes.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     content:
-                      description: Its text, if it is UTF-8.
+                      description: The file's text, if it is UTF-8.
                       maxLength: 1048576
                       type: string
                     contentBase64:
-                      description: Its bytes in base64, if it is not UTF-8.
+                      description: The file's bytes in base64, if it is not UTF-8.
                       maxLength: 1048576
                       type: string
                     omitted:
-                      description: True if it did not fit, or is not a regular file.
+                      description: True if the content is left out, because it did not fit or the file is not a regular one.
                       type: boolean
               startTime:
-                description: 'When the code was started. Absent on an ended run: it never was, so a retry is safe.'
+                description: When the code was started. If an ended run lacks this, its code never started, and a retry is
+                  safe.
                 format: date-time
                 maxLength: 40
                 type: string
@@ -675,7 +679,7 @@ spec:
                 maxLength: 40
                 type: string
               duration:
-                description: '`timing.runMs`, for a person.'
+                description: How long the code ran, as text for a person. `timing.runMs` has the number.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
@@ -684,7 +688,7 @@ spec:
                 type: object
                 properties:
                   startupMs:
-                    description: From the run's creation until its sandbox was ready for the code.
+                    description: The time from the run's creation until its sandbox was ready for the code.
                     maximum: 9007199254740991
                     minimum: 0
                     type: integer
@@ -694,7 +698,7 @@ spec:
                     minimum: 0
                     type: integer
                   cpuMs:
-                    description: CPU time of all its processes.
+                    description: The CPU time of all the code's processes.
                     maximum: 9007199254740991
                     minimum: 0
                     type: integer
@@ -722,18 +726,18 @@ spec:
                       maxLength: 261
                       type: string
                     count:
-                      description: How often it was refused.
+                      description: How often the proxy refused the host.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
-                        or `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
+                        `InvalidHost`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
               sequence:
-                description: 'While it waits: its order among the runs that were created in the same second.'
+                description: The order of a waiting run among the runs that were created in the same second.
                 maxLength: 20
                 pattern: ^[0-9]+$
                 type: string
@@ -802,8 +806,8 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   imageID:
-                    description: The image that ran, as the node identifies it. With an injected runner, it may follow the
-                      ending by a second.
+                    description: The node's ID of the image that ran. With an injected runner, this may be set a second after
+                      the ending.
                     maxLength: 4096
                     type: string
                   resources:
@@ -830,7 +834,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -857,20 +862,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:

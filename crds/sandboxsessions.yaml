@@ -99,7 +99,7 @@ spec:
                 minimum: 5
                 type: integer
               lifetimeSeconds:
-                description: 'It ends this long after it became Ready, or was last resumed. Default: from the class.'
+                description: 'The session ends this long after it became Ready, or was last resumed. Default: from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
@@ -117,12 +117,12 @@ spec:
                     - message: must be a quantity such as 512Mi or 2Gi
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
                   storageClassName:
-                    description: 'Its StorageClass. Default: the cluster''s.'
+                    description: 'The claim''s StorageClass. Default: the cluster''s.'
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
               suspend:
-                description: True removes the Pod and keeps the files. False brings a new Pod. It needs `storage`.
+                description: True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`.
                 type: boolean
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
@@ -164,7 +164,8 @@ spec:
                     minimum: 8
                     type: integer
                   scratch:
-                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
+                      held in memory.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -199,7 +200,7 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     path:
-                      description: Where it appears in the sandbox.
+                      description: Where the volume appears in the sandbox.
                       maxLength: 512
                       type: string
                       x-kubernetes-validations:
@@ -208,7 +209,8 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     readOnly:
-                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      description: 'Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use:
+                        write` on the claim.'
                       type: boolean
               network:
                 description: What the code may do on the network.
@@ -227,8 +229,8 @@ spec:
                     - Proxy
                     type: string
                   allow:
-                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
-                      edited.'
+                    description: 'Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session''s
+                      list can change.'
                     maxItems: 128
                     type: array
                     items:
@@ -266,7 +268,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
@@ -295,7 +297,7 @@ spec:
                 - Ended
                 type: string
               reason:
-                description: What it waits for, or why it ended.
+                description: What the session waits for, or why it ended.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
@@ -304,22 +306,22 @@ spec:
                 maxLength: 4096
                 type: string
               startTime:
-                description: When it first became Ready.
+                description: When the session first became Ready.
                 format: date-time
                 maxLength: 40
                 type: string
               expiryTime:
-                description: 'While it is Ready: when its lifetime is over.'
+                description: When the lifetime of a Ready session is over.
                 format: date-time
                 maxLength: 40
                 type: string
               idleTimeoutSeconds:
-                description: 'While it is Ready: the idle timeout in force.'
+                description: The idle timeout that applies to a Ready session.
                 maximum: 2592000
                 minimum: 5
                 type: integer
               completionTime:
-                description: When it ended.
+                description: When the session ended.
                 format: date-time
                 maxLength: 40
                 type: string
@@ -343,18 +345,18 @@ spec:
                       maxLength: 261
                       type: string
                     count:
-                      description: How often it was refused.
+                      description: How often the proxy refused the host.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
-                        or `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
+                        `InvalidHost`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
               sandbox:
-                description: The Pod that serves it.
+                description: The Pod that serves the session.
                 required:
                 - podName
                 - podUID
@@ -389,8 +391,8 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   imageID:
-                    description: The image that ran, as the node identifies it. With an injected runner, it may follow the
-                      ending by a second.
+                    description: The node's ID of the image that ran. With an injected runner, this may be set a second after
+                      the ending.
                     maxLength: 4096
                     type: string
                   resources:
@@ -417,7 +419,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -444,20 +447,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:

@@ -21,7 +21,7 @@ def client_tools() -> CondaTools:
 
 
 def select_cluster() -> Provider:
-    """From here on, kubectl and Helm see the chosen cluster and no other."""
+    """Points this process's kubectl and Helm at the chosen cluster, and at no other."""
     provider = choose()
     for name in [name for name in os.environ if name.startswith("HELM_KUBE")]:
         del os.environ[name]

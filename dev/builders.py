@@ -26,7 +26,7 @@ class Builder(Protocol):
         """Put a stage's layers into the cache."""
 
     def platforms(self, asked: str, target: str, cross_compiles: bool) -> str:
-        """What to push an image for. Empty means this machine's platform, from the ordinary build."""
+        """The platforms to push an image for. Empty means this machine's platform, from the ordinary build."""
 
     def save(self, reference: str, archive: Path) -> None: ...
 
@@ -82,12 +82,12 @@ class Docker:
         run("docker", "buildx", "build", "--builder", self._builder_for(platforms, emulated), *options, *arguments)
 
     def _builder_for(self, platforms: str, emulated: bool) -> str:
-        """The engine's own builder takes one platform at a time, unless containerd stores its images."""
+        """Picks a builder. The engine's own takes one platform at a time, unless containerd stores its images."""
         wanted, name = set(platforms.split(",")), docker.own_builder()
         if len(wanted) > 1 and not docker.stores_in_containerd():
             name = self.BUILDER
             if not succeeds("docker", "buildx", "inspect", name):
-                # On the engine's network, it reaches the registries that the engine reaches.
+                # The builder uses the engine's network, so that it reaches the same registries.
                 driver = ["--driver=docker-container", "--driver-opt=network=host"]
                 run("docker", "buildx", "create", "--name", name, *driver)
         if emulated and (lacking := sorted(wanted - docker.platforms_of(name))):
@@ -172,7 +172,7 @@ class Buildah:
                     make()
 
     def _make_base(self) -> None:
-        # As in Debian's slim image: no manuals, and no wait for the disk after each file.
+        # These options follow Debian's slim image: no manuals, and no wait for the disk after each file.
         dpkg = ["force-unsafe-io", *(f"path-exclude=/usr/share/{part}/*" for part in ("man", "locale", "info"))]
         options = ["--variant=minbase", '--aptopt=Acquire::Languages "none"', *(f"--dpkgopt={line}" for line in dpkg)]
         with tempfile.TemporaryDirectory(dir=HOME) as folder:
@@ -184,9 +184,9 @@ class Buildah:
         self._derive(self.GO_BASE, f"COPY go /usr/local/go\nENV {env}", GO.install())
 
     def _make_node_base(self) -> None:
-        """Debian's is too old to read the proxy's variables."""
+        """Uses conda-forge's Node.js, as Debian's is too old to read the proxy's variables."""
         copies = "COPY bin/node /opt/node/bin/node\nCOPY lib/*.so* /opt/node/lib/"
-        # Its OpenSSL would look for a configuration in the folder that it was installed to.
+        # Node's OpenSSL would otherwise look for a configuration in the folder that conda installed it to.
         env = "PATH=/opt/node/bin:/usr/bin:/bin OPENSSL_CONF=/dev/null"
         self._derive(self.NODE_BASE, f"{copies}\nENV {env}", NODE.install())
 

@@ -24,7 +24,7 @@ def kubectl(*arguments: str | Path, stdin: str = "") -> str:
 def demo(provider: Provider) -> None:
     with install.starting(provider) as finish:
         _show_examples(provider)
-        # The builds would slow the cold run down, and flatter the warm one.
+        # Wait for the builds, which would slow the cold run and so make the warm one look better.
         finish()
     _compare_cold_and_warm()
     print(f"\n$ kubectl --namespace {NAMESPACE} get sandboxruns\n{kubectl('get', 'sandboxruns')}")

@@ -1,4 +1,4 @@
-"""The project's images, tagged by their content, and their way into a cluster."""
+"""Defines the project's images, tags them by their content, and builds and loads them into a cluster."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ class Image:
     name: str
     folder: str
     context: str = ""
-    # Globs from the root, beside the files of the folder.
+    # Further files that the tag hashes beside the folder's, as globs from the repository's root.
     sources: tuple[str, ...] = ()
     # Build arguments that name other images of ours.
     parents: tuple[tuple[str, "Image"], ...] = ()
@@ -65,7 +65,7 @@ class Image:
 
 
 def _of_the_package(name: str, *parts: str) -> Image:
-    """Its tag follows only the parts that it runs, so that a change elsewhere restarts nothing."""
+    """An image of our Python package. Its tag hashes only the parts that it runs, so other changes restart nothing."""
     sources = (f"operator/sandboxrun/{part}/**/*.py" for part in ("api", "common", "protocol", *parts))
     files = (f"requirements/{name}.txt", "operator/sandboxrun/*.py", *sources)
     return Image(name, "images/package", ".", files, arguments=(("PART", name),))
@@ -77,7 +77,7 @@ DEV = Image("dev", "images/dev", parents=(("RUNNER_IMAGE", RUNNER),))
 OPERATOR = _of_the_package("operator", "controllers", "core", "kube", "serving")
 PROXY = _of_the_package("proxy", "proxy", "serving")
 CLI = _of_the_package("cli", "cli", "client", "doctor", "mcp")
-# In the order of building: parents, then what a first run needs.
+# The order of building: parents first, then the images that a first run needs.
 PRODUCT = (RUNNER, PYTHON, OPERATOR, PROXY, DEV, CLI)
 
 
@@ -85,7 +85,7 @@ def build(image: Image, builder: Builder) -> None:
     with alone(f"build-{image.name}"):
         if builder.has(image.reference()):
             return
-        # Before the parents, which another thread may be building meanwhile.
+        # Build the shared stage before the parents, which another thread may be building meanwhile.
         arguments = image.build_arguments(builder)
         if SHARED_STAGE in image.dockerfile.read_text().split():
             with alone(SHARED_STAGE):

@@ -98,7 +98,7 @@ def _objects(*manifests: str) -> list[str]:
 
 
 def _forget_interrupted_release() -> None:
-    """Helm refuses to go on while a killed run's record says that it is in progress."""
+    """Deletes the record of a Helm command that was killed, since Helm refuses to go on while it is pending."""
     selector = f"owner=helm,name={RELEASE},status in (pending-install,pending-upgrade)"
     run("kubectl", "--namespace", NAMESPACE, "delete", "secrets", "--selector", selector)
 

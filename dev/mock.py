@@ -17,7 +17,7 @@ PORTS = {80: 8080, 443: 8443, 8443: 8443, 7000: 7000, 7001: 7001, 3128: 3128, 31
 
 
 class Mock:
-    """One Pod behind several names. `token` is in the Secret of that name, as a credential for `api`."""
+    """One mock server's Pod with several host names. The Secret `token` holds a credential for the host `api`."""
 
     def __init__(self, namespace: str, registry: str) -> None:
         self.namespace, self.image, self.token = namespace, MOCK_IMAGE.reference(registry), secrets.token_hex(20)
@@ -34,7 +34,7 @@ class Mock:
         self._kubectl("exec", "mock", "--", "curl", *patiently, *(f"http://{name}/unlogged" for name in SERVICES))
 
     def class_fields(self, **network: object) -> Object:
-        """What a class needs to reach the mock, and to run its image."""
+        """The fields that let a class's sandboxes reach the mock and run its image."""
         bounds = {"allowedCIDRs": self.addresses, "trustedCAs": self.certificate, **network}
         return {"network": bounds, "allowedImages": [f"{self.image.rpartition('/')[0]}/*"]}
 

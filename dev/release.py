@@ -23,7 +23,7 @@ TOOLS = CondaTools("release", ("syft=1.44.0", "crane=0.21.6"))
 FOLDER = ROOT / "dist/release"
 # syft would otherwise ask its makers for a newer version at each scan.
 SYFT_SETTINGS = {"SYFT_CHECK_FOR_APP_UPDATE": "false"}
-# The first two are the OCI specification's, and the last is Harbor's.
+# Registries' error codes for a missing image. The first two are the OCI specification's, and the last is Harbor's.
 ABSENCE_CODES = ("MANIFEST_UNKNOWN", "NAME_UNKNOWN", "NOT_FOUND")
 
 
@@ -53,7 +53,7 @@ def release(registry: str, git_tag: str = "", folder: Path = FOLDER) -> None:
 
 
 def is_published(reference: str) -> bool:
-    """Any failure but the registry's own code for absence is an error, so that an outage cannot replace a release."""
+    """Raises on any failure other than "not found", so that an outage cannot lead to overwriting a release."""
     try:
         run("crane", "manifest", reference)
     except SetupError as error:
@@ -88,7 +88,7 @@ def _tag_with_version(image: images.Image, registry: str) -> str:
 
 
 def _describe_image(repository: str, tag: str, folder: Path) -> None:
-    """One SBOM for each platform, from what the registry holds."""
+    """Writes one SBOM for each platform of an image, from what the registry holds."""
     reference, name = f"{repository}@{tag.partition('@')[2]}", repository.rpartition("/")[2]
     index = json.loads(run("crane", "manifest", reference)).get("manifests")
     platforms = [entry["platform"] for entry in index] if index else [json.loads(run("crane", "config", reference))]
@@ -113,7 +113,7 @@ def _write_manifests(registry: str, tags: Mapping[str, str], folder: Path) -> No
 
 
 def package_chart(registry: str, tags: Mapping[str, str], folder: Path) -> Path:
-    """The chart, with the released images as its defaults. Its values are edited as text, to keep their comments."""
+    """Packages the chart with the released images as defaults. It edits the values as text, to keep their comments."""
     text = (CHART / "values.yaml").read_text()
     for key, value in ({"registry": registry} | {name: {"tag": tag} for name, tag in tags.items()}).items():
         if not (line := re.search(rf"^images:\n(?:  .*\n)*?  {key}: (.*)", text, re.MULTILINE)):

@@ -1,4 +1,4 @@
-"""The installed operator's replicas, seen and broken from outside: for tests, the soak and the benchmark."""
+"""Inspects and breaks the installed operator's replicas from outside, for tests, the soak and the benchmark."""
 
 import json
 
@@ -9,7 +9,7 @@ from dev.install import NAMESPACE
 from sandboxrun.common.constants import PROXY
 
 OPERATOR = "sandboxrun-operator"
-# For a Pod with Python and a process namespace of its own: the processes with a word in their command.
+# This script finds the processes that have a word in their command. It runs inside a Pod that has Python.
 FIND_BY_WORD = """
 import os, pathlib, signal, sys
 found = [int(path.parent.name) for path in pathlib.Path("/proc").glob("[0-9]*/cmdline")
@@ -48,7 +48,7 @@ def send_signal(pod: str, name: str) -> None:
 
 
 def kill(pod: str) -> None:
-    """Frozen first, so that it cannot hand its Lease over. Its Pod goes too, so that it cannot take it back."""
+    """Freezes a replica, so that it cannot hand its Lease over, and deletes its Pod, so that it cannot return."""
     send_signal(pod, "SIGSTOP")
     kubectl("delete", "pod", pod, "--grace-period=1", "--wait=false")
 

@@ -29,7 +29,7 @@ CRD = {
 
 @contextmanager
 def custom_run_kind() -> Iterator[None]:
-    """Tekton's own definition is used, and left, where it exists."""
+    """Installs the CRD of CustomRun for the length of the block, unless Tekton's own is there."""
     if succeeds("kubectl", "get", "crd", NAME):
         yield
         return

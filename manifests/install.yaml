@@ -325,11 +325,11 @@ spec:
                       pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                       type: string
                     value:
-                      description: 'Its value, as written: `$(NAME)` is not expanded.'
+                      description: 'The variable''s value, as written: `$(NAME)` is not expanded.'
                       maxLength: 32767
                       type: string
                     valueFrom:
-                      description: Where to read its value.
+                      description: Where to read the variable's value.
                       type: object
                       x-kubernetes-validations:
                       - message: set exactly one of secretKeyRef and configMapKeyRef
@@ -348,7 +348,7 @@ spec:
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             key:
-                              description: The key in it.
+                              description: The key of the value in that object.
                               maxLength: 253
                               pattern: ^[-._A-Za-z0-9]+$
                               type: string
@@ -365,7 +365,7 @@ spec:
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             key:
-                              description: The key in it.
+                              description: The key of the value in that object.
                               maxLength: 253
                               pattern: ^[-._A-Za-z0-9]+$
                               type: string
@@ -385,7 +385,7 @@ spec:
                     rule: '[has(self.content), has(self.contentBase64), has(self.configMapKeyRef)].exists_one(set, set)'
                   properties:
                     path:
-                      description: Its path under the working folder. Folders are made as needed.
+                      description: The file's path under the working folder. Folders are made as needed.
                       maxLength: 512
                       minLength: 1
                       type: string
@@ -395,11 +395,11 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     content:
-                      description: Its text.
+                      description: The file's text.
                       maxLength: 524288
                       type: string
                     contentBase64:
-                      description: Its bytes in base64, which may be wrapped over lines.
+                      description: The file's bytes in base64, which may be wrapped over lines.
                       maxLength: 524288
                       type: string
                     configMapKeyRef:
@@ -415,12 +415,12 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
                     executable:
-                      description: 'Whether it may be run. Default: false.'
+                      description: 'Whether the file may be run. Default: false.'
                       type: boolean
               outputs:
                 description: Globs under the working folder to return, after a failure or timeout too. `**` spans folders.
@@ -455,12 +455,13 @@ spec:
                 minimum: 1
                 type: integer
               ttlSecondsAfterFinished:
-                description: When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited.
+                description: How long to keep the ended run, within the class's bounds. -1 keeps it for ever. This field can
+                  change.
                 maximum: 31536000
                 minimum: -1
                 type: integer
               cancel:
-                description: Set it to true to end the run. It cannot be taken back.
+                description: Set this to true to end the run. It cannot be set back.
                 type: boolean
               sessionName:
                 description: Run in this SandboxSession, after its earlier runs. The session then decides all the fields of
@@ -520,7 +521,8 @@ spec:
                     minimum: 8
                     type: integer
                   scratch:
-                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
+                      held in memory.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -555,7 +557,7 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     path:
-                      description: Where it appears in the sandbox.
+                      description: Where the volume appears in the sandbox.
                       maxLength: 512
                       type: string
                       x-kubernetes-validations:
@@ -564,7 +566,8 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     readOnly:
-                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      description: 'Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use:
+                        write` on the claim.'
                       type: boolean
               network:
                 description: What the code may do on the network.
@@ -583,8 +586,8 @@ spec:
                     - Proxy
                     type: string
                   allow:
-                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
-                      edited.'
+                    description: 'Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session''s
+                      list can change.'
                     maxItems: 128
                     type: array
                     items:
@@ -622,7 +625,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
@@ -660,14 +663,14 @@ spec:
                 maxLength: 4096
                 type: string
               hints:
-                description: 'For a person: the remarks in `message` beyond how the code ended, and beyond a cut of its output.'
+                description: The remarks in `message`, one by one, without its first sentence and its note on cut output.
                 maxItems: 16
                 type: array
                 items:
                   maxLength: 4096
                   type: string
               limitsReached:
-                description: 'The limits that the sandbox measured the code reaching: `memory`, `processes`, `scratch` or
+                description: 'The limits that the code reached, as the sandbox measured them: `memory`, `processes`, `scratch`,
                   `fileSize`.'
                 maxItems: 16
                 type: array
@@ -686,7 +689,7 @@ spec:
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
               stdout:
-                description: 'Standard output. Over the cap: its head, directly followed by its tail.'
+                description: Standard output. If it is over the cap, this is its beginning, directly followed by its end.
                 maxLength: 1048576
                 type: string
               stdoutBytes:
@@ -702,7 +705,7 @@ spec:
                 maxLength: 1048576
                 type: string
               stderr:
-                description: 'Standard error. Over the cap: its head, directly followed by its tail.'
+                description: Standard error. If it is over the cap, this is its beginning, directly followed by its end.
                 maxLength: 1048576
                 type: string
               stderrBytes:
@@ -728,24 +731,24 @@ spec:
                   type: object
                   properties:
                     path:
-                      description: Its path under the working folder.
+                      description: The file's path under the working folder.
                       maxLength: 4096
                       type: string
                     bytes:
-                      description: Its size.
+                      description: The file's size in bytes.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     content:
-                      description: Its text, if it is UTF-8.
+                      description: The file's text, if it is UTF-8.
                       maxLength: 1048576
                       type: string
                     contentBase64:
-                      description: Its bytes in base64, if it is not UTF-8.
+                      description: The file's bytes in base64, if it is not UTF-8.
                       maxLength: 1048576
                       type: string
                     omitted:
-                      description: True if it did not fit, or is not a regular file.
+                      description: True if the content is left out, because it did not fit or the file is not a regular one.
                       type: boolean
               outputsTruncated:
                 description: True if more files may match than are listed.
@@ -767,27 +770,28 @@ spec:
                   type: object
                   properties:
                     path:
-                      description: Its path under the working folder.
+                      description: The file's path under the working folder.
                       maxLength: 4096
                       type: string
                     bytes:
-                      description: Its size.
+                      description: The file's size in bytes.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     content:
-                      description: Its text, if it is UTF-8.
+                      description: The file's text, if it is UTF-8.
                       maxLength: 1048576
                       type: string
                     contentBase64:
-                      description: Its bytes in base64, if it is not UTF-8.
+                      description: The file's bytes in base64, if it is not UTF-8.
                       maxLength: 1048576
                       type: string
                     omitted:
-                      description: True if it did not fit, or is not a regular file.
+                      description: True if the content is left out, because it did not fit or the file is not a regular one.
                       type: boolean
               startTime:
-                description: 'When the code was started. Absent on an ended run: it never was, so a retry is safe.'
+                description: When the code was started. If an ended run lacks this, its code never started, and a retry is
+                  safe.
                 format: date-time
                 maxLength: 40
                 type: string
@@ -797,7 +801,7 @@ spec:
                 maxLength: 40
                 type: string
               duration:
-                description: '`timing.runMs`, for a person.'
+                description: How long the code ran, as text for a person. `timing.runMs` has the number.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
@@ -806,7 +810,7 @@ spec:
                 type: object
                 properties:
                   startupMs:
-                    description: From the run's creation until its sandbox was ready for the code.
+                    description: The time from the run's creation until its sandbox was ready for the code.
                     maximum: 9007199254740991
                     minimum: 0
                     type: integer
@@ -816,7 +820,7 @@ spec:
                     minimum: 0
                     type: integer
                   cpuMs:
-                    description: CPU time of all its processes.
+                    description: The CPU time of all the code's processes.
                     maximum: 9007199254740991
                     minimum: 0
                     type: integer
@@ -844,18 +848,18 @@ spec:
                       maxLength: 261
                       type: string
                     count:
-                      description: How often it was refused.
+                      description: How often the proxy refused the host.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
-                        or `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
+                        `InvalidHost`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
               sequence:
-                description: 'While it waits: its order among the runs that were created in the same second.'
+                description: The order of a waiting run among the runs that were created in the same second.
                 maxLength: 20
                 pattern: ^[0-9]+$
                 type: string
@@ -924,8 +928,8 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   imageID:
-                    description: The image that ran, as the node identifies it. With an injected runner, it may follow the
-                      ending by a second.
+                    description: The node's ID of the image that ran. With an injected runner, this may be set a second after
+                      the ending.
                     maxLength: 4096
                     type: string
                   resources:
@@ -952,7 +956,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -979,20 +984,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:
@@ -1185,7 +1190,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -1220,7 +1226,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -1283,7 +1290,8 @@ spec:
                           minimum: 8
                           type: integer
                         scratch:
-                          description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                          description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                            are held in memory.
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -1387,19 +1395,19 @@ spec:
                     type: integer
                   minSeconds:
                     default: 10
-                    description: Its smallest value. Clients that poll need time to read the result.
+                    description: Smallest `ttlSecondsAfterFinished`. Clients that poll need time to read the result.
                     maximum: 31536000
                     minimum: 0
                     type: integer
                   maxSeconds:
                     default: 604800
-                    description: Its largest value.
+                    description: Largest `ttlSecondsAfterFinished`.
                     maximum: 31536000
                     minimum: 0
                     type: integer
                   allowKeep:
                     default: true
-                    description: Whether it may be -1, which keeps the run.
+                    description: Whether `ttlSecondsAfterFinished` may be -1, which keeps the run for ever.
                     type: boolean
               sessions:
                 default:
@@ -1489,7 +1497,7 @@ spec:
                       pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                       type: string
                     value:
-                      description: Its value.
+                      description: The variable's value.
                       maxLength: 32767
                       type: string
               network:
@@ -1526,8 +1534,8 @@ spec:
                   allowedHosts:
                     default:
                     - '*:*'
-                    description: The ceiling of all allow-lists, presets and credentials. Here `*` is any public host, and
-                      `:*` any port.
+                    description: The hosts that allow-lists, presets and credentials may name. Here `*` is any public host,
+                      and `:*` any port.
                     maxItems: 256
                     type: array
                     items:
@@ -1571,7 +1579,8 @@ spec:
                       - api.openai.com
                       - api.mistral.ai
                       - generativelanguage.googleapis.com
-                    description: What `network.presets` may name. `balanced` stays unless it is redefined.
+                    description: Named lists of hosts, for a sandbox's `network.presets`. The list `balanced` exists unless
+                      it is redefined.
                     maxProperties: 32
                     type: object
                   maxConnections:
@@ -1591,7 +1600,8 @@ spec:
                     type: object
                     properties:
                       url:
-                        description: Such as `http://proxy.example:3128`. It must accept CONNECT to each allowed port.
+                        description: The proxy's URL, such as `http://proxy.example:3128`. The proxy must accept CONNECT to
+                          each allowed port.
                         maxLength: 300
                         pattern: ^https?://[-.A-Za-z0-9]+:[0-9]{1,5}/?$
                         type: string
@@ -1602,8 +1612,8 @@ spec:
                         type: string
                       resolvesNames:
                         default: false
-                        description: Give it names in place of checked addresses. Keeping those names off private addresses
-                          is then its duty.
+                        description: Send this proxy host names instead of checked addresses. It must then refuse private
+                          addresses itself.
                         type: boolean
                       bypass:
                         description: Hosts to reach directly, written as in `allowedHosts`.
@@ -1628,13 +1638,13 @@ spec:
                     type: integer
                   gid:
                     default: 1000
-                    description: Its group.
+                    description: The group that the code runs as.
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   fromPlatform:
                     default: false
-                    description: Leave both to an admission controller that assigns them, as on OpenShift.
+                    description: Leave `uid` and `gid` to an admission controller that assigns them, as on OpenShift.
                     type: boolean
               pod:
                 default:
@@ -1661,7 +1671,7 @@ spec:
                           maxLength: 317
                           type: string
                         operator:
-                          description: How to compare its value.
+                          description: How to compare the taint's value.
                           enum:
                           - Equal
                           - Exists
@@ -1708,7 +1718,7 @@ spec:
                           type: string
                   imagePullPolicy:
                     default: IfNotPresent
-                    description: When to pull.
+                    description: When to pull the Pods' images.
                     enum:
                     - IfNotPresent
                     - Always
@@ -1740,7 +1750,7 @@ spec:
                 default:
                   kernel: false
                   network: false
-                description: Opt-outs, for clusters that run trusted code only.
+                description: Proofs of isolation to skip. Use this only on clusters that run trusted code.
                 type: object
                 properties:
                   kernel:
@@ -1782,20 +1792,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:
@@ -1925,7 +1935,8 @@ spec:
                     minimum: 8
                     type: integer
                   scratch:
-                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
+                      held in memory.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1960,7 +1971,7 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     path:
-                      description: Where it appears in the sandbox.
+                      description: Where the volume appears in the sandbox.
                       maxLength: 512
                       type: string
                       x-kubernetes-validations:
@@ -1969,7 +1980,8 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     readOnly:
-                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      description: 'Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use:
+                        write` on the claim.'
                       type: boolean
               network:
                 description: What the code may do on the network.
@@ -1988,8 +2000,8 @@ spec:
                     - Proxy
                     type: string
                   allow:
-                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
-                      edited.'
+                    description: 'Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session''s
+                      list can change.'
                     maxItems: 128
                     type: array
                     items:
@@ -2027,7 +2039,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
@@ -2055,7 +2067,8 @@ spec:
                 type: integer
               readyReplicas:
                 default: 0
-                description: Those that are proven, connected and preloaded.
+                description: Unused Pods that have proven their isolation, are connected to the operator, and have loaded
+                  `preload`.
                 maximum: 9007199254740991
                 minimum: 0
                 type: integer
@@ -2084,20 +2097,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:
@@ -2209,7 +2222,7 @@ spec:
                 minimum: 5
                 type: integer
               lifetimeSeconds:
-                description: 'It ends this long after it became Ready, or was last resumed. Default: from the class.'
+                description: 'The session ends this long after it became Ready, or was last resumed. Default: from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
@@ -2227,12 +2240,12 @@ spec:
                     - message: must be a quantity such as 512Mi or 2Gi
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
                   storageClassName:
-                    description: 'Its StorageClass. Default: the cluster''s.'
+                    description: 'The claim''s StorageClass. Default: the cluster''s.'
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
               suspend:
-                description: True removes the Pod and keeps the files. False brings a new Pod. It needs `storage`.
+                description: True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`.
                 type: boolean
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
@@ -2274,7 +2287,8 @@ spec:
                     minimum: 8
                     type: integer
                   scratch:
-                    description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                    description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
+                      held in memory.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2309,7 +2323,7 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     path:
-                      description: Where it appears in the sandbox.
+                      description: Where the volume appears in the sandbox.
                       maxLength: 512
                       type: string
                       x-kubernetes-validations:
@@ -2318,7 +2332,8 @@ spec:
                       - message: must not contain '..'
                         rule: '!self.matches(''(^|/)[.][.](/|$)'')'
                     readOnly:
-                      description: 'Default: true. False needs the label''s value to be `write`.'
+                      description: 'Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use:
+                        write` on the claim.'
                       type: boolean
               network:
                 description: What the code may do on the network.
@@ -2337,8 +2352,8 @@ spec:
                     - Proxy
                     type: string
                   allow:
-                    description: '`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be
-                      edited.'
+                    description: 'Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session''s
+                      list can change.'
                     maxItems: 128
                     type: array
                     items:
@@ -2376,7 +2391,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         key:
-                          description: The key in it.
+                          description: The key of the value in that object.
                           maxLength: 253
                           pattern: ^[-._A-Za-z0-9]+$
                           type: string
@@ -2405,7 +2420,7 @@ spec:
                 - Ended
                 type: string
               reason:
-                description: What it waits for, or why it ended.
+                description: What the session waits for, or why it ended.
                 maxLength: 63
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
@@ -2414,22 +2429,22 @@ spec:
                 maxLength: 4096
                 type: string
               startTime:
-                description: When it first became Ready.
+                description: When the session first became Ready.
                 format: date-time
                 maxLength: 40
                 type: string
               expiryTime:
-                description: 'While it is Ready: when its lifetime is over.'
+                description: When the lifetime of a Ready session is over.
                 format: date-time
                 maxLength: 40
                 type: string
               idleTimeoutSeconds:
-                description: 'While it is Ready: the idle timeout in force.'
+                description: The idle timeout that applies to a Ready session.
                 maximum: 2592000
                 minimum: 5
                 type: integer
               completionTime:
-                description: When it ended.
+                description: When the session ended.
                 format: date-time
                 maxLength: 40
                 type: string
@@ -2453,18 +2468,18 @@ spec:
                       maxLength: 261
                       type: string
                     count:
-                      description: How often it was refused.
+                      description: How often the proxy refused the host.
                       maximum: 9007199254740991
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`
-                        or `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
+                        `InvalidHost`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
               sandbox:
-                description: The Pod that serves it.
+                description: The Pod that serves the session.
                 required:
                 - podName
                 - podUID
@@ -2499,8 +2514,8 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   imageID:
-                    description: The image that ran, as the node identifies it. With an injected runner, it may follow the
-                      ending by a second.
+                    description: The node's ID of the image that ran. With an injected runner, this may be set a second after
+                      the ending.
                     maxLength: 4096
                     type: string
                   resources:
@@ -2527,7 +2542,8 @@ spec:
                         minimum: 8
                         type: integer
                       scratch:
-                        description: Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory.
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -2554,20 +2570,20 @@ spec:
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - 'True'
                       - 'False'
                       - Unknown
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: The cause of `status`, as one word for programs.
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
                     message:
                       default: ''
-                      description: Why, for a person.
+                      description: The cause of `status`, as text for a person.
                       maxLength: 4096
                       type: string
                     lastTransitionTime:

@@ -1,4 +1,4 @@
-"""Each fault returns once the cluster has had the time to notice it."""
+"""The ways in which the soak breaks the cluster. Each returns once the cluster has had time to notice it."""
 
 import time
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from dev import replicas
 from soak.tenants import Tenant
 
 API_PORT, KUBELET_PORT = 6443, 10250
-# Longer than the operator waits on a silent watch.
+# A stall lasts longer than the operator waits on a silent watch.
 STALL_SECONDS = 28
 RESET_SECONDS = 2
 TABLE = "soak"
@@ -22,7 +22,7 @@ class Faults:
         self._provider, self._tenants, self._random = provider, tenants, random
         self.of_the_leader: dict[str, Callable[[], None]] = {
             "kill the leader": self._kill_leader,
-            # Both can cost the leader its Lease, and it then starts afresh.
+            # The next two faults can cost the leader its Lease, and it then restarts.
             "restart the API server": self._restart_api_server,
             "stall the leader's connections": self._stall,
         }
@@ -38,7 +38,7 @@ class Faults:
         replicas.leader()
 
     def _restart(self, program: str, nodes: list[str]) -> None:
-        """The node's own service manager starts it again."""
+        """Kills a program on some nodes. Each node's service manager starts it again."""
         for node in nodes:
             found = self._provider.enter("pgrep", "--exact", program, node=node).split()
             self._provider.enter("sh", "-c", 'kill -KILL "$@"', "sh", *found, node=node)
@@ -57,16 +57,16 @@ class Faults:
         self._filter("", API_PORT, "drop", STALL_SECONDS, "dst", address)
 
     def _cut_channels(self) -> None:
-        """Every exec is one connection from the API server to the kubelet."""
+        """Resets the connections from the API server to the kubelets, each of which carries one exec."""
         nodes = self._provider.nodes()
         for node in nodes[1:] or nodes:
             self._filter(node, KUBELET_PORT, "reject with tcp reset", RESET_SECONDS)
 
     def _filter(self, node: str, port: int, verdict: str, seconds: int, *peer: str) -> None:
-        """Applies to the connections to a port that exist now, in both directions."""
+        """Applies an nftables verdict for some seconds to the existing connections to a port, in both directions."""
         enter = partial(self._provider.enter, node=node)
         listing = ("ss", "-Htn", "state", "established", "sport", f":{port}", *peer)
-        # The first listing that has any, as a run's connection can be gone by the next.
+        # Use the first listing that has a connection, as a run's connection can be gone by the next listing.
         if not (connections := holds_within(60, lambda: enter(*listing))):
             raise SetupError(f"There is no connection to port {port} to break.")
         ports = ", ".join(line.split()[3].rpartition(":")[2] for line in connections.splitlines())

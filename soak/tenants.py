@@ -1,4 +1,4 @@
-"""A namespace with a pool, a session and the witness's claim."""
+"""One tenant of the soak: a namespace with a pool, a session, and the claim on which each run records its start."""
 
 import json
 import time
@@ -60,7 +60,7 @@ class Tenant:
         self._live_session()
 
     def carry_out(self, task: Task) -> Object | None:
-        """Its last status, or None if it was deleted."""
+        """Submits a task's run, and returns its last status, or None if the run was deleted."""
         for _ in range(OUTAGE_TRIES):
             # A starting API server can refuse anybody. Each step here is safe to repeat.
             with suppress(ClusterError, PermissionDeniedError):
@@ -122,7 +122,7 @@ class Tenant:
         return bool(self._struck & {task.name, self._session_of.get(task), status.get("sandbox", {}).get("podName")})
 
     def leaks(self) -> list[str]:
-        """What is left once only ended runs remain. A run whose output was cut keeps its stopped Pod."""
+        """Names the objects that outlast all live work. A run whose output was cut may keep its stopped Pod."""
         self.kubectl("delete", "sandboxpools,sandboxsessions", "--all")
         runs = json.loads(self.kubectl("get", RUNS, "--output=json"))["items"]
         kept = {each["metadata"]["uid"] for each in runs if each["status"].get("stderrTruncated")}

@@ -47,7 +47,7 @@ class Outcome:
 
 
 class Trial:
-    """At least `runs` runs, and more until each fault has struck `rounds` times."""
+    """One soak. It makes at least `runs` runs, and goes on until each fault has struck `rounds` times."""
 
     def __init__(self, provider: Provider, seed: int, runs: int, rounds: int, seconds: int) -> None:
         self._provider, self._seed, self._runs, self._rounds = provider, seed, runs, rounds
@@ -91,7 +91,7 @@ class Trial:
             self._statuses[tenant, task] = tenant.carry_out(task)
 
     def _break_things(self) -> None:
-        """The last part leaves one leader alive, or restarts would hide a leak."""
+        """Injects the faults. In the last part one leader stays alive, since a restart would hide a memory leak."""
         every = self._faults.of_the_leader | self._faults.others
         for _ in range(self._rounds):
             for name in self._random.sample(list(every), len(every)):

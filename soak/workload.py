@@ -1,4 +1,4 @@
-"""What each run does, and whether its ending is true."""
+"""Draws what each run of the soak does, and judges whether its ending is true."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ DEEDS = {"succeed": 55, "fail": 15, "linger": 20, "flood": 4, "overrun": 6}
 FATES = {"kept": 92, "cancelled": 4, "deleted": 4}
 FLOOD_BYTES = 100_000
 OVERRUN_SECONDS = 2
-# No fault may use up a timeout, since an outage of ours must not turn a result into one.
+# The other runs get a timeout that is longer than any fault, so that for them TimedOut is always a wrong result.
 AMPLE_SECONDS = 120
 # What containerd says when its caller, the kubelet, dies during a start.
 INTERRUPTED_START = re.compile("did not start .*context canceled")

@@ -25,7 +25,7 @@ async def all_at_once(one: Callable[[], Awaitable[object]]) -> float:
 
 
 async def measure_job_burst(jobs: Jobs, report: Report) -> str:
-    """Returns the sample's name."""
+    """Times a burst of Jobs, and returns the name that the report has it under."""
     name = f"{BURST} Jobs at once"
     report.add(name, await all_at_once(lambda: jobs.timed(CODE, STDOUT)))
     await jobs.clear()
@@ -61,7 +61,7 @@ async def measure(bench: Bench, report: Report) -> None:
 
 
 async def _one_by_one(bench: Bench, jobs: Jobs, report: Report) -> None:
-    # The same image, in a class that does not know that it has the runner.
+    # This class has the same image, but does not declare that it includes the runner, so the runner is injected.
     spec = (await bench.api.get(kube.CLASSES, "", "default") or {})["spec"]
     spec["languages"] = {"python": spec["languages"]["python"] | {"runnerIncluded": False}}
     manifest = {"apiVersion": API_VERSION, "kind": "SandboxClass", "metadata": {"name": unique("bench")}, "spec": spec}

@@ -14,7 +14,7 @@ from dev import replicas
 
 RUNS, SESSION_RUNS = 20, 200
 IDLE_SECONDS, IDLE_TRIES, MOST_IDLE_CPU_SHARE = 10, 30, 0.015
-# For the Events and deletions that wait for a quiet moment.
+# The operator defers Events and deletions until it is idle. This wait lets them count.
 TRAILING_SECONDS = 3
 CPU, REQUESTS = "process_cpu_seconds_total", "sandboxrun_api_requests_total"
 
@@ -24,7 +24,7 @@ class Meter:
         self._report, self._leader, self._idle_cpu_share = report, replicas.leader(), 0.0
 
     async def learn_idle_cost(self) -> None:
-        """Earlier work that is still under way would count as idle cost, and make every run look cheap."""
+        """Measures the idle cost once earlier work has ended, since that work would make every run look cheap."""
         for _ in range(IDLE_TRIES):
             before = replicas.Scrape(self._leader)
             await asyncio.sleep(IDLE_SECONDS)

@@ -1,4 +1,4 @@
-"""Through the proxy, against the same client reaching the same mock directly from a gVisor Pod."""
+"""Requests through the proxy, against the same client reaching the same mock directly from a gVisor Pod."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -16,7 +16,7 @@ from sandboxrun.common.constants import Object
 DOWNLOAD_MEBIBYTES, DOWNLOADS, ROUNDS, WARM_SAMPLES = 200, 5, 5, 30
 MOST_GROWTH_MEBIBYTES = 20
 CREDENTIAL = {"secretName": "token", "key": "token", "env": "TOKEN"}
-# Each prints seconds, one on a line. curl keeps its connection for all the URLs of one call.
+# Each script prints one time in seconds on each line. curl keeps its connection for all the URLs of one call.
 DOWNLOAD = "curl -sSf --http1.1 -o /dev/null -w '%{{time_total}}\\n' https://{host}/large?mib={size}"
 REQUESTS = (
     "curl -sSf --http1.1 -H \"Authorization: Bearer $TOKEN\" -w '%{{stderr}}%{{time_total}}\\n'"

@@ -19,7 +19,7 @@ def _stop(pod: str) -> None:
 
 
 async def _longest_run(bench: Bench, session: str, end_leader: Callable[[str], None]) -> float:
-    """Runs follow each other without a pause, so the longest spans the whole gap."""
+    """Sends runs without a pause while the leader is replaced, so that the longest run spans the whole outage."""
 
     def replace_leader() -> None:
         end_leader(replicas.leader())

@@ -17,7 +17,7 @@ SAMPLES = 3
 
 async def measure(bench: Bench, report: Report) -> None:
     spec = (await Jobs.open(bench)).pod_spec("sleep", "infinity")
-    # It needs a writable working folder. Its set-up is skipped, as that would install pip's updates.
+    # llm-sandbox needs a writable working folder. We skip its set-up, which would install pip's updates.
     spec["volumes"] = [{"name": "work", "emptyDir": {"medium": "Memory"}}]
     spec["containers"][0]["volumeMounts"] = [{"name": "work", "mountPath": "/sandbox"}]
     manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": bench.namespace}, "spec": spec}

@@ -21,7 +21,7 @@ EXPIRING = f"Warm run while {STAGES[-1]} expire"
 
 
 async def _keep(bench: Bench, namespace: str, class_name: str, count: int) -> None:
-    """Real runs, so that every result passes through the leader."""
+    """Stores large results by making real runs, so that every result passes through the leader."""
 
     async def fill(session: str) -> None:
         for _ in range(count // SESSIONS // BATCH):
@@ -66,7 +66,7 @@ async def measure(bench: Bench, report: Report) -> None:
     ):
 
         async def sample(name: str, samples: int = SAMPLES) -> None:
-            """The stages are minutes apart. The floor involves no operator, so it shows the machine's drift."""
+            """Samples the floor too. It involves no operator, so it shows the machine's drift between the stages."""
             await sample_beside_floor(bench, floor, refill, report, name, CODE, STDOUT, samples)
 
         await sample(baseline := "Warm run with none kept")

@@ -96,7 +96,7 @@ async def _calls(bench: Bench, report: Report, box: Session, pod: str) -> None:
 
 
 def _peak_mib_of(*command: str) -> float:
-    """Through a small parent, since a child's peak starts at its parent's."""
+    """A command's peak memory. A small process starts it, because a child's peak begins at its parent's size."""
     watcher = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
     return int(run(Path(SANDBOXRUN).with_name("python"), "-Sc", watcher, *command)) / 1024
 
@@ -131,7 +131,7 @@ def _transfers(bench: Bench, report: Report, box: Session, pod: str, folder: Pat
 
 
 async def _rate(bench: Bench, report: Report, sessions: list[str]) -> None:
-    """Both sides keep two objects under way for each session."""
+    """Times many runs in sessions against the floor. Each keeps two objects under way for each session."""
 
     async def lanes(work: Callable[[str], Awaitable[object]]) -> None:
         async def lane(name: str) -> None:

@@ -29,7 +29,7 @@ Refill = Callable[[], Awaitable[None]]
 async def full_pool(
     bench: Bench, replicas: int, preload: list[str], network: Object | None = None
 ) -> AsyncIterator[Refill]:
-    """Gives the function that waits until the pool is full again, and the used Pods are gone."""
+    """Creates a pool, and yields a function that waits until it is full again and the used Pods are gone."""
     name, pools = unique("pool"), await bench.watch(kube.POOLS)
     spec = {"replicas": replicas, "preload": preload} | ({"network": network} if network else {})
     manifest = {"apiVersion": API_VERSION, "kind": "SandboxPool", "metadata": {"name": name}, "spec": spec}
@@ -103,7 +103,7 @@ async def sample_beside_floor(
 
 
 def _stages(began: float, seconds: float, status: Object) -> dict[str, float]:
-    """The first and the last compare our clock with the operator's, which is the same on a local cluster."""
+    """Splits a run's time. The first and last stage compare our clock with the operator's, so need a local cluster."""
     start, end = (
         (datetime.fromisoformat(status[key]).timestamp() - began) * 1000 for key in ("startTime", "completionTime")
     )

@@ -47,7 +47,7 @@ def released_fields() -> dict[str, Object]:
 
 
 def record() -> str:
-    """Today's fields, for the next change to be held to. Refuses to write a break down."""
+    """Returns today's fields as the record that later changes are checked against. Raises if they break the old one."""
     if found := list(breaks(released_fields(), current_fields())):
         raise SetupError(f"This would break stored objects: {'; '.join(found)}.")
     return "".join(f"{json.dumps(field)}\n" for field in current_fields().items())

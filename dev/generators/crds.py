@@ -20,7 +20,7 @@ def schema_of(model: type[Model]) -> Object:
 
 
 def _structural(schema: Object, definitions: Object) -> Object:
-    """Kubernetes wants no references, and knows an absent field but no null."""
+    """Makes a JSON Schema structural, as Kubernetes requires: without references, and without null as a type."""
     schema = dict(schema)
     if choices := schema.pop("anyOf", None):
         (choice,) = (choice for choice in choices if choice != {"type": "null"})
@@ -56,7 +56,7 @@ def build_crd(kind: Kind) -> Object:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        # Removing a CRD would remove users' objects with it.
+        # Helm must keep the CRD on uninstall, because removing it would remove users' objects too.
         "metadata": {"name": f"{kind.plural}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
         "spec": {
             "group": GROUP,

@@ -30,10 +30,10 @@ def _files() -> Iterator[tuple[Path, str]]:
         yield ROOT / "crds" / f"{kind.plural}.yaml", NOTICE + crd
         manual = ROOT / "docs" / f"{kind.name.lower()}.md"
         yield manual, manual.read_text().partition(reference.MARKER)[0] + reference.field_reference(kind)
-    # Among the templates, because Helm never upgrades what is in a chart's crds/ folder.
+    # The CRDs go among the templates, because Helm never upgrades what is in a chart's crds/ folder.
     yield CHART / "templates/crds.yaml", NOTICE + "---\n".join(crds.values())
     yield CHART / "monitoring/dashboard.json", build_dashboard()
-    # Before install.yaml, as Helm checks the values against it.
+    # The schema is written before install.yaml, as Helm checks the values against it when rendering.
     yield VALUES_SCHEMA, build_values_schema()
     yield CHART / "install.yaml", NOTICE + install.render({})
 

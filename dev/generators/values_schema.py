@@ -34,7 +34,7 @@ def _fields(**fields: Object) -> Object:
 
 
 def _unless_empty(schema: Object) -> Object:
-    """The templates read any empty value as none, such as the one that `--set key=` gives."""
+    """Also allows an empty value, such as `--set key=` gives, since the templates read that as unset."""
     return {"if": {"enum": ["", [], {}, False]}, "else": schema}
 
 
@@ -57,7 +57,7 @@ def _from_crd(schema: Object) -> Object:
 
 
 def _class() -> Object:
-    """The chart adds languages to each class, so a class needs none of its own."""
+    """The schema of a class in the values. The chart adds languages to each class, so they are not required."""
     spec = _from_crd(schema_of(CLASS.spec))
     spec["required"] = [name for name in spec["required"] if name != "languages"]
     spec["properties"]["languages"] = _map_of(spec["properties"]["languages"]["additionalProperties"])

@@ -21,7 +21,7 @@ class Model(BaseModel):
         serialize_by_alias=True,
         use_attribute_docstrings=True,
         frozen=True,
-        # Errors reach logs, and input may be code or a secret.
+        # Validation errors are logged, and the input may be code or a secret.
         hide_input_in_errors=True,
     )
 
@@ -39,12 +39,18 @@ def validations(*rules: Object) -> Object:
 
 
 def unchanged(path: str) -> str:
-    """A CEL expression. Comparing optional values would be shorter, but the API server cannot bound its cost."""
+    """A CEL expression that holds if a field kept its value.
+
+    Comparing optional values would be shorter, but the API server cannot bound the cost of that.
+    """
     return f"has(self.{path}) ? has(oldSelf.{path}) && self.{path} == oldSelf.{path} : !has(oldSelf.{path})"
 
 
 def frozen_rules(schema: Object, editable: Collection[str], noun: str) -> list[Object]:
-    """These sit on the spec, because a rule on a field is skipped when the field is added or removed."""
+    """Rules that forbid changing a spec's fields.
+
+    They sit on the spec, because the API server skips a field's own rule when the field is added or removed.
+    """
     return [
         rule(unchanged(field), f"cannot change once the {noun} exists: create a new {noun}", field)
         for field in schema["properties"]
@@ -94,11 +100,11 @@ class Condition(Model):
     type: ShortName
     """The aspect that this condition is about."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition holds."""
     reason: ShortName
-    """Why, in one word."""
+    """The cause of `status`, as one word for programs."""
     message: Text = ""
-    """Why, for a person."""
+    """The cause of `status`, as text for a person."""
     last_transition_time: Time
     """When `status` last changed."""
 
@@ -107,6 +113,6 @@ Conditions = Annotated[list[Condition], Field(max_length=8, json_schema_extra=ke
 
 
 class Status(Model):
-    # kstatus takes an object with no status for done, so the schema gives new objects this one.
+    # kstatus treats an object without a status as finished, so the schema gives each new object this default.
     observed_generation: Annotated[int, Field(ge=-1, le=MAX_INTEGER)] = -1
     """The `metadata.generation` that this status describes. -1 until the operator has seen the object."""

@@ -22,7 +22,7 @@ SHIPPED_PRESETS = {
         *("api.anthropic.com", "api.openai.com", "api.mistral.ai", "generativelanguage.googleapis.com"),
     ]
 }
-# Enough to catch a slip at `kubectl apply`. The operator parses them in full.
+# This rough check of a host pattern catches typos at `kubectl apply`. The operator parses each pattern in full.
 _SHAPE_OF_A_PATTERN = r"self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')"
 
 HostPattern = Annotated[
@@ -33,7 +33,7 @@ AdminPatterns = Annotated[list[AdminPattern], Field(max_length=256)]
 
 
 def wants_proxy(network: str) -> str:
-    """A CEL expression."""
+    """A CEL expression that holds if a `network` has a field that implies mode Proxy."""
     return " || ".join(f"has({network}.{field})" for field in PROXY_FIELDS)
 
 
@@ -47,7 +47,7 @@ class Credential(Model):
     secret_name: ObjectName
     """A Secret in this namespace, annotated `sandboxrun.dev/hosts`. Those hosts are allowed, too."""
     key: KeyName
-    """The key in it."""
+    """The key of the value in that object."""
     env: VariableName
     """The variable that gets a placeholder, which the proxy replaces in the headers of requests to those hosts."""
 
@@ -66,7 +66,7 @@ class Network(Model):
     mode: NetworkMode | None = None
     """`None` (the default): no IP sockets. `Loopback`: nothing leaves. `Proxy`: implied by the other fields."""
     allow: Annotated[list[HostPattern], Field(max_length=128)] | None = None
-    """`HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. In a session it may be edited."""
+    """Allowed hosts: `HOST` or `*.SUFFIX`, on ports 80 and 443 unless `:PORT` follows. A session's list can change."""
     presets: Annotated[list[ShortName], Field(max_length=16)] | None = None
     """Lists of hosts that the class names, such as `balanced`."""
     credentials: Annotated[list[Credential], Field(max_length=16, json_schema_extra=keyed_by("env"))] | None = None
@@ -79,24 +79,24 @@ class Network(Model):
 
 class UpstreamProxy(Model):
     url: Annotated[str, Field(max_length=300, pattern=r"^https?://[-.A-Za-z0-9]+:[0-9]{1,5}/?$")]
-    """Such as `http://proxy.example:3128`. It must accept CONNECT to each allowed port."""
+    """The proxy's URL, such as `http://proxy.example:3128`. The proxy must accept CONNECT to each allowed port."""
     secret_name: ObjectName | None = None
     """A Secret in SandboxRun's own namespace, with a `username` and a `password`."""
     resolves_names: bool = False
-    """Give it names in place of checked addresses. Keeping those names off private addresses is then its duty."""
+    """Send this proxy host names instead of checked addresses. It must then refuse private addresses itself."""
     bypass: AdminPatterns | None = None
     """Hosts to reach directly, written as in `allowedHosts`."""
 
 
 class NetworkBounds(Model):
     allowed_hosts: AdminPatterns = Field(default=["*:*"])
-    """The ceiling of all allow-lists, presets and credentials. Here `*` is any public host, and `:*` any port."""
+    """The hosts that allow-lists, presets and credentials may name. Here `*` is any public host, and `:*` any port."""
     allowed_cidrs: Annotated[
         list[Annotated[str, Field(max_length=50)]] | None, Field(alias="allowedCIDRs", max_length=64)
     ] = None
     """Private, loopback, link-local and cluster ranges that an allowed host may resolve to. Default: none."""
     presets: Annotated[dict[str, AdminPatterns], Field(max_length=32)] = SHIPPED_PRESETS
-    """What `network.presets` may name. `balanced` stays unless it is redefined."""
+    """Named lists of hosts, for a sandbox's `network.presets`. The list `balanced` exists unless it is redefined."""
     max_connections: Annotated[int, Field(ge=1, le=1024)] = 128
     """Most open connections of one sandbox, at each replica of the proxy."""
     trusted_cas: Annotated[str | None, Field(alias="trustedCAs", max_length=64 * KIB)] = None
@@ -117,9 +117,9 @@ class DeniedHost(Model):
     host: Annotated[str, Field(max_length=261)]
     """The host, with its port."""
     count: Count
-    """How often it was refused."""
+    """How often the proxy refused the host."""
     reason: ShortName | None = None
-    """Why it was last refused: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or `InvalidHost`."""
+    """The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or `InvalidHost`."""
 
 
 DeniedHosts = Annotated[list[DeniedHost], Field(max_length=MAX_DENIED_HOSTS)]

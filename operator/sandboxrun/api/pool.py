@@ -31,7 +31,7 @@ class PoolStatus(Status):
     replicas: Count = 0
     """Unused Pods, ready or not."""
     ready_replicas: Count = 0
-    """Those that are proven, connected and preloaded."""
+    """Unused Pods that have proven their isolation, are connected to the operator, and have loaded `preload`."""
     selector: Text | None = None
     """The label selector of the unused Pods."""
     conditions: Conditions | None = None

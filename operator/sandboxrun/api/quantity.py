@@ -16,7 +16,7 @@ _BYTES = f"^{_NUMBER}(k|M|G|T|Ki|Mi|Gi|Ti|)$"
 
 
 def _schema(pattern: str, examples: str) -> WithJsonSchema:
-    # A rule in place of a pattern, because its message can show what to write.
+    # The check is a CEL rule and not a pattern, because a rule's message can show what to write.
     check = rule(f"type(self) == int ? self >= 0 : self.matches('{pattern}')", f"must be a quantity such as {examples}")
     return WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 20, **validations(check)})
 

@@ -40,7 +40,7 @@ class KeyReference(Model):
     name: ObjectName
     """An object in this namespace, labelled `sandboxrun.dev/use: read`."""
     key: KeyName
-    """The key in it."""
+    """The key of the value in that object."""
 
 
 class VariableSource(Model):
@@ -62,9 +62,9 @@ class Variable(Model):
     name: VariableName
     """The variable's name."""
     value: Argument | None = None
-    """Its value, as written: `$(NAME)` is not expanded."""
+    """The variable's value, as written: `$(NAME)` is not expanded."""
     value_from: VariableSource | None = None
-    """Where to read its value."""
+    """Where to read the variable's value."""
 
 
 class InputFile(Model):
@@ -73,15 +73,15 @@ class InputFile(Model):
     )
 
     path: RelativePath
-    """Its path under the working folder. Folders are made as needed."""
+    """The file's path under the working folder. Folders are made as needed."""
     content: Content | None = None
-    """Its text."""
+    """The file's text."""
     content_base64: Content | None = None
-    """Its bytes in base64, which may be wrapped over lines."""
+    """The file's bytes in base64, which may be wrapped over lines."""
     config_map_key_ref: KeyReference | None = None
     """A key of a ConfigMap, in `data` or `binaryData`."""
     executable: bool | None = None
-    """Whether it may be run. Default: false."""
+    """Whether the file may be run. Default: false."""
 
 
 def _size_rule() -> Object:
@@ -152,9 +152,9 @@ class RunWork(Model):
     start_timeout_seconds: Seconds | None = None
     """How long queueing, scheduling and pulling may take. Default: from the class."""
     ttl_seconds_after_finished: Annotated[int, Field(ge=KEEP, le=365 * DAY_SECONDS)] | None = None
-    """When to delete the ended run, within the class's bounds. -1 keeps it. It may be edited."""
+    """How long to keep the ended run, within the class's bounds. -1 keeps it for ever. This field can change."""
     cancel: bool | None = None
-    """Set it to true to end the run. It cannot be taken back."""
+    """Set this to true to end the run. It cannot be set back."""
     session_name: ObjectName | None = None
     """Run in this SandboxSession, after its earlier runs. The session then decides all the fields of the sandbox."""
     standalone: bool | None = None

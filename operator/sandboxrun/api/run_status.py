@@ -47,12 +47,12 @@ class Reason(StrEnum):
     START_FAILED = "StartFailed"
     START_TIMED_OUT = "StartTimedOut"
     ISOLATION_UNVERIFIED = "IsolationUnverified"
-    # Either.
+    # The code may or may not have started.
     CANCELLED = "Cancelled"
     SANDBOX_LOST = "SandboxLost"
-    # Of pools only.
+    # Only pools have this reason.
     PRELOAD_FAILED = "PreloadFailed"
-    # Of sessions only.
+    # Only sessions have these reasons.
     READY = "Ready"
     SUSPENDING = "Suspending"
     SUSPENDED = "Suspended"
@@ -77,24 +77,24 @@ ENDINGS = NEVER_STARTED | {
 
 class OutputFile(Model):
     path: Text
-    """Its path under the working folder."""
+    """The file's path under the working folder."""
     bytes: Count
-    """Its size."""
+    """The file's size in bytes."""
     content: Kept | None = None
-    """Its text, if it is UTF-8."""
+    """The file's text, if it is UTF-8."""
     content_base64: Kept | None = None
-    """Its bytes in base64, if it is not UTF-8."""
+    """The file's bytes in base64, if it is not UTF-8."""
     omitted: bool | None = None
-    """True if it did not fit, or is not a regular file."""
+    """True if the content is left out, because it did not fit or the file is not a regular one."""
 
 
 class Timing(Model):
     startup_ms: Count | None = None
-    """From the run's creation until its sandbox was ready for the code."""
+    """The time from the run's creation until its sandbox was ready for the code."""
     run_ms: Count | None = None
     """How long the code ran."""
     cpu_ms: Count | None = None
-    """CPU time of all its processes."""
+    """The CPU time of all the code's processes."""
 
 
 class Limits(Model):
@@ -122,7 +122,7 @@ class SandboxInfo(Model):
     runtime_class_name: ObjectName
     """The RuntimeClass."""
     image_id: Annotated[Text | None, Field(alias="imageID")] = None
-    """The image that ran, as the node identifies it. With an injected runner, it may follow the ending by a second."""
+    """The node's ID of the image that ran. With an injected runner, this may be set a second after the ending."""
     resources: Resources
     """The limits in force."""
 
@@ -137,15 +137,15 @@ class RunStatus(Status):
     message: Text | None = None
     """For a person: what happened, and what to change."""
     hints: Annotated[list[Text], Field(max_length=MAX_HINTS)] | None = None
-    """For a person: the remarks in `message` beyond how the code ended, and beyond a cut of its output."""
+    """The remarks in `message`, one by one, without its first sentence and its note on cut output."""
     limits_reached: Annotated[list[ShortName], Field(max_length=16)] | None = None
-    """The limits that the sandbox measured the code reaching: `memory`, `processes`, `scratch` or `fileSize`."""
+    """The limits that the code reached, as the sandbox measured them: `memory`, `processes`, `scratch`, `fileSize`."""
     exit_code: Annotated[int, Field(ge=0, le=255)] | None = None
     """The code's exit code: 128 + n after signal n. Absent where it is not known."""
     signal: ShortName | None = None
     """The signal that ended the code, such as `SIGABRT`."""
     stdout: Kept | None = None
-    """Standard output. Over the cap: its head, directly followed by its tail."""
+    """Standard output. If it is over the cap, this is its beginning, directly followed by its end."""
     stdout_bytes: Count | None = None
     """How many bytes were written to standard output in all."""
     stdout_truncated: bool | None = None
@@ -153,7 +153,7 @@ class RunStatus(Status):
     stdout_base64: Kept | None = None
     """The kept bytes in base64, only where they are not UTF-8."""
     stderr: Kept | None = None
-    """Standard error. Over the cap: its head, directly followed by its tail."""
+    """Standard error. If it is over the cap, this is its beginning, directly followed by its end."""
     stderr_bytes: Count | None = None
     """How many bytes were written to standard error in all."""
     stderr_truncated: bool | None = None
@@ -169,11 +169,11 @@ class RunStatus(Status):
     figures: Annotated[list[OutputFile], Field(max_length=MAX_FIGURES)] | None = None
     """With `display`: the first 20 figures that `plt.show()` showed, as PNG. They share the cap of `outputs`."""
     start_time: Time | None = None
-    """When the code was started. Absent on an ended run: it never was, so a retry is safe."""
+    """When the code was started. If an ended run lacks this, its code never started, and a retry is safe."""
     completion_time: Time | None = None
     """When the run ended."""
     duration: ShortName | None = None
-    """`timing.runMs`, for a person."""
+    """How long the code ran, as text for a person. `timing.runMs` has the number."""
     timing: Timing | None = None
     """Where the time went."""
     peak_memory_bytes: Count | None = None
@@ -183,7 +183,7 @@ class RunStatus(Status):
     denied_hosts: DeniedHosts | None = None
     """The first 20 hosts that the proxy refused."""
     sequence: Annotated[str, Field(max_length=20, pattern="^[0-9]+$")] | None = None
-    """While it waits: its order among the runs that were created in the same second."""
+    """The order of a waiting run among the runs that were created in the same second."""
     limits: Limits | None = None
     """The timeout and caps that the code was started with."""
     sandbox: SandboxInfo | None = None

@@ -112,11 +112,11 @@ class Retention(Model):
     default_seconds: Lifetime = 3600
     """Default of `ttlSecondsAfterFinished`."""
     min_seconds: Lifetime = 10
-    """Its smallest value. Clients that poll need time to read the result."""
+    """Smallest `ttlSecondsAfterFinished`. Clients that poll need time to read the result."""
     max_seconds: Lifetime = 7 * DAY_SECONDS
-    """Its largest value."""
+    """Largest `ttlSecondsAfterFinished`."""
     allow_keep: bool = True
-    """Whether it may be -1, which keeps the run."""
+    """Whether `ttlSecondsAfterFinished` may be -1, which keeps the run for ever."""
 
 
 class SessionBounds(Model):
@@ -145,23 +145,23 @@ class FixedVariable(Model):
     name: VariableName
     """The variable's name."""
     value: Argument
-    """Its value."""
+    """The variable's value."""
 
 
 class User(Model):
     uid: Identity = 1000
     """The user that the code runs as."""
     gid: Identity = 1000
-    """Its group."""
+    """The group that the code runs as."""
     from_platform: bool = False
-    """Leave both to an admission controller that assigns them, as on OpenShift."""
+    """Leave `uid` and `gid` to an admission controller that assigns them, as on OpenShift."""
 
 
 class Toleration(Model):
     key: LabelText | None = None
     """The taint's key."""
     operator: Literal["Equal", "Exists"] | None = None
-    """How to compare its value."""
+    """How to compare the taint's value."""
     value: LabelText | None = None
     """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
@@ -187,7 +187,7 @@ class PodSettings(Model):
     image_pull_secrets: Annotated[list[SecretName], Field(max_length=16)] | None = None
     """Credentials for pulling images."""
     image_pull_policy: Literal["IfNotPresent", "Always", "Never"] = "IfNotPresent"
-    """When to pull."""
+    """When to pull the Pods' images."""
     labels: Labels | None = None
     """Labels for every Pod. The operator's own take precedence."""
     inherit_labels: Annotated[list[LabelText], Field(max_length=16)] | None = None
@@ -254,7 +254,7 @@ class ClassSpec(Model):
     pod: PodSettings = PodSettings()
     """Placement and metadata of the Pods."""
     unsafe_skip_proofs: SkippedProofs = SkippedProofs()
-    """Opt-outs, for clusters that run trusted code only."""
+    """Proofs of isolation to skip. Use this only on clusters that run trusted code."""
 
 
 class ClassStatus(Status):

@@ -32,7 +32,7 @@ class Storage(Model):
     size: Bytes
     """The size of the claim."""
     storage_class_name: ObjectName | None = None
-    """Its StorageClass. Default: the cluster's."""
+    """The claim's StorageClass. Default: the cluster's."""
 
 
 class SessionLife(Model):
@@ -41,11 +41,11 @@ class SessionLife(Model):
     idle_timeout_seconds: SessionSeconds | None = None
     """The session ends after this long with no run and no attached work. Default: from the class."""
     lifetime_seconds: SessionSeconds | None = None
-    """It ends this long after it became Ready, or was last resumed. Default: from the class."""
+    """The session ends this long after it became Ready, or was last resumed. Default: from the class."""
     storage: Storage | None = None
     """Keep `/workspace` and `HOME` on a claim, which is deleted with the session."""
     suspend: bool | None = None
-    """True removes the Pod and keeps the files. False brings a new Pod. It needs `storage`."""
+    """True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`."""
 
 
 def _only_the_allow_list_changes() -> str:
@@ -86,22 +86,22 @@ class SessionStatus(Status):
     phase: SessionPhase | None = None
     """Where the session stands. `Ended` is final."""
     reason: ShortName | None = None
-    """What it waits for, or why it ended."""
+    """What the session waits for, or why it ended."""
     message: Text | None = None
     """For a person: what happened, and what to change."""
     start_time: Time | None = None
-    """When it first became Ready."""
+    """When the session first became Ready."""
     expiry_time: Time | None = None
-    """While it is Ready: when its lifetime is over."""
+    """When the lifetime of a Ready session is over."""
     idle_timeout_seconds: SessionSeconds | None = None
-    """While it is Ready: the idle timeout in force."""
+    """The idle timeout that applies to a Ready session."""
     completion_time: Time | None = None
-    """When it ended."""
+    """When the session ended."""
     claim_name: ObjectName | None = None
     """The claim of `spec.storage`."""
     denied_hosts: DeniedHosts | None = None
     """The first 20 hosts that the proxy refused."""
     sandbox: SandboxInfo | None = None
-    """The Pod that serves it."""
+    """The Pod that serves the session."""
     conditions: Conditions | None = None
     """`Ready`, `Finished`, and kstatus's `Reconciling` and `Stalled`."""

@@ -17,7 +17,7 @@ class Resources(Model):
     processes: Annotated[int, Field(ge=8, le=32768)] | None = None
     """Most processes and threads at once."""
     scratch: Bytes | None = None
-    """Room in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. It is held in memory."""
+    """Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are held in memory."""
 
 
 class Mount(Model):
@@ -26,9 +26,9 @@ class Mount(Model):
     sub_path: RelativePath | None = None
     """The folder of the claim to mount. Default: all of it."""
     path: AbsolutePath
-    """Where it appears in the sandbox."""
+    """Where the volume appears in the sandbox."""
     read_only: bool | None = None
-    """Default: true. False needs the label's value to be `write`."""
+    """Whether to mount it read-only. Default: true. False needs the label `sandboxrun.dev/use: write` on the claim."""
 
 
 class Shape(Model):

@@ -1,4 +1,4 @@
-"""Finds the NetworkPolicies of others that open a sandbox. The operator and `sandboxrun doctor` must agree on them."""
+"""Finds NetworkPolicies that are not ours and open a sandbox. The operator and `sandboxrun doctor` share this rule."""
 
 from collections.abc import Iterable, Mapping
 
@@ -27,7 +27,7 @@ def selects(selector: Object, labels: Mapping[str, str]) -> bool:
 
 
 def clashing(policies: Iterable[Object], labels: Mapping[str, str], mode: str) -> list[str]:
-    """Policies add up, so any other that selects a sandbox and allows traffic opens it."""
+    """Names the other policies that select a sandbox and allow traffic. Policies add up, so each of them opens it."""
     return [
         policy["metadata"]["name"]
         for policy in policies

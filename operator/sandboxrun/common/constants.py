@@ -21,12 +21,12 @@ BYTE_UNITS = {
     "Ti": 2**40,
 }
 
-# Public: admins select or exempt sandboxes by it.
+# This label is public: admins select or exempt sandboxes by it.
 SANDBOX_LABEL = f"{GROUP}/sandbox"
 NETWORK_LABEL = f"{GROUP}/network"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "sandboxrun"}
 NETWORK_MODES = ("None", "Loopback", "Proxy")
-# Public: they mark a Secret as a credential, and say where its values may go.
+# These annotations are public: they mark a Secret as a credential, and say where its values may go.
 HOSTS_ANNOTATION = f"{GROUP}/hosts"
 HEADERS_ANNOTATION = f"{GROUP}/headers"
 OPERATOR_ACCOUNT = "sandboxrun-operator"

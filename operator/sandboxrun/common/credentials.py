@@ -17,7 +17,7 @@ def parse_credential(text: str) -> Object:
 
 
 def header_value(stored: bytes) -> str:
-    """Without the byte-order mark and line end that a file or `echo` adds. Raises ValueError."""
+    """Returns a Secret's value without the byte-order mark and line end that a file may add. Raises ValueError."""
     value = stored.decode("utf-8-sig", errors="replace").strip()
     if len(stored) > MAX_VALUE_BYTES or not re.fullmatch(r"[ -~]+", value):
         raise ValueError(

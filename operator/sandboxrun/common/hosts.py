@@ -1,4 +1,4 @@
-"""Hosts, and the patterns of allow-lists. Each host has one spelling here, so that comparing them is safe."""
+"""Parses hosts and the patterns of allow-lists. Each host gets one spelling, so that comparing hosts is safe."""
 
 import ipaddress
 import re
@@ -28,7 +28,7 @@ def as_address(host: str) -> Address | None:
 
 
 def normal_host(text: str) -> str | None:
-    """None for what is neither a plain name nor an address in its usual form."""
+    """Returns a host's one spelling, or None if it is neither a plain name nor an address in its usual form."""
     if not text.isascii():
         return None
     if address := as_address(text[1:-1] if text.startswith("[") and text.endswith("]") and ":" in text else text):
@@ -38,7 +38,7 @@ def normal_host(text: str) -> str | None:
 
 
 def split_authority(text: str) -> tuple[str, str | None]:
-    """Raises ValueError."""
+    """Splits `HOST[:PORT]`. Raises ValueError."""
     if not (parts := _AUTHORITY.fullmatch(text)):
         raise ValueError(f"must be {FORMS}")
     return parts[1], parts[2]
@@ -52,7 +52,7 @@ def join_authority(host: str, port: int) -> str:
 class Pattern:
     # A host, `*.` and a suffix, or ANY.
     host: str
-    # None for all.
+    # None means all ports.
     ports: frozenset[int] | None
 
     def matches(self, host: str, port: int) -> bool:
@@ -66,7 +66,7 @@ class Pattern:
 
 @lru_cache(maxsize=4096)
 def parse_pattern(text: str, *, ceiling: bool = False) -> Pattern:
-    """Only a class's ceiling may have a bare `*`, for any host or any port. Raises ValueError."""
+    """Raises ValueError. `ceiling` is for a class's lists, where a bare `*` may stand for any host or any port."""
     written, port = split_authority(text)
     wildcard = "*." if written.startswith("*.") else ""
     host = ANY if ceiling and written == ANY else normal_host(written.removeprefix(wildcard))
@@ -82,7 +82,7 @@ def is_listed(host: str, port: int, patterns: Iterable[str], *, ceiling: bool = 
 
 
 def split_list(text: str) -> list[str]:
-    """As people write one in an annotation or a parameter."""
+    """Splits a list as people write it in an annotation or a parameter: with commas or spaces."""
     return text.replace(",", " ").split()
 
 

@@ -28,5 +28,5 @@ def describe_cut(stream: str, total_bytes: int | None) -> str:
 
 
 def printable(text: str, limit: int = 4000) -> str:
-    """Others' text as one bounded line that cannot steer a terminal."""
+    """Makes untrusted text one line of bounded length, without the control characters that steer a terminal."""
     return "".join(char if char.isprintable() else " " for char in text[:limit]).strip()

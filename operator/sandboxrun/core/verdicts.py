@@ -41,7 +41,7 @@ class RefusedError(Exception):
 
 
 def plain(text: str, limit: int = 600) -> str:
-    """As `printable`, with a mark where it was cut."""
+    """Makes untrusted text safe for a message, as `printable` does, and marks where it was cut."""
     return printable(text, limit) + ("..." if len(text) > limit else "")
 
 

@@ -135,7 +135,7 @@ def _limit_hints(run: Run, reached: list[Limit], suspected: list[Limit]) -> Iter
 
 
 def _line_end_hints(run: Run) -> Iterator[str]:
-    """A shell takes a carriage return or byte-order mark for part of a word, and its errors hide that."""
+    """Points out Windows line ends and byte-order marks in scripts, since a shell's errors do not show them."""
     spec = run.stored["spec"]
     scripts = {"spec.code": spec.get("code", "")} if spec.get("language") in ("shell", "sh", "bash") else {}
     for index, file in enumerate(spec.get("files", [])):

@@ -50,7 +50,7 @@ def ended(
     *,
     minimal: bool = False,
 ) -> RunStatus:
-    """A minimal ending has no output, for when the API server refuses the full one."""
+    """The final status. With `minimal` it has no output, for when the API server refuses the full status."""
     result = cause if isinstance(cause, RunnerResult) else None
     ending = endings.explain(run, cause, stderr)
     reason, before = ending.reason, run.status
