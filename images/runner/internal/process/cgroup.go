@@ -76,7 +76,9 @@ func (kills Cgroup) FreeMemory(processes int, scratch []string) (free, limit int
 	if kills.file == "" {
 		// gVisor shows the Pod's limit as the machine's memory. It leaves out its own use, and the scratch files
 		// that the node holds for it.
-		const ownBytes, bytesPerProcess = 24 << 20, 512 << 10
+		// Its own use starts near 24 MiB, and levels off near 136 MiB after some hundred processes have come and gone.
+		const bytesPerProcess = 512 << 10
+		ownBytes := min(136<<20, limit/3)
 		hiddenFiles := max(0, usedBytes(scratch, limit)-machine["Shmem:"]<<10)
 		return free - ownBytes - int64(processes)*bytesPerProcess - hiddenFiles, limit
 	}

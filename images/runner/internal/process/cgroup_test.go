@@ -66,7 +66,7 @@ func TestFreeMemoryUnderEachKindOfKernel(t *testing.T) {
 		free, limit int64
 	}{
 		"nothing is known": {map[string]string{}, 0, 0},
-		"gVisor":           {map[string]string{"proc/meminfo": small}, 400 - 24 - 5, 512},
+		"gVisor":           {map[string]string{"proc/meminfo": small}, 400 - 136 - 5, 512},
 		"cgroup v2": {map[string]string{
 			"proc/meminfo": large, "proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.events": "oom_kill 0\n",
 			"sys/fs/cgroup/memory.max": "268435456\n", "sys/fs/cgroup/memory.stat": "anon 10485760\nfile 99999999\nshmem 1048576\n",

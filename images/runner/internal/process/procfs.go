@@ -9,12 +9,13 @@ import (
 )
 
 type Info struct {
-	PID     int
-	Threads uint64
-	Session int
-	zombie  bool
-	Busy    bool // it is running, or waits for a disk
-	Ours    bool // the runner or a bridge: only what the runtime started has no parent in here
+	PID           int
+	Threads       uint64
+	Session       int
+	ResidentBytes int64
+	zombie        bool
+	Busy          bool // it is running, or waits for a disk
+	Ours          bool // the runner or a bridge: only what the runtime started has no parent in here
 }
 
 // processList is the latest walk over /proc. Its mutex allows one walk at a time, as each may cost a thread.
@@ -55,16 +56,17 @@ func walkProcesses() []Info {
 
 // parseStat parses /proc/PID/stat. It starts at the last bracket, because the code chooses the name before it.
 func parseStat(pid int, stat []byte) Info {
-	const parentField, sessionField, threadsField = 1, 3, 17
+	const parentField, sessionField, threadsField, residentField = 1, 3, 17, 21
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= threadsField {
+	if len(fields) <= residentField {
 		return Info{PID: pid}
 	}
 	threads, _ := strconv.ParseUint(string(fields[threadsField]), 10, 64)
 	session, _ := strconv.Atoi(string(fields[sessionField]))
+	pages, _ := strconv.ParseInt(string(fields[residentField]), 10, 64)
 	state := string(fields[0])
 	return Info{
-		PID: pid, Threads: threads, Session: session,
+		PID: pid, Threads: threads, Session: session, ResidentBytes: pages * int64(os.Getpagesize()),
 		zombie: state == "Z", Busy: state == "R" || state == "D", Ours: string(fields[parentField]) == "0",
 	}
 }

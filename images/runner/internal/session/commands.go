@@ -20,6 +20,8 @@ const (
 	longestWait    = time.Minute
 	// With fewer commands running, a lack of memory is not their doing, and the next may be the one that frees some.
 	leastCommandsToRefuse = 4
+	// A command that uses more than this is large.
+	smallCommandBytes = 32 << 20
 )
 
 var errCancelled = errors.New("it was cancelled")
@@ -30,13 +32,6 @@ type room struct {
 	freeMemory, memoryLimit  int64
 }
 
-// fits tells whether one more command can start, beside those that are still starting.
-func (r room) fits(starting int) bool {
-	threads := min(8, r.threadLimit/4) * int64(1+starting)
-	memory := min(32<<20, r.memoryLimit/8) + min(128<<20, r.memoryLimit/4)*int64(starting)
-	return r.freeThreads >= threads && (r.memoryLimit == 0 || r.freeMemory >= memory)
-}
-
 func (r room) isOutOfMemory() bool {
 	return r.memoryLimit > 0 && r.freeMemory < min(16<<20, r.memoryLimit/16)
 }
@@ -45,8 +40,22 @@ func (r room) isOutOfMemory() bool {
 type commandLoad struct {
 	room
 	running, starting int
-	// The age of the youngest running command that had room when it started.
+	// The memory of the largest running command.
+	largest int64
+	// The age of the youngest running command that is large, or that had room when it started.
 	youngest time.Duration
+}
+
+// hasRoom tells whether one more command can start. While others are starting, each of them and the new one may
+// turn out large. Otherwise the new one is expected to be like the largest.
+func (load commandLoad) hasRoom() bool {
+	unknownSize := min(128<<20, load.memoryLimit/4)
+	memory := max(min(smallCommandBytes, load.memoryLimit/8), min(load.largest, 2*unknownSize))
+	if load.starting > 0 {
+		memory = max(memory, unknownSize) + unknownSize*int64(load.starting)
+	}
+	threads := min(8, load.threadLimit/4) * int64(1+load.starting)
+	return load.freeThreads >= threads && (load.memoryLimit == 0 || load.freeMemory >= memory)
 }
 
 type startDecision int
@@ -62,7 +71,7 @@ const (
 // commands start one by one without room, so that no server or terminal blocks the queue for good.
 func decideStart(load commandLoad) startDecision {
 	switch {
-	case load.running == 0 || load.fits(load.starting):
+	case load.running == 0 || load.hasRoom():
 		return startNow
 	case load.starting > 0 || load.youngest < min(time.Duration(load.running)*waitPerCommand, longestWait):
 		return startLater
@@ -136,7 +145,9 @@ func (q *commandQueue) observe() commandLoad {
 	}
 	now, processes := time.Now(), process.List()
 	load, busySessions := commandLoad{room: q.measure(processes), youngest: longestWait}, map[int]bool{}
+	sizes := map[int]int64{}
 	for _, listed := range processes {
+		sizes[listed.Session] += listed.ResidentBytes
 		busySessions[listed.Session] = busySessions[listed.Session] || listed.Busy
 	}
 	q.mutex.Lock()
@@ -152,7 +163,11 @@ func (q *commandQueue) observe() commandLoad {
 		if load.running++; !each.settled {
 			load.starting++
 		}
-		if each.hadRoom {
+		var size int64
+		if each.first != nil {
+			size = sizes[each.first.PID]
+		}
+		if load.largest = max(load.largest, size); each.hadRoom || size > smallCommandBytes {
 			load.youngest = min(load.youngest, age)
 		}
 	}

@@ -2,8 +2,10 @@ package session
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,17 +20,19 @@ func TestWhenACommandStarts(t *testing.T) {
 		load commandLoad
 		want startDecision
 	}{
-		"the only command never waits":              {commandLoad{free(0, 0), 0, 0, 0}, startNow},
-		"there is room":                             {commandLoad{free(60, 450), 3, 3, 0}, startNow},
-		"starting commands may need the memory":     {commandLoad{free(60, 450), 4, 4, 0}, startLater},
-		"starting commands may need the threads":    {commandLoad{free(20, 450), 2, 2, 0}, startLater},
-		"idle commands need no more":                {commandLoad{free(20, 100), 40, 0, 0}, startNow},
-		"the memory limit is unknown":               {commandLoad{room{60, 64, -1, 0}, 1, 1, 0}, startNow},
-		"a crowd may soon end":                      {commandLoad{free(4, 400), 60, 0, 59 * time.Second}, startLater},
-		"a crowd has proved long-lived":             {commandLoad{free(4, 400), 60, 0, time.Minute}, startWithoutRoom},
-		"without room, one starts at a time":        {commandLoad{free(4, 400), 60, 1, time.Minute}, startLater},
-		"one large server is not waited for long":   {commandLoad{free(0, 1), 1, 0, 5 * time.Second}, startWithoutRoom},
-		"long-lived commands have taken the memory": {commandLoad{free(20, 10), 40, 0, time.Minute}, refuseStart},
+		"the only command never waits":              {commandLoad{free(0, 0), 0, 0, 0, 0}, startNow},
+		"there is room":                             {commandLoad{free(60, 450), 2, 2, 0, 0}, startNow},
+		"starting commands may need the memory":     {commandLoad{free(60, 450), 3, 3, 0, 0}, startLater},
+		"starting commands may need the threads":    {commandLoad{free(20, 450), 2, 2, 0, 0}, startLater},
+		"idle commands need no more":                {commandLoad{free(20, 100), 40, 0, 0, 0}, startNow},
+		"the next may be as large as the others":    {commandLoad{free(60, 100), 2, 0, 110 << 20, 0}, startLater},
+		"but it is not taken for a huge server":     {commandLoad{room{60, 64, 1 << 30, 16 << 30}, 1, 0, 14 << 30, 0}, startNow},
+		"the memory limit is unknown":               {commandLoad{room{60, 64, -1, 0}, 1, 1, 0, 0}, startNow},
+		"a crowd may soon end":                      {commandLoad{free(4, 400), 60, 0, 0, 59 * time.Second}, startLater},
+		"a crowd has proved long-lived":             {commandLoad{free(4, 400), 60, 0, 0, time.Minute}, startWithoutRoom},
+		"without room, one starts at a time":        {commandLoad{free(4, 400), 60, 1, 0, time.Minute}, startLater},
+		"one large server is not waited for long":   {commandLoad{free(0, 1), 1, 0, 0, 5 * time.Second}, startWithoutRoom},
+		"long-lived commands have taken the memory": {commandLoad{free(20, 10), 40, 0, 0, time.Minute}, refuseStart},
 	} {
 		if got := decideStart(row.load); got != row.want {
 			t.Errorf("%s: got %d, want %d", name, got, row.want)
@@ -77,6 +81,12 @@ func fullSession(t *testing.T) (*Session, *testClient, *call) {
 	client := connectClient(t, s)
 	blocker := client.open(withInput(shell("echo up; cat")))
 	blocker.awaitOutput()
+	// Its output can arrive before the queue has noted its start, which resets its age.
+	eventually(t, "the start is noted", func() bool {
+		s.commands.mutex.Lock()
+		defer s.commands.mutex.Unlock()
+		return slices.Collect(maps.Keys(s.commands.running))[0].first != nil
+	})
 	return s, client, blocker
 }
 
@@ -119,4 +129,18 @@ func TestALongLivedCommandDoesNotBlockTheQueue(t *testing.T) {
 	if got := blocker.seen(); got.answer != nil || !strings.HasPrefix(string(got.stdout), "up") {
 		t.Errorf("the long-lived command has ended: %s", protocol.Marshal(got.answer))
 	}
+}
+
+func TestALargeCommandIsWaitedForEvenIfItStartedWithoutRoom(t *testing.T) {
+	s, client, _ := fullSession(t)
+	setAge(s, longestWait)
+	client.open(withInput(shell("echo up; cat"))).awaitOutput()
+	if load := s.commands.observe(); load.running != 2 || load.youngest != longestWait {
+		t.Errorf("with a small one: %+v", load)
+	}
+	client.open(withInput(shell(`python3 -uc "x = b'x' * (40 << 20); print('up'); input()"`))).awaitOutput()
+	eventually(t, "the large one counts", func() bool {
+		load := s.commands.observe()
+		return load.largest >= 40<<20 && load.youngest < longestWait
+	})
 }
