@@ -25,7 +25,8 @@ from dev import images, install
 def describe(image):
     parents = [(argument, describe(parent)) for argument, parent in image.parents]
     return dataclasses.asdict(image) | {"tag": image.tag, "parents": parents}
-print(json.dumps({"images": list(map(describe, images.PRODUCT)), "values": install.development_values(sys.argv[1])}))
+values = install.development_values(sys.argv[1])
+print(json.dumps({"images": list(map(describe, images.PRODUCT)), "values": values}, default=str))
 """
 
 

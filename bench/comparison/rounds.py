@@ -57,12 +57,13 @@ def order_of_turns(rounds: int) -> Iterator[int]:
 
 def run_comparison(baseline: Revision, candidate: Revision, rounds: int, results: Path) -> Comparison:
     """Leaves the working tree installed, however it ends."""
-    for revision in (baseline, candidate):
+    working_tree = Revision.working_tree(baseline.provider)
+    for revision in (baseline, candidate, working_tree):
         revision.deliver()
     try:
         return asyncio.run(_take_turns((baseline, candidate), rounds, results))
     finally:
-        Revision.working_tree(baseline.provider).install()
+        working_tree.install()
 
 
 async def _take_turns(sides: tuple[Revision, Revision], rounds: int, results: Path) -> Comparison:
