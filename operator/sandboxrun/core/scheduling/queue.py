@@ -80,6 +80,9 @@ def decide(queue: Iterable[Entry], supply: Supply, now: datetime) -> dict[Entry,
     for entry in queue:
         if head_is_taken and not ready and not starting:
             break
+        if entry.class_name in full_classes and not (ready or starting or entry.in_flight):
+            # A shortcut for what follows: thousands can wait behind a full class.
+            continue
         if warm := _warm_decision(entry, ready, starting, now):
             decisions[entry] = warm
             continue
