@@ -18,7 +18,7 @@ def send_signal(space, target, word, name):
 
 
 def pods_of(deployment):
-    return system.list("pods", f"--selector=app.kubernetes.io/name={deployment.partition('/')[2]}")
+    return system.list("pods", f"app.kubernetes.io/name={deployment.partition('/')[2]}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Drives the cluster with kubectl, as users do."""
+"""Drives the cluster with kubectl, as users do. `reader` does the reading and waiting."""
 
 import json
 import subprocess
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dev.images import Image
 from sandboxrun import Client
+from tests.e2e import reader
 
 API_VERSION = "sandboxrun.dev/v1alpha1"
 SYSTEM = "sandboxrun-system"
@@ -90,10 +91,10 @@ class Namespace:
         self.kubectl("create", "-f-", stdin="\n".join(map(json.dumps, manifests)))
 
     def get(self, kind, name):
-        return json.loads(self.kubectl("get", kind, name, "--ignore-not-found", "-ojson") or "null")
+        return reader.read(f"{reader.path_of(self.name, kind)}/{name}")
 
-    def list(self, kind, *options):
-        return json.loads(self.kubectl("get", kind, *options, "-ojson"))["items"]
+    def list(self, kind, labels="", fields=""):
+        return reader.read(reader.path_of(self.name, kind), labelSelector=labels, fieldSelector=fields)["items"]
 
     def patch(self, kind, name, patch):
         self.kubectl("patch", kind, name, "--type=merge", "-p", json.dumps(patch))
@@ -112,19 +113,18 @@ class Namespace:
         return self.get("sandboxrun", name)["status"]
 
     def wait(self, name, condition, seconds=PATIENCE, kind="sandboxrun"):
-        assert seconds < LONGEST_COMMAND, "kubectl would be killed before the wait is over"
-        try:
-            done = self.kubectl("wait", f"{kind}/{name}", f"--for={condition}", f"--timeout={seconds}s", "-ojson")
-        except KubectlError as error:
-            raise AssertionError(f"{error}\n{self.get(kind, name)['status']}") from None
-        return json.loads(done)["status"]
+        for stored in reader.versions(reader.path_of(self.name, kind), name, seconds):
+            if reader.meets(stored, condition):
+                return stored["status"]
+        raise AssertionError(
+            f"{kind} {name}: no {condition} within {seconds} s.\n{(self.get(kind, name) or {}).get('status')}"
+        )
 
     def ending(self, name, seconds=PATIENCE):
         return self.wait(name, "condition=Finished", seconds)
 
     def endings(self, names):
-        self.kubectl("wait", "sandboxrun", *names, "--for=condition=Finished", f"--timeout={PATIENCE}s")
-        return [run["status"] for run in self.list("sandboxrun", *names)]
+        return [self.ending(name) for name in names]
 
     def running(self, name):
         return self.wait(name, "jsonpath={.status.phase}=Running")
@@ -167,7 +167,7 @@ class Namespace:
         return {pod["metadata"]["name"] for pod in eventually(is_full)}
 
     def spare_pods(self, pool, status=None):
-        pods = self.list("pods", f"--selector={(status or self.get('sandboxpool', pool)['status'])['selector']}")
+        pods = self.list("pods", f"{(status or self.get('sandboxpool', pool)['status'])['selector']}")
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
     def session(self, name=None, wait=True, **spec):
@@ -209,11 +209,11 @@ class Namespace:
         return stdout
 
     def events(self, name):
-        found = self.list("events", f"--field-selector=involvedObject.name={name}")
+        found = self.list("events", fields=f"involvedObject.name={name}")
         return {event["reason"]: event for event in found}
 
     def sandboxes(self):
-        return self.list("pods", "--selector=sandboxrun.dev/sandbox")
+        return self.list("pods", "sandboxrun.dev/sandbox")
 
     def assert_no_pod_is_left(self):
         eventually(lambda: not self.sandboxes())

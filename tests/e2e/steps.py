@@ -92,7 +92,7 @@ class Step:
         return cls(space, name, result_files)
 
     def exit_code(self):
-        ended = "jsonpath={.status.containerStatuses[?(@.name=='main')].state.terminated}"
+        ended = "jsonpath={.status.containerStatuses[0].state.terminated}"
         return self.space.wait(self.pod, ended, kind="pod")["containerStatuses"][0]["state"]["terminated"]["exitCode"]
 
     def read(self, path):

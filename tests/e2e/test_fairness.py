@@ -10,7 +10,7 @@ HOLD = shell("until [ -e /tmp/go ]; do sleep 0.2; done", timeoutSeconds=600)
 
 
 def await_reasons(space, names, reason):
-    eventually(lambda: {run["status"].get("reason") for run in space.list("sbr", *names)} == {reason})
+    eventually(lambda: {space.status(name).get("reason") for name in names} == {reason})
 
 
 def assert_ran_in_order(space, names):

@@ -105,7 +105,7 @@ def test_an_uninstall_ends_every_sandbox_and_keeps_users_objects(provider, space
             space.patch("pod", pinned, {"metadata": {"finalizers": None}})
         eventually(lambda: not space.get("pod", pinned))
         assert not kubectl("get", "pods", "--all-namespaces", "--selector=sandboxrun.dev/sandbox", "-oname")
-        assert space.list("networkpolicies,pdb") == []
+        assert space.list("networkpolicies") + space.list("pdb") == []
         assert space.status(done)["stdout"] == "kept\n"
         assert (space.status(live)["reason"], space.get("sbs", plain)["status"]["phase"]) == ("SandboxLost", "Ended")
     finally:

@@ -146,7 +146,7 @@ def test_a_light_step_that_sends_its_manifest_again_makes_one_run(team):
     """The executor does so when an answer is lost. Here a copy of its Pod does."""
     name = submit(team, step("light", code="print(1)"))
     ending(team, name, "Succeeded")
-    (pod,) = team.list("pods", f"--selector=workflows.argoproj.io/workflow={name},!sandboxrun.dev/sandbox")
+    (pod,) = team.list("pods", f"workflows.argoproj.io/workflow={name},!sandboxrun.dev/sandbox")
     team.create(manifest("v1", "Pod", copy := unique("copy"), spec=pod["spec"]))
     team.wait(copy, "jsonpath={.status.phase}=Succeeded", kind="pod")
     assert len(runs_of(team, name)) == 1
