@@ -68,15 +68,19 @@ class Frame:
         return cls(kind, message.model_dump_json(exclude_none=True).encode())
 
     def encode(self) -> bytes:
-        return HEADER.pack(VERSION, self.kind, len(self.payload)) + self.payload
+        return self.header() + self.payload
 
     @property
     def cost(self) -> int:
         """The credit that a frame of input or output uses."""
         return max(len(self.payload), LEAST_FRAME_COST)
 
-    def in_stream(self, stream_id: int) -> "Frame":
-        return Frame(Kind.STREAM, STREAM_HEADER.pack(stream_id, self.kind) + self.payload)
+    def header(self, stream_id: int | None = None) -> bytes:
+        """The bytes that precede the payload. With an ID, they wrap the frame in a STREAM frame."""
+        if stream_id is None:
+            return HEADER.pack(VERSION, self.kind, len(self.payload))
+        length = STREAM_HEADER.size + len(self.payload)
+        return HEADER.pack(VERSION, Kind.STREAM, length) + STREAM_HEADER.pack(stream_id, self.kind)
 
     def unwrapped(self) -> tuple[int, "Frame"]:
         """The stream's ID and the inner frame of a STREAM frame."""

@@ -20,7 +20,7 @@ from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
 STDIN, STDOUT = b"\x00", b"\x01"
 HELLO_PATIENCE_SECONDS = 30
 LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
-MAX_SENT_MESSAGE_BYTES = 512 * KIB
+MAX_SENT_MESSAGE_BYTES, BYTES_PER_PING = 128 * KIB, 512 * KIB
 # The streams of one attachment may enlarge their output windows by this much in all.
 WINDOW_BUDGET = 32 * MIB
 
@@ -64,12 +64,15 @@ class Attachment:
         return operation
 
     def send(self, stream_id: int, frame: Frame) -> None:
-        data = (frame.in_stream(stream_id) if self.multiplexes else frame).encode()
-        for start in range(0, len(data), MAX_SENT_MESSAGE_BYTES):
-            if start:
+        # Copies of a large payload dominate an upload's cost, so each message is built with a single one.
+        head, payload = frame.header(stream_id if self.multiplexes else None), memoryview(frame.payload)
+        for start in range(0, max(1, len(payload)), MAX_SENT_MESSAGE_BYTES):
+            if start and not start % BYTES_PER_PING:
                 # On a slow connection, the pongs show that a large request is making progress.
                 self._socket.ping()
-            self._socket.send(STDIN + data[start : start + MAX_SENT_MESSAGE_BYTES])
+            self._socket.send(
+                b"".join((STDIN, b"" if start else head, payload[start : start + MAX_SENT_MESSAGE_BYTES]))
+            )
 
     async def drain(self) -> None:
         with suppress(OSError):

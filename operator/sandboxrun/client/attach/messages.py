@@ -34,8 +34,12 @@ ENOENT, EFBIG, ENOSPC, ETIMEDOUT = 2, 27, 28, 110
 
 
 def json_frame(kind: Kind, message: Object) -> Frame:
-    require_text(message)
-    return Frame(kind, json.dumps(message).encode())
+    try:
+        return Frame(kind, json.dumps(message, ensure_ascii=False).encode())
+    except UnicodeEncodeError:
+        # This finds the string at fault, and names it.
+        require_text(message)
+        raise
 
 
 def parse_message(payload: bytes) -> Object:
