@@ -69,3 +69,18 @@ async def test_two_operators_never_serve_one_namespace_at_once(cluster):
     assert not cluster.lease_holder()
     shard.terminate()
     assert await cluster.run(namespace="other").output() == "done\n"
+
+
+async def test_a_pause_of_the_lease_does_not_time_out_unsent_code(cluster):
+    session = await cluster.session()
+    with cluster.fault(where=lambda request: request.plural == "leases", status=500):
+        await asyncio.sleep(5)
+        with cluster.fault("PATCH", kube.RUNS, on_answer=True) as write:
+            run = cluster.run("sleep 1; print done", sessionName=session.name, timeoutSeconds=2)
+            await until(lambda: write.hits)
+            await asyncio.sleep(4)
+        await asyncio.sleep(30)
+        assert not cluster.started([run])
+    await run.ending()
+    await asyncio.sleep(5)
+    assert (run.status["reason"], session.status["phase"]) == ("Completed", "Ready")

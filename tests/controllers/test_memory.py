@@ -3,10 +3,13 @@
 import asyncio
 import gc
 
+import pytest
+
+from sandboxrun import kube
 from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.scheduling.namespace_queue import NamespaceQueue
 from sandboxrun.core.scheduling.queue import Entry
-from tests.controllers.fakes.cluster import TEAM
+from tests.controllers.fakes.cluster import TEAM, until
 
 
 def remembered():
@@ -37,3 +40,18 @@ async def test_nothing_is_kept_of_workloads_that_are_over(cluster):
     await asyncio.sleep(30)
     assert all(run.stored for run in kept)
     assert [each for each in remembered() if not any(each is old for old in of_earlier_tests)] == []
+
+
+@pytest.mark.parametrize("resource", [kube.RUNS, kube.SESSIONS], ids=["run", "session"])
+async def test_no_connection_leaks_when_deleted_during_adoption(cluster, resource):
+    pool = await cluster.pool()
+    name = cluster.warm_pods(pool)[0]["metadata"]["name"]
+    with cluster.fault("PATCH", kube.PODS, on_answer=True) as adoption:
+        workload = cluster.workload(resource)
+        await until(lambda: adoption.hits)
+        workload.delete()
+        await asyncio.sleep(2)
+    await asyncio.sleep(30)
+    before = len(cluster.server.requests)
+    await asyncio.sleep(60)
+    assert sum((each.verb, each.name) == ("EXEC", name) for each in cluster.server.requests[before:]) == 0

@@ -69,7 +69,7 @@ async def test_a_run_just_after_a_class_edit_never_gets_the_old_shape(cluster):
 async def test_a_workload_waits_for_a_pod_that_a_pool_is_starting(cluster, resource):
     cluster.create(kube.POOLS, replicas=1)
     await asyncio.sleep(0.5)
-    workload = cluster.create(resource, **{"code": "wait go"} if resource == kube.RUNS else {})
+    workload = cluster.workload(resource, "wait go")
     await until(lambda: "startTime" in workload.status, 1)
     assert workload.status["sandbox"]["warm"]
 
@@ -125,3 +125,22 @@ async def test_an_idle_pool_polls_nothing(cluster):
     before = len(cluster.server.requests)
     await asyncio.sleep(300)
     assert {request.plural for request in cluster.server.requests[before:]} == {"leases"}
+
+
+@pytest.mark.parametrize("status", [500, None], ids=["500", "hangs"])
+async def test_ready_replicas_while_the_refill_fails(cluster, status):
+    pool = await cluster.pool(3)
+    with cluster.fault("POST", kube.PODS, status=status):
+        for _ in range(3):
+            cluster.store.delete(kube.PODS, cluster.warm_pods(pool)[0])
+        await asyncio.sleep(20)
+        assert not cluster.warm_pods(pool)
+        assert pool.status["readyReplicas"] == 0, pool
+
+
+async def test_a_new_pool_whose_pods_fail_gets_a_status(cluster):
+    with cluster.fault("POST", kube.PODS, status=500):
+        pool = cluster.create(kube.POOLS, replicas=1)
+        await asyncio.sleep(20)
+        assert "POST /api/v1/namespaces/team/pods: 500" in pool.status["conditions"][0]["message"]
+    await pool.reaches(10, readyReplicas=1)

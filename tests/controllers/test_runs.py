@@ -145,3 +145,19 @@ async def test_a_run_that_is_deleted_while_running_is_written_never_starts(clust
         await asyncio.sleep(0.05)
     await asyncio.sleep(5)
     assert (cluster.started([run]), cluster.pods()) == ([], [])
+
+
+async def test_a_cancel_works_while_only_exec_answers_503(cluster):
+    run = cluster.run("wait never", timeoutSeconds=5)
+    await until(lambda: cluster.started([run]))
+    with cluster.fault("EXEC", status=503):
+        cluster.node.runners[run.pod["metadata"]["uid"]].hang_up()
+        run.edit(cancel=True)
+        assert (await run.ending(20))["reason"] == "Cancelled"
+
+
+async def test_an_outage_of_exec_alone_postpones_a_deadline_by_five_minutes_at_most(cluster):
+    run = cluster.run("wait never", timeoutSeconds=5)
+    await until(lambda: cluster.started([run]))
+    with cluster.fault("EXEC", status=503):
+        assert (await run.ending(340))["reason"] == "SandboxLost"

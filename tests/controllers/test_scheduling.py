@@ -5,7 +5,9 @@ import asyncio
 import pytest
 
 from sandboxrun import kube
+from sandboxrun.controllers.scheduling.namespace_queue import NamespaceQueue
 from sandboxrun.core.sandbox.ownership import workload_uid_of
+from sandboxrun.kube.clock import now
 from tests.controllers.fakes.cluster import TEAM, until
 
 SMALL, GIANT = {"memory": "200Mi"}, {"memory": "1Gi"}
@@ -148,3 +150,42 @@ async def test_only_the_head_asks_a_full_quota_again(cluster):
     before = cluster.server.count("POST", kube.PODS)
     await asyncio.sleep(10)
     assert 9 <= cluster.server.count("POST", kube.PODS) - before <= 11
+
+
+async def test_a_limit_raised_while_a_run_is_planned_lets_it_go(cluster):
+    cluster.default_class.edit(namespaces=[{"name": "*", "maxPods": 1}])
+    await cluster.session()
+    env = cluster.env_from_config_map()
+    with cluster.fault("GET", where=lambda request: request.plural == "configmaps") as read:
+        run = cluster.run(env=env)
+        await until(lambda: read.hits)
+        await asyncio.sleep(0.02)
+        cluster.default_class.edit(namespaces=[{"name": "*", "maxPods": 10}])
+        await asyncio.sleep(0.02)
+    behind = cluster.run()
+    assert [await behind.output(60), await run.output(1)] == ["done\n"] * 2
+
+
+async def test_a_retry_time_that_passes_inside_request_does_not_stop_the_queue(cluster, monkeypatch):
+    """The virtual clock stands still within a step. Here it moves 1 ms between `decide` and `explain_wait`."""
+    loop, real, seen = asyncio.get_running_loop(), NamespaceQueue.explain_wait, []
+
+    def slow(self, entry):
+        loop.advance(0.001)
+        seen.append((self, entry))
+        return real(self, entry)
+
+    monkeypatch.setattr(NamespaceQueue, "explain_wait", slow)
+    cluster.node.quotas[TEAM] = 600
+    await cluster.session()
+    await (run := cluster.run()).reaches(reason="QuotaExceeded")
+    await asyncio.sleep(3)
+    run.edit(ttlSecondsAfterFinished=99)
+    await asyncio.sleep(0.1)
+    queue, entry = seen[-1]
+    # Any wake-up, such as a new annotation on the run, just before its retry time.
+    await asyncio.sleep((entry.refusal.until - now()).total_seconds() - 0.0005)
+    queue.wakers[entry]()
+    await asyncio.sleep(5)
+    cluster.node.quotas.clear()
+    assert await run.output(60) == "done\n"

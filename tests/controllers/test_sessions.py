@@ -114,3 +114,35 @@ async def test_a_run_waits_for_a_suspended_session(cluster):
     session.edit(suspend=False)
     assert await run.output() == "done\n"
     assert len(cluster.store.list(kube.CLAIMS)) == 1
+
+
+@pytest.mark.parametrize("absence", ["restart", "outage"])
+@pytest.mark.parametrize("end", ["lifetime", "suspend"])
+async def test_a_result_in_a_session_outlasts_its_end_during_an_absence(cluster, absence, end):
+    spec = {"lifetimeSeconds": 20} if end == "lifetime" else {"storage": {"size": "1Gi"}}
+    session = await cluster.session(**spec)
+    run = cluster.run("sleep 1; print kept", sessionName=session.name, timeoutSeconds=5)
+    await until(lambda: cluster.started([run]))
+
+    # On a real cluster, an exec takes longer to open than a status takes to write.
+    cluster.node.exec_seconds = 0.2
+
+    async def meanwhile():
+        await asyncio.sleep(30)
+        if end == "suspend":
+            session.edit(suspend=True)
+
+    if absence == "restart":
+        async with cluster.operator_killed():
+            await meanwhile()
+    else:
+        with cluster.fault(status=503):
+            await meanwhile()
+    assert await run.output() == "kept\n"
+
+
+async def test_the_next_run_is_not_sent_to_a_pod_that_is_being_removed(cluster):
+    session = await cluster.session()
+    cluster.run("freeze", sessionName=session.name, timeoutSeconds=1)
+    status = await cluster.run(sessionName=session.name).ending()
+    assert "startTime" not in status, status["message"]

@@ -30,6 +30,7 @@ class Shuffle:
         self.pools = [cluster.create(kube.POOLS, namespace=namespace, replicas=2) for namespace in NAMESPACES]
         cluster.default_class.edit(namespaces=[{"name": LIMITED, "maxPods": MAX_PODS}, {"name": "*"}])
         cluster.server.latency = lambda: self.random.choice([0.001, 0.001, 0.003, 0.01, 0.04])
+        cluster.node.quotas[NAMESPACES[0]] = 20 * 512
         cluster.start_operator()
 
     def pick(self, handles):
@@ -78,7 +79,7 @@ class Shuffle:
     def stall(self):
         verb = self.random.choice([None, "WATCH", "PATCH", "POST", "GET", "DELETE"])
         resource = verb and self.random.choice([None, kube.RUNS, kube.PODS, kube.SESSIONS])
-        fault = {"status": self.random.choice([None, None, 0, 503]), "on_answer": self.random.random() < 0.4}
+        fault = {"status": self.random.choice([None, None, 0, 429, 500, 503]), "on_answer": self.random.random() < 0.4}
         self.faults.enter_context(self.cluster.fault(verb, resource, **fault))
 
     def mend(self):
@@ -133,7 +134,8 @@ async def test_the_promises_hold_in_any_order_of_events(cluster, seed):
         session.edit(suspend=None)
     await until(lambda: not shuffle.pick(shuffle.runs), 300)
     shuffle.check_promises()
-    assert sum(reason == "Completed" for reason, *_ in shuffle.endings.values()) > len(shuffle.runs) / 3
+    completed = sum(reason == "Completed" for reason, *_ in shuffle.endings.values())
+    assert completed >= 10, "the sequence harmed nearly every run, and so shows little"
     for each in (*shuffle.sessions, *shuffle.pools):
         each.delete()
     await until(lambda: not cluster.pods() and not cluster.store.list(kube.CLAIMS))

@@ -29,7 +29,7 @@ from sandboxrun.controllers.telemetry.audit import auditor
 from sandboxrun.controllers.telemetry.events import Events
 from sandboxrun.controllers.telemetry.metrics import Metrics
 from sandboxrun.controllers.workloads import RunState, SessionState, States
-from sandboxrun.core.sandbox.ownership import workload_uid_of
+from sandboxrun.core.sandbox.ownership import run_uid_of, session_uid_of, workload_uid_of
 from sandboxrun.core.sandbox.pod_status import is_running
 from sandboxrun.core.sandbox.policies import stamped_mode
 from sandboxrun.kube.cache import namespace_of
@@ -53,8 +53,11 @@ async def lead(
     limiter, events = StartLimiter(), Events(api, deferred)
     sandboxes = Sandboxes(api, execs, caches, keys, canary, settings.namespace, limiter.note_node)
     warm_pods = WarmPods(api, caches, sandboxes)
-    scheduler = Scheduler(caches, sandboxes, warm_pods, limiter, events, spare_busy_pods=settings.spare_busy_pods)
-    runs, sessions = States(RunState, scheduler, sandboxes), States(SessionState, scheduler, sandboxes)
+    scheduler = Scheduler(
+        caches, planner, sandboxes, warm_pods, limiter, events, spare_busy_pods=settings.spare_busy_pods
+    )
+    runs = States(RunState, caches.runs, run_uid_of, caches.pods, scheduler, sandboxes)
+    sessions = States(SessionState, caches.sessions, session_uid_of, caches.pods, scheduler, sandboxes)
     context = Context(
         api=api,
         caches=caches,

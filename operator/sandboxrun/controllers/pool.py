@@ -12,6 +12,7 @@ from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run_status import Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
+from sandboxrun.controllers.scheduling.scheduler import describe_retry
 from sandboxrun.controllers.scheduling.warm_pods import Offer
 from sandboxrun.core.names import warm_pod_name
 from sandboxrun.core.pool import pools
@@ -39,6 +40,8 @@ class Upkeep:
     basis: object = None
     plan: PoolPlan | None = None
     problem: Failure | Waiting | None = None
+    # The request that failed in the last pass, if one did.
+    error: Waiting | None = None
     failures: int = 0
     retry_at: datetime = field(default_factory=now)
     make_way_at: datetime = field(default_factory=now)
@@ -107,6 +110,9 @@ class PoolController:
         except kube.ApiError as error:
             if error.is_stale:
                 await self._caches.pools.refresh(stored)
+            elif not error.request.startswith("PATCH") and (latest := self._caches.pools.get(uid)):
+                upkeep.error = Waiting(Reason.QUEUED, describe_retry(error))
+                await self._report(latest, upkeep)
             raise
 
     async def _defer(self, stored: Object, upkeep: Upkeep) -> datetime | None:
@@ -133,6 +139,8 @@ class PoolController:
         )
         self._warm_pods.offer(namespace_of(stored), uid_of(stored), offer)
 
+        # The status is written before the Pods are, since their requests can hang or fail.
+        stored = await self._report(stored, upkeep)
         is_short = _unschedulable(members) is not None or isinstance(upkeep.problem, Waiting)
         short_of_room = is_short and now() >= upkeep.make_way_at
         changes = pools.decide_changes(members, spec.replicas, self._pace(upkeep), short_of_room=short_of_room)
@@ -144,6 +152,7 @@ class PoolController:
         for _ in range(changes.add):
             if upkeep.plan and now() >= upkeep.retry_at:
                 await self._add_pod(stored, upkeep.plan, upkeep)
+        upkeep.error = None
         await self._report(stored, upkeep)
 
         times = [member.look_again for member in members]
@@ -167,6 +176,7 @@ class PoolController:
         spec = parse_spec(PoolSpec, stored["spec"])
         if (basis := self._basis(stored)) != upkeep.basis:
             upkeep.plan, upkeep.problem, upkeep.failures, upkeep.retry_at = None, None, 0, now()
+            upkeep.members = []
         if not upkeep.plan and now() >= upkeep.retry_at:
             try:
                 upkeep.plan, upkeep.problem, upkeep.failures = await self._planner.plan_pool(stored, spec), None, 0
@@ -219,16 +229,16 @@ class PoolController:
         elif isinstance(upkeep.problem, Waiting):
             upkeep.problem = None
 
-    async def _report(self, stored: Object, upkeep: Upkeep) -> None:
-        """Leaves out the ready Pods that have been adopted or lost since they were assessed."""
+    async def _report(self, stored: Object, upkeep: Upkeep) -> Object:
+        """Writes the status, without the Pods that were adopted or lost since they were assessed. Returns the pool."""
         members = [
             each for each in upkeep.members if each.stage != Stage.READY or self._warm_pods.is_available(each.pod)
         ]
-        status = pools.pool_status(stored, members, upkeep.problem or _unschedulable(members), now())
+        status = pools.pool_status(stored, members, upkeep.error or upkeep.problem or _unschedulable(members), now())
         before, upkeep.status_due = PoolStatus.model_validate(stored.get("status", {})), None
         if status == before:
-            return
-        self._caches.pools.put(await self._api.write_status(kube.POOLS, stored, status))
+            return stored
+        self._caches.pools.put(written := await self._api.write_status(kube.POOLS, stored, status))
         stalled = next(condition for condition in status.conditions or [] if condition.type == "Stalled")
         if stalled.status == "True" and stalled not in (before.conditions or []):
             log.info(
@@ -236,3 +246,4 @@ class PoolController:
                 extra={"namespace": namespace_of(stored), "uid": uid_of(stored), "reason": stalled.reason},
             )
             self._events.record(POOL, stored, stalled.reason, stalled.message, warning=True)
+        return written

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from sandboxrun.api.network import DeniedHost
+from sandboxrun.common.constants import Object
 from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
 from sandboxrun.controllers.scheduling.scheduler import Scheduler
@@ -14,6 +15,7 @@ from sandboxrun.core.run.lifecycle import Planned
 from sandboxrun.core.scheduling.queue import Entry
 from sandboxrun.core.session.plans import SessionPlan
 from sandboxrun.core.workloads import Workload
+from sandboxrun.kube.cache import Cache, uid_of
 from sandboxrun.kube.clock import now
 
 
@@ -44,6 +46,8 @@ class SessionState(WorkloadState):
     plan: SessionPlan | None = None
     last_active: datetime = field(default_factory=now)
     was_active: bool = False
+    # Until when the deletion of its Pod waits for the result of a run.
+    deletion_due: datetime | None = None
 
 
 State = TypeVar("State", bound=WorkloadState)
@@ -52,9 +56,20 @@ State = TypeVar("State", bound=WorkloadState)
 class States(Generic[State]):
     """The states of one kind of workload."""
 
-    def __init__(self, new_state: Callable[[Entry], State], scheduler: Scheduler, sandboxes: Sandboxes) -> None:
-        self._new_state, self._scheduler, self._sandboxes = new_state, scheduler, sandboxes
+    def __init__(
+        self,
+        new_state: Callable[[Entry], State],
+        workloads: Cache,
+        owner_uid_of: Callable[[Object], str],
+        pods: Cache,
+        scheduler: Scheduler,
+        sandboxes: Sandboxes,
+    ) -> None:
+        self._new_state, self._owner_uid_of = new_state, owner_uid_of
+        self._scheduler, self._sandboxes = scheduler, sandboxes
         self._states: dict[str, State] = {}
+        workloads.listeners.append(self._on_workload)
+        pods.listeners.append(self._on_pod)
 
     def get(self, uid: str) -> State | None:
         return self._states.get(uid)
@@ -78,3 +93,15 @@ class States(Generic[State]):
             self._sandboxes.forget(state.pod_uid)
             if state.cancel_poll:
                 state.cancel_poll.cancel()
+
+    def _on_workload(self, old: Object | None, new: Object | None) -> None:
+        """Takes a deleted workload out of the queue at once, since its reconcile may be stuck in a request."""
+        if old and not new and (state := self._states.get(uid_of(old))):
+            self._scheduler.release(state.entry)
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        """Closes the channel to an adopted Pod whose workload was over before it took that channel over."""
+        if old and not new and (uid := self._owner_uid_of(old)):
+            state = self._states.get(uid)
+            if not state or state.pod_uid != uid_of(old):
+                self._sandboxes.forget(uid_of(old))

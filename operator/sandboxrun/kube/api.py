@@ -36,6 +36,8 @@ class ApiError(Exception):
 
     def __init__(self, request: str, status: int, message: str) -> None:
         super().__init__(f"{request}: {status or message}")
+        # The method and the path, such as `GET /api/v1/pods`.
+        self.request = request
         self.status = status
         self.message = message
 

@@ -46,6 +46,7 @@ class Fault:
     # Whether the server carries the request out first, so that only its answer is hit.
     on_answer: bool
     hits: list = field(default_factory=list)
+    was_hit: asyncio.Event = field(default_factory=asyncio.Event)
     lifted: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -78,6 +79,7 @@ class ApiServer:
         await asyncio.sleep(self.latency())
         for fault in [each for each in self._faults if each.on_answer == is_answer and each.selects(request)]:
             fault.hits.append(request)
+            fault.was_hit.set()
             if fault.status is not None:
                 raise StatusError(fault.status, fault.message)
             await fault.lifted.wait()

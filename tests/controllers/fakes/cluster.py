@@ -131,6 +131,10 @@ class Cluster:
     def run(self, code="print done", **spec):
         return self.create(kube.RUNS, code=code, **spec)
 
+    def workload(self, resource, code="print done", **spec):
+        """A run or a session, for tests that treat both alike."""
+        return self.run(code, **spec) if resource == kube.RUNS else self.create(resource, **spec)
+
     def env_from_config_map(self):
         """A run's `env` that the operator must read from a ConfigMap."""
         manifest = {"metadata": {"name": "settings", "labels": {USE_LABEL: "read"}}, "data": {"key": "value"}}

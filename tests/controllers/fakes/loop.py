@@ -71,6 +71,10 @@ class VirtualLoop(asyncio.SelectorEventLoop, Clock):
 
     monotonic = time
 
+    def advance(self, seconds):
+        """Lets time pass inside a step, as it does on a real clock."""
+        self._time.seconds += seconds
+
     def now(self):
         return EPOCH + timedelta(seconds=self.time())
 

@@ -31,6 +31,7 @@ class Node:
         self.signals = defaultdict(asyncio.Event)
         # Kinds of frame that never reach a runner.
         self.lost_frames = set()
+        self.exec_seconds = 0
         # By namespace: a ResourceQuota on memory, in MiB.
         self.quotas = {}
         status = {"capacity": {"cpu": "2"}, "nodeInfo": {"bootID": "host"}}
@@ -94,6 +95,7 @@ class Node:
         self._server.requests.append(request := Request("EXEC", "pods", namespace, pod_name))
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
+                await asyncio.sleep(self.exec_seconds)
                 await self._server.travel(request)
         except TimeoutError as error:
             raise ExecError.unanswered(error) from None

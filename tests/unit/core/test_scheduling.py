@@ -11,8 +11,8 @@ from sandboxrun.core.verdicts import Waiting
 from tests.unit.samples import T0, at
 
 NEW, CREATING, ADOPTING = {"shape": ""}, {"in_flight": Decision.CREATE}, {"in_flight": Decision.ADOPT}
-OTHER, LIMITED, PATIENT = {"class_name": "other", "shape": "other"}, {"max_pods": 2}, {"pool_deadline": at(1)}
-WARM, STARTING, FULL = Supply(ready={"small": 1}), Supply(starting={"small": 1}), Supply(pods={"default": 2})
+OTHER, PATIENT = {"class_name": "other", "shape": "other"}, {"pool_deadline": at(1)}
+WARM, STARTING, FULL = Supply(ready={"small": 1}), Supply(starting={"small": 1}), Supply(full_classes={"default"})
 
 
 def refused(seconds, *, holds_up_others=True):
@@ -36,10 +36,10 @@ CASES = {
     "and so does one whose Pod is being created": ([CREATING, {}], Supply(), ["CREATE", None]),
     "an adoption holds up nobody": ([ADOPTING, {}], Supply(), ["ADOPT", "CREATE"]),
     "a warm Pod goes to the first of its shape": ([OTHER, {}, {}], WARM, ["CREATE", "ADOPT", None]),
-    "but not to one that cannot use it": ([{"cold_only": True}, {}], WARM, ["CREATE", "ADOPT"]),
+    "but not to one that cannot use it": ([{"cold_until": at(1)}, {}], WARM, ["CREATE", "ADOPT"]),
     "a starting Pod is awaited by one": ([PATIENT, PATIENT], STARTING, ["AWAIT_POOL", "CREATE"]),
     "and not for ever": ([{"pool_deadline": T0}], STARTING, ["CREATE"]),
-    "a full class holds up only its own": ([LIMITED, LIMITED, OTHER], FULL, ["AWAIT_ROOM", None, "CREATE"]),
+    "a full class holds up only its own": ([{}, {}, OTHER], FULL, ["AWAIT_ROOM", None, "CREATE"]),
     "a full quota holds up all": ([refused(1), OTHER], Supply(), ["AWAIT_RETRY", None]),
     "but a warm Pod needs no quota": ([refused(1)], WARM, ["ADOPT"]),
     "a refused head tries again": ([refused(0), {}], Supply(), ["CREATE", None]),
@@ -53,7 +53,7 @@ def test_who_gets_the_next_pod(rows, supply, expected):
     assert decisions(rows, supply) == expected
 
 
-ROWS = st.lists(st.sampled_from([{}, NEW, OTHER, LIMITED, PATIENT, refused(0), refused(1), set_aside(0), set_aside(1)]))
+ROWS = st.lists(st.sampled_from([{}, NEW, OTHER, PATIENT, refused(0), refused(1), set_aside(0), set_aside(1)]))
 COUNTS = st.dictionaries(st.sampled_from(["small", "other", "default"]), st.integers(0, 3))
 
 

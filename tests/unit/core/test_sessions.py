@@ -123,7 +123,8 @@ RUN_CASES = {
     "code that did is not": (LIVE, READY, heard(OPEN, state=state(run_uid="run-uid")), True, 0, lifecycle.Wait),
     "it may wait for a client's run": (LIVE, READY, SENT, True, 100, lifecycle.Wait),
     "a result outranks the session's end": (LIVE, ENDED, heard(SENT, result=result()), True, 0, "exited"),
-    "otherwise the end is a loss": (LIVE, ENDED, SENT, True, 0, "SandboxLost"),
+    "otherwise the runner is asked once more": (LIVE, ENDED, SENT, True, 0, lifecycle.Redial),
+    "and then the end is a loss": (LIVE, ENDED, heard(SENT, redialled_at=T0), True, 3, "SandboxLost"),
     "a cancel outranks the session's deletion": (edited(LIVE, cancel=True), None, None, True, 0, "Cancelled"),
 }
 

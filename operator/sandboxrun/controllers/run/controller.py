@@ -41,18 +41,15 @@ class RunController:
         self._writer = RunWriter(context)
         self._expiries = asyncio.Semaphore(EXPIRIES_AT_ONCE)
         self._caches.runs.listeners.append(self._on_run)
-        self._caches.pods.listeners += [self._on_pod, self._on_pod_gone]
+        self._caches.pods.listeners.append(self._on_pod)
         self._caches.policies.listeners.append(self._on_policy)
         self._caches.classes.listeners.append(self._on_class)
         self.session_runs = SessionRuns(context, self._writer, self.queue.add)
 
     def _on_run(self, old: Object | None, new: Object | None) -> None:
-        self.queue.add(uid := uid_of(new or old or {}))
+        self.queue.add(uid_of(new or old or {}))
         if new and not old and not has_ended(new):
             self._track(Run(new))
-        elif not new and (state := self._states.get(uid)):
-            # Its reconcile may be stuck in a request, and the queue must not wait for that.
-            self._scheduler.release(state.entry)
 
     def _track(self, run: Run) -> None:
         state, wake = self._states.of(run), partial(self.queue.add, run.uid)
@@ -61,13 +58,6 @@ class RunController:
         if name := run.stored["spec"].get("cancelWithPod"):
             state.cancel_poll = asyncio.create_task(await_pod_ending(self._context.api, run.namespace, name))
             state.cancel_poll.add_done_callback(lambda _: wake())
-
-    def _on_pod_gone(self, old: Object | None, new: Object | None) -> None:
-        """Closes the connection to an adopted Pod whose run ended before it took that connection over."""
-        if old and not new and (uid := run_uid_of(old)):
-            state = self._states.get(uid)
-            if not state or state.pod_uid != uid_of(old):
-                self._sandboxes.forget(uid_of(old))
 
     def _on_pod(self, *versions: Object | None) -> None:
         for pod in filter(None, versions):
@@ -206,11 +196,11 @@ class RunController:
         return None
 
     async def _plan(self, run: Run, state: RunState, action: step.MakePlan, *, has_pod: bool) -> step.Wait | None:
-        if not has_pod and run.status.phase:
+        if not has_pod:
             if isinstance(waiting := await self._scheduler.request(state.entry, run, None), Waiting):
                 return await self._report_wait(run, state, waiting, action.until)
-        elif not has_pod and await start_warm(self._context, self._writer, run, state):
-            return None
+            if not run.status.phase and await start_warm(self._context, self._writer, run, state):
+                return None
         state.planned = await self._context.planner.plan_run(run)
         return None
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from sandboxrun import kube
 from sandboxrun.api.quantity import millicores
@@ -30,6 +31,8 @@ FRAME_COST_BYTES = KIB
 # How often a redial checks that the API server answers, and how long it waits for each answer.
 PROBE_INTERVAL_SECONDS = 0.5
 PROBE_SECONDS = 2
+# While only exec fails and the API server answers, deadlines are postponed for this long at most.
+LONGEST_EXEC_OUTAGE = timedelta(minutes=5)
 
 
 class RateLimiter:
@@ -195,9 +198,12 @@ class RunnerConnection:
                 await self._read(stream)
             raise ExecError("the channel closed")
         except ExecError as error:
-            is_outage = error.api_unreachable or (error.is_unanswered and not await self._api_answers())
-            last_outage_at = now() if is_outage else self.channel.last_outage_at
             since = self.channel.disconnected_at or now()
+            if error.api_unreachable and now() - since < LONGEST_EXEC_OUTAGE:
+                is_outage = True
+            else:
+                is_outage = (error.api_unreachable or error.is_unanswered) and not await self._api_answers()
+            last_outage_at = now() if is_outage else self.channel.last_outage_at
             self._publish(
                 replace(
                     self.channel,
@@ -252,6 +258,7 @@ class RunnerConnection:
             while True:
                 if not self._api.may_write():
                     await asyncio.sleep(FIRST_RETRY_SECONDS)
+                    self._note_pause()
                     continue
                 self._has_requests.clear()
                 unsent = b"".join(frame.encode() for frame in self._requests.values() if frame not in sent)
@@ -260,3 +267,8 @@ class RunnerConnection:
                     await stream.send(unsent)
                 else:
                     await self._has_requests.wait()
+
+    def _note_pause(self) -> None:
+        """Without the Lease we send nothing. That time must not count against code that is still to be sent."""
+        requested_at = now() if Kind.START in self._requests else self.channel.requested_at
+        self.channel = replace(self.channel, last_outage_at=now(), requested_at=requested_at)

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
@@ -132,6 +132,20 @@ class Sandboxes:
     def delete_soon(self, pod: Object) -> None:
         self._strays[uid_of(pod)] = pod
         self._stray_queue.add(uid_of(pod))
+
+    @contextmanager
+    def giving_up(self, pod: Object) -> Iterator[None]:
+        """Deletes the Pod if the block succeeds. `is_given_up` holds from its start, so no new work goes to the Pod."""
+        self._strays[uid_of(pod)] = pod
+        try:
+            yield
+        except BaseException:
+            self._strays.pop(uid_of(pod), None)
+            raise
+        self.delete_soon(pod)
+
+    def is_given_up(self, pod: Object) -> bool:
+        return uid_of(pod) in self._strays
 
     async def _delete_stray(self, uid: str) -> None:
         if pod := self._strays.get(uid):

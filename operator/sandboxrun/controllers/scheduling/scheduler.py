@@ -6,7 +6,7 @@ wanted. After every change, `core.scheduling.queue.decide` is asked again, and w
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from weakref import WeakValueDictionary
@@ -15,6 +15,7 @@ from sandboxrun import kube
 from sandboxrun.api.run_status import Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.caches import Caches
+from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
 from sandboxrun.controllers.scheduling.namespace_queue import NamespaceQueue
 from sandboxrun.controllers.scheduling.start_limiter import StartLimiter
@@ -25,7 +26,7 @@ from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.ownership import held_by, pool_uid_of, workload_uid_of
 from sandboxrun.core.scheduling import tenancy
 from sandboxrun.core.scheduling.queue import Decision, Entry, Supply, decide
-from sandboxrun.core.verdicts import Waiting, plain
+from sandboxrun.core.verdicts import RefusedError, Waiting, plain
 from sandboxrun.core.workloads import Workload
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
@@ -35,16 +36,25 @@ MAY_ACT = (Decision.PLAN, Decision.ADOPT, Decision.CREATE)
 LONGEST_POOL_WAIT = timedelta(seconds=10)
 # The operator does not watch ResourceQuotas, so the head of the queue tries again.
 RETRY = timedelta(seconds=1)
-SET_ASIDE_RETRY = timedelta(seconds=3)
+# After a warm Pod was of no use to a workload, it asks for a new Pod for this long.
+COLD_TIME = timedelta(seconds=5)
 # A workload whose requests have failed for this long is set aside. A single failure costs it no place.
 ERROR_PATIENCE = timedelta(seconds=2)
+# A longer pause than the work queue's longest back-off ends a series of failures.
+SERIES_GAP = timedelta(seconds=6)
 RECONCILES_PER_NAMESPACE = 4
+
+
+def describe_retry(error: kube.ApiError) -> str:
+    detail = f" ({plain(error.message)})" if error.status and error.message else ""
+    return f"Retrying a request that failed: {error}{detail}."
 
 
 class Scheduler:
     def __init__(
         self,
         caches: Caches,
+        planner: Planner,
         sandboxes: Sandboxes,
         warm_pods: WarmPods,
         limiter: StartLimiter,
@@ -52,7 +62,7 @@ class Scheduler:
         *,
         spare_busy_pods: bool,
     ) -> None:
-        self._caches, self._sandboxes, self._warm_pods = caches, sandboxes, warm_pods
+        self._caches, self._planner, self._sandboxes, self._warm_pods = caches, planner, sandboxes, warm_pods
         self._limiter, self._events, self._spare_busy_pods = limiter, events, spare_busy_pods
         # A namespace moves to the end when it gets a start slot, so namespaces take turns.
         self._queues: dict[str, NamespaceQueue] = {}
@@ -83,7 +93,7 @@ class Scheduler:
         decision = queue.decisions.get(entry)
         if demand and decision == Decision.CREATE:
             return await self._create_pod(entry, workload, demand)
-        if decision in MAY_ACT or not (entry.shape or entry.awaits_retry(now())):
+        if decision in MAY_ACT or not (entry.shape or entry.refusal):
             return None
         waiting = queue.explain_wait(entry)
         if decision == Decision.AWAIT_ROOM:
@@ -100,12 +110,13 @@ class Scheduler:
         if entry.uid not in self._queued:
             return None
         queue = self._queues[entry.namespace]
-        if not entry.shape:
-            # Whatever kept it from being planned has passed.
-            entry.refusal = entry.failing_since = None
-        queue.set_shape(
-            entry, demand.template.hash, tenancy.tenant_of(entry.namespace, demand.shape.sandbox_class).max_pods
-        )
+        if entry.shape != (shape := demand.template.hash):
+            if entry.failing_since and not entry.shape:
+                queue.call_back(entry)
+            entry.refusal = None
+            queue.set_shape(entry, shape)
+            if error := queue.errors.get(shape):
+                queue.set_aside([entry], error, timedelta())
         # Most of the start timeout is kept for a new Pod.
         entry.pool_deadline = entry.first_seen + min(LONGEST_POOL_WAIT, timedelta(seconds=demand.start_seconds / 3))
         self._schedule(entry.namespace)
@@ -114,41 +125,48 @@ class Scheduler:
         if pod := self._warm_pods.reserve(entry.namespace, demand):
             entry.in_flight = Decision.ADOPT
         else:
-            entry.cold_only = True
+            entry.cold_until = now() + COLD_TIME
         return pod
 
     async def adopt(self, entry: Entry, workload: Workload, pod: Object, demand: Demand) -> bool:
         try:
-            adopted = await self._warm_pods.adopt(workload, pod, demand, spared=self._spare_busy_pods)
-            # A Pod that is still available was refused to us, and so would the next one be.
-            entry.cold_only = not adopted and self._warm_pods.is_available(pod)
-            return adopted
+            return await self._warm_pods.adopt(workload, pod, demand, spared=self._spare_busy_pods)
         finally:
             entry.in_flight = None
+            if self._warm_pods.is_available(pod):
+                # The patch was refused or failed, and so would that of the next Pod.
+                entry.cold_until = now() + COLD_TIME
 
     def set_aside(self, entry: Entry, waiting: Waiting) -> Waiting:
         """Lets others pass a workload that waits for something of its own. Returns `waiting` with its retry time."""
-        queue = self._queues.get(entry.namespace, NamespaceQueue())
-        # However many are set aside, they make a few tries a second between them.
-        until = now() + SET_ASIDE_RETRY * max(1, sum(each.is_set_aside for each in queue.entries) / 10)
-        entry.refusal = replace(waiting, until=until, holds_up_others=False)
-        self._schedule(entry.namespace)
-        return entry.refusal
+        return self._set_aside([entry], waiting, timedelta())
 
     def note_error(self, entry: Entry, error: kube.ApiError, began: datetime) -> Waiting | None:
         """Sets a workload aside once its requests keep failing, and returns why. None means to retry at once."""
-        if error.is_stale or error.is_throttled:
+        if error.is_stale and error.request.startswith("PATCH"):
             return None
-        entry.failing_since = entry.failing_since or began
-        # What fails for one Pod fails for all of its shape, so each need not hold up the queue in turn.
-        queue = self._queues.get(entry.namespace, NamespaceQueue())
-        alike = [each.failing_since for each in queue.entries if each.shape and each.shape == entry.shape]
-        if now() - min(filter(None, [entry.failing_since, *alike])) < ERROR_PATIENCE:
+        in_series = entry.is_set_aside or (entry.failed_at and began - entry.failed_at < SERIES_GAP)
+        entry.failing_since, entry.failed_at = (entry.failing_since if in_series else None) or began, now()
+        if now() - entry.failing_since < ERROR_PATIENCE and not entry.is_set_aside:
             return None
-        detail = f" ({plain(error.message)})" if error.status and error.message else ""
-        return self.set_aside(
-            entry, Waiting(Reason.STARTING, f"Retrying a request that keeps failing: {error}{detail}.")
+        waiting = Waiting(Reason.STARTING, describe_retry(error))
+        # Others would send the same request, and must not each hold up the queue in turn.
+        shared = (
+            f"POST {kube.PODS.path(entry.namespace)}"
+            if entry.shape
+            else f"GET {kube.CLASSES.path('', entry.class_name)}"
         )
+        others = []
+        if error.request == shared and (queue := self._queues.get(entry.namespace)):
+            others = [each for each in queue.alike(entry) if each is not entry and not each.is_set_aside]
+            queue.errors |= {entry.shape: waiting} if entry.shape else {}
+        return self._set_aside([entry, *others], waiting, now() - began)
+
+    def _set_aside(self, entries: list[Entry], waiting: Waiting, attempt: timedelta) -> Waiting:
+        first = entries[0]
+        self._queues.get(first.namespace, NamespaceQueue()).set_aside(entries, waiting, attempt)
+        self._schedule(first.namespace)
+        return first.refusal or waiting
 
     def shortage(self, namespace: str, class_name: str) -> Waiting | None:
         """Why some workload is waiting, right now, for the room that a Pod of this class takes."""
@@ -171,8 +189,8 @@ class Scheduler:
     def _schedule(self, namespace: str) -> None:
         if not (queue := self._queues.get(namespace)):
             return
-        pods = {name: self._sandboxes.count(namespace, name) for name in queue.limited_classes}
-        decisions = decide(queue.entries, Supply(*self._warm_pods.count(namespace, queue.shapes), pods), now())
+        full = {name: lack for name in queue.class_names if (lack := self._lack_of_room(namespace, name))}
+        decisions = decide(queue.entries, Supply(*self._warm_pods.count(namespace, queue.shapes), full), now())
         for entry, decision in decisions.items():
             if decision != Decision.CREATE or entry.in_flight or self._limiter.holds_slot(entry):
                 continue
@@ -181,10 +199,19 @@ class Scheduler:
             else:
                 decisions[entry] = Decision.AWAIT_START_SLOT
         before = queue.decisions
-        queue.record(decisions)
+        queue.record(decisions, full)
         for entry in before:
-            if before[entry] == Decision.CREATE != queue.decisions.get(entry):
+            if before[entry] == Decision.CREATE != queue.decisions.get(entry) and not entry.in_flight:
                 self._limiter.free(entry)
+
+    def _lack_of_room(self, namespace: str, class_name: str) -> Waiting | None:
+        """None also for a class that refuses the workload, which its next plan reports."""
+        with suppress(RefusedError):
+            if stored := self._caches.class_named(class_name):
+                return tenancy.lack_of_room(
+                    namespace, self._planner.parse(stored), self._sandboxes.count(namespace, class_name)
+                )
+        return None
 
     def _offer_start_slots(self) -> None:
         for namespace, queue in list(self._queues.items()):
@@ -237,10 +264,8 @@ class Scheduler:
             return
         owner = self._queued.get(workload_uid_of(new)) if new and not pod_status.is_deleting(new) else None
         if owner and owner.namespace == namespace:
-            # Its obstacle has gone, so the others of its shape take their places again.
-            for entry in queue.entries if owner.is_set_aside else []:
-                if entry.shape == owner.shape:
-                    entry.refusal = entry.failing_since = None
+            if owner.is_set_aside and owner.shape:
+                queue.call_back(owner)
             self._dequeue(owner)
         elif old and not pod_status.has_stopped(old) and (not new or pod_status.has_stopped(new)):
             # Room was freed, so the head of the queue need not wait for its retry time.
@@ -249,12 +274,6 @@ class Scheduler:
                     entry.refusal = replace(entry.refusal, until=None)
             self._schedule(namespace)
 
-    def _on_class(self, old: Object | None, new: Object | None) -> None:
-        """Forgets the class's old limit. Each workload brings the new one with its next plan."""
-        if not old or (new and new["spec"] == old["spec"]):
-            return
-        for namespace, queue in list(self._queues.items()):
-            for entry in queue.entries:
-                if entry.class_name == old["metadata"]["name"]:
-                    entry.max_pods = None
+    def _on_class(self, *_: Object | None) -> None:
+        for namespace in list(self._queues):
             self._schedule(namespace)

@@ -2,7 +2,8 @@
 
 import logging
 from contextlib import nullcontext
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 from functools import partial
 from http import HTTPStatus
 
@@ -23,12 +24,13 @@ from sandboxrun.core.session import lifecycle as step
 from sandboxrun.core.session import sessions
 from sandboxrun.core.session.plans import build_claim
 from sandboxrun.core.session.sessions import Session
-from sandboxrun.core.verdicts import Failure, RefusedError, Waiting
+from sandboxrun.core.verdicts import RefusedError, Waiting
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
 from sandboxrun.kube.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
+LONGEST_DELETION_DELAY = timedelta(seconds=30)
 
 
 class SessionController:
@@ -47,9 +49,6 @@ class SessionController:
             state = self._states.of(session := Session(new))
             if session.status.phase in (None, SessionPhase.PENDING) and not self._caches.pods_of_session(uid):
                 self._scheduler.enqueue(state.entry, partial(self.queue.add, uid))
-        elif not new and (gone := self._states.get(uid)):
-            # Its reconcile may be stuck in a request, and the queue must not wait for that.
-            self._scheduler.release(gone.entry)
 
     def _on_pod(self, *versions: Object | None) -> None:
         for pod in filter(None, versions):
@@ -62,8 +61,8 @@ class SessionController:
         run = old or new or {}
         name = awaited_session(run)
         if name and (stored := self._caches.session_named(namespace_of(run), name)):
-            self._states.of(Session(stored)).last_active = now()
-            if not new:
+            (state := self._states.of(Session(stored))).last_active = now()
+            if not new or state.deletion_due:
                 self.queue.add(uid_of(stored))
 
     async def _reconcile(self, uid: str) -> datetime | None:
@@ -127,19 +126,15 @@ class SessionController:
         try:
             return await self._act(action, session, state, pod)
         except RefusedError as error:
-            failure = error.failure
+            state.plan = None
+            self._scheduler.release(state.entry)
+            return await self._act(step.failed_start(session, error.failure, now()), session, state, pod)
         except kube.ApiError as error:
             if not isinstance(action, MakePlan | step.ProvidePod):
                 raise
             if not (waiting := self._scheduler.note_error(state.entry, error, began)):
                 raise
-            timeouts = self._context.planner.timeouts(session.class_name)
-            if not step.is_resume_overdue(session, state.entry.failing_since or began, timeouts, now()):
-                return await self._report_wait(session, state, waiting, action.until)
-            failure = Failure(Reason.START_TIMED_OUT, waiting.message)
-        state.plan = None
-        self._scheduler.release(state.entry)
-        return await self._act(step.failed_start(session, failure, now()), session, state, pod)
+            return await self._report_wait(session, state, waiting, action.until)
 
     async def _act(self, action: step.Action, session: Session, state: SessionState, pod: Object | None) -> Wait | None:
         match action:
@@ -161,7 +156,7 @@ class SessionController:
                 if action.until:
                     return Wait(min(action.until, (pod and await self._sandboxes.read_warning(pod)) or action.until))
             case step.RemovePod() if pod:
-                await self._sandboxes.delete(pod)
+                return await self._remove_pod(session, state, pod)
             case Acknowledge():
                 fields = {"/status/observedGeneration": session.metadata["generation"]}
                 self._caches.sessions.put(
@@ -172,6 +167,17 @@ class SessionController:
                 self._caches.sessions.remove(session.uid)
             case _:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
+        return None
+
+    async def _remove_pod(self, session: Session, state: SessionState, pod: Object) -> Wait | None:
+        """Waits for a Running run to end first, since the Pod may hold a result that we have yet to fetch."""
+        runs = self._caches.waiting_runs(session.namespace, session.name)
+        has_running = any(run["status"].get("sandbox", {}).get("podUID") == uid_of(pod) for run in runs)
+        state.deletion_due = state.deletion_due or now() + LONGEST_DELETION_DELAY
+        if has_running and now() < state.deletion_due and not self._sandboxes.observe(pod).breach:
+            return Wait(state.deletion_due)
+        await self._sandboxes.delete(pod)
+        state.deletion_due = None
         return None
 
     async def _provide_pod(self, session: Session, state: SessionState, action: step.ProvidePod) -> Wait | None:
@@ -194,7 +200,9 @@ class SessionController:
 
     async def _report_wait(self, session: Session, state: SessionState, waiting: Waiting, deadline: datetime) -> Wait:
         """Drops the plan, so that a queued session meets its class as it is at its turn."""
-        state.plan = None
+        state.plan, since = None, state.entry.failing_since
+        if since and step.is_resume_overdue(session, since, self._context.planner.timeouts(session.class_name), now()):
+            waiting = replace(waiting, reason=Reason.START_TIMED_OUT)
         await self._write(session, state, sessions.pending(session, waiting, now()))
         return Wait(min(deadline, waiting.until or deadline))
 

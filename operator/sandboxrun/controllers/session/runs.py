@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from datetime import datetime
 
 from sandboxrun import kube
-from sandboxrun.api.run_status import Phase
+from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.run.writer import RunWriter
@@ -52,7 +53,14 @@ class SessionRuns:
 
     async def advance(self, run: Run, state: RunState) -> step.Wait | None:
         """Takes one step. None means that something changed, and the next step is due at once."""
-        session = await self._find_session(run)
+        began = now()
+        try:
+            session = await self._find_session(run)
+        except kube.ApiError as error:
+            return await self._report_error(run, state, error, began)
+        return await self._advance(run, session, state)
+
+    async def _advance(self, run: Run, session: Session | None, state: RunState) -> step.Wait | None:
         if self._caches.runs.get(run.uid) is not run.stored:
             return None
         is_first = self._first(run.namespace, run.session_name) == run.uid
@@ -82,18 +90,18 @@ class SessionRuns:
             case step.Redial() if state.runner:
                 state.runner.redial()
             case step.Finish(cause):
+                # Without a result the code may still be running, and only the Pod's deletion stops it.
+                pod = sandbox and isinstance(cause, Failure) and run.status.phase == Phase.RUNNING and sandbox.pod
                 async with limit:
-                    await self._finish(run, cause, state)
-                if sandbox and isinstance(cause, Failure) and run.status.phase == Phase.RUNNING:
-                    # Without a result the code may still be running, and only the Pod's deletion stops it.
-                    self._context.sandboxes.delete_soon(sandbox.pod)
+                    with self._context.sandboxes.giving_up(pod) if pod else nullcontext():
+                        await self._finish(run, cause, state)
             case action:
                 raise AssertionError(f"{type(action).__name__} was decided without what it needs")
         return None
 
     async def _find_session(self, run: Run) -> Session | None:
         stored = self._caches.session_named(run.namespace, run.session_name)
-        if not run.status.phase and (not stored or has_ended(stored)):
+        if run.status.reason in (None, Reason.STARTING) and (not stored or has_ended(stored)):
             # Watches of two kinds keep no order, and the session may have been created a moment before the run.
             stored = await self._context.api.get(kube.SESSIONS, run.namespace, run.session_name)
             stored = stored and self._caches.sessions.put(stored)
@@ -103,6 +111,8 @@ class SessionRuns:
         running = run.status.phase == Phase.RUNNING
         recorded = run.status.sandbox if running else session and session.status.sandbox
         if not recorded or not (pod := self._caches.pods.get(recorded.pod_uid)):
+            return None
+        if not running and self._context.sandboxes.is_given_up(pod):
             return None
         if not (running and state.runner):
             state.runner = self._context.sandboxes.connect_shared(pod)
@@ -120,17 +130,26 @@ class SessionRuns:
             await self._finish(run, error.failure, state)
             return None
         except kube.ApiError as error:
-            waiting = self._context.scheduler.note_error(state.entry, error, began)
-            if not waiting or run.status.phase == Phase.RUNNING:
-                raise
-            await self._writer.queue(run, waiting, state.entry)
-            return step.Wait(waiting.until)
+            return await self._report_error(run, state, error, began)
         info = session.status.sandbox and session.status.sandbox.model_copy(update={"class_name": session.class_name})
         await self._writer.write(run, statuses.running(run, info, request.limits, state.entry.first_seen, now()))
         # A run that was deleted meanwhile has lost its turn, and its code would cancel the next run's.
         if self._caches.runs.get(run.uid):
             runner.start(request)
         return None
+
+    async def _report_error(self, run: Run, state: RunState, error: kube.ApiError, began: datetime) -> step.Wait | None:
+        """Raises the error, to be retried at once, unless the run's requests keep failing."""
+        waiting = self._context.scheduler.note_error(state.entry, error, began)
+        if not waiting or run.status.phase == Phase.RUNNING:
+            raise error
+        stored = self._caches.session_named(run.namespace, run.session_name)
+        timeouts = self._context.planner.timeouts(Session(stored).class_name if stored else "")
+        if ending := step.ending_before_start(run, step.start_seconds(run, timeouts), now()):
+            await self._finish(run, ending.cause, state)
+            return None
+        await self._writer.queue(run, waiting, state.entry)
+        return step.Wait(waiting.until)
 
     async def _finish(self, run: Run, cause: Failure | RunnerResult, state: RunState) -> None:
         heard = state.runner.transcript if state.runner and state.runner.transcript.run_uid == run.uid else Transcript()

@@ -257,14 +257,17 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
         latest = channel.requested_at + turn + DELIVERY_GRACE
         began = min(channel.started_at or latest, latest)
     deadline = began + timedelta(seconds=timeout) + RESULT_GRACE
+    outage = channel.last_outage_at
     if run.cancelled:
         if channel.cancelled_at is None:
             return SendCancel()
+        # No outage postpones a cancel for long. Deleting the Pod ends the code too.
+        outage = min(outage, channel.cancelled_at)
         deadline = min(deadline, channel.cancelled_at + RESULT_GRACE)
-    if not channel.requested_at or channel.last_outage_at > channel.requested_at:
+    if not channel.requested_at or outage > channel.requested_at:
         # The Pod may hold a result that we have had no chance to fetch.
-        deadline = max(deadline, channel.last_outage_at + RECONNECT_GRACE)
-    if not channel.redialled_at or channel.redialled_at < channel.last_outage_at:
+        deadline = max(deadline, outage + RECONNECT_GRACE)
+    if not channel.redialled_at or channel.redialled_at < outage:
         return Wait(deadline - REDIAL_GRACE) if now < deadline - REDIAL_GRACE else Redial()
     if now < (deadline := max(deadline, channel.redialled_at + REDIAL_GRACE)):
         return Wait(deadline)

@@ -1,7 +1,7 @@
 """Decides which of a namespace's queued workloads gets the next Pod."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -35,18 +35,17 @@ class Entry:
     first_seen: datetime
     # The hash of the Pod template. Empty until the workload has been planned.
     shape: str = ""
-    # The class's limit on Pods in this namespace.
-    max_pods: int | None = None
     # Until this time, a Pod that a pool is starting is a better bet than a new one.
     pool_deadline: datetime | None = None
-    # True once a warm Pod of its shape has turned out to be of no use to it.
-    cold_only: bool = False
+    # It gets no warm Pod until this time, since the last one was of no use to it.
+    cold_until: datetime | None = None
     # ADOPT or CREATE, while that request is on its way to the API server.
     in_flight: Decision | None = None
     # Why the last attempt failed. Its `until` is the time of the next attempt.
     refusal: Waiting | None = None
-    # When the API server began to fail this workload's requests.
+    # The first and the latest in an unbroken series of failed requests.
     failing_since: datetime | None = None
+    failed_at: datetime | None = None
 
     @property
     def is_set_aside(self) -> bool:
@@ -62,8 +61,8 @@ class Supply:
     # The Pods of pools, by shape. Shapes that no entry wants may be left out, which shortens the scan.
     ready: Mapping[str, int] = field(default_factory=dict)
     starting: Mapping[str, int] = field(default_factory=dict)
-    # The Pods that count against `max_pods`, by class.
-    pods: Mapping[str, int] = field(default_factory=dict)
+    # The classes that have reached their `maxPods` in this namespace.
+    full_classes: Container[str] = ()
 
 
 def decide(queue: Iterable[Entry], supply: Supply, now: datetime) -> dict[Entry, Decision]:
@@ -75,23 +74,23 @@ def decide(queue: Iterable[Entry], supply: Supply, now: datetime) -> dict[Entry,
     """
     decisions: dict[Entry, Decision] = {}
     ready, starting = +Counter(supply.ready), +Counter(supply.starting)
-    full_classes: set[str] = set()
+    held_classes: set[str] = set()
     head_is_taken = retry_is_taken = False
     for entry in queue:
         if head_is_taken and not ready and not starting:
             break
-        if entry.class_name in full_classes and not (ready or starting or entry.in_flight):
+        if entry.class_name in held_classes and not (ready or starting or entry.in_flight):
             # A shortcut for what follows: thousands can wait behind a full class.
             continue
         if warm := _warm_decision(entry, ready, starting, now):
             decisions[entry] = warm
             continue
-        is_behind = head_is_taken or entry.class_name in full_classes or (entry.is_set_aside and retry_is_taken)
+        is_behind = head_is_taken or entry.class_name in held_classes or (entry.is_set_aside and retry_is_taken)
         if is_behind and not entry.in_flight:
             continue
         decisions[entry] = decision = _cold_decision(entry, supply, now)
         if decision == Decision.AWAIT_ROOM:
-            full_classes.add(entry.class_name)
+            held_classes.add(entry.class_name)
         elif not entry.is_set_aside:
             head_is_taken = True
         elif decision != Decision.AWAIT_RETRY:
@@ -103,7 +102,7 @@ def _warm_decision(entry: Entry, ready: Counter[str], starting: Counter[str], no
     """Takes the entry's Pod out of `ready` or `starting`."""
     if entry.in_flight:
         return Decision.ADOPT if entry.in_flight == Decision.ADOPT else None
-    if entry.cold_only or (entry.is_set_aside and entry.awaits_retry(now)):
+    if (entry.cold_until and now < entry.cold_until) or (entry.is_set_aside and entry.awaits_retry(now)):
         return None
     if entry.shape in ready:
         ready -= Counter([entry.shape])
@@ -121,6 +120,6 @@ def _cold_decision(entry: Entry, supply: Supply, now: datetime) -> Decision:
         return Decision.AWAIT_RETRY
     if not entry.shape:
         return Decision.PLAN
-    if entry.max_pods is not None and supply.pods.get(entry.class_name, 0) >= entry.max_pods:
+    if entry.class_name in supply.full_classes:
         return Decision.AWAIT_ROOM
     return Decision.CREATE

@@ -8,7 +8,7 @@ from sandboxrun.common.constants import Object
 from sandboxrun.core.names import CLASS_ANNOTATION
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.spec.classes import SandboxClass
-from sandboxrun.core.verdicts import RefusedError, Waiting, quoted
+from sandboxrun.core.verdicts import RefusedError, Waiting
 
 
 def tenant_of(namespace: str, chosen: SandboxClass) -> Tenant:
@@ -29,9 +29,6 @@ def counted_class(pod: Object) -> str:
 
 def lack_of_room(namespace: str, chosen: SandboxClass, pods: int) -> Waiting | None:
     most = tenant_of(namespace, chosen).max_pods
-    return None if most is None or pods < most else full_class(chosen.name, most)
-
-
-def full_class(name: str, max_pods: int) -> Waiting:
-    message = f"Waiting for room: SandboxClass {quoted(name)} allows this namespace {max_pods} Pods."
-    return Waiting(Reason.QUOTA_EXCEEDED, message)
+    if most is None or pods < most:
+        return None
+    return Waiting(Reason.QUOTA_EXCEEDED, f"Waiting for room: {chosen} allows this namespace {most} Pods.")

@@ -10,7 +10,7 @@ from sandboxrun.core.run import lifecycle
 from sandboxrun.core.run.lifecycle import Finish, Redial, ReportWait, SendCancel, Wait
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
-from sandboxrun.core.sandbox.sandboxes import Sandbox, find_loss
+from sandboxrun.core.sandbox.sandboxes import Channel, Sandbox, find_loss
 from sandboxrun.core.scheduling.queue import Rank
 from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.verdicts import Failure, Waiting, quoted
@@ -101,6 +101,8 @@ def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, p
     if run.cancelled and (session is None or sandbox is None or pod_status.is_deleting(sandbox.pod)):
         return Finish(Failure(Reason.CANCELLED, "Cancelled while the code ran."))
     if session is None or session.status.phase != SessionPhase.READY:
+        if session and channel and not find_loss(sandbox, run.status.sandbox) and (last_try := _last_try(channel, now)):
+            return last_try
         memory = session is not None and session.status.reason == Reason.OUT_OF_MEMORY
         return Finish(Failure(Reason.OUT_OF_MEMORY if memory else Reason.SANDBOX_LOST, _fate(run, session)))
     if (loss := find_loss(sandbox, run.status.sandbox)) or not channel:
@@ -111,3 +113,11 @@ def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, p
         unsent = Finish(RunnerResult(run_uid=run.uid, outcome="notStarted", error=lifecycle.UNSENT))
         return unsent if run.cancelled or is_overdue else Send()
     return lifecycle.await_result(run, channel, now)
+
+
+def _last_try(channel: Channel, now: datetime) -> Redial | Wait | None:
+    """The session is over, but its Pod may hold a result from while the operator or the API server was away."""
+    if not channel.redialled_at:
+        return Redial()
+    deadline = max(channel.redialled_at, channel.last_outage_at) + lifecycle.REDIAL_GRACE
+    return Wait(deadline) if now < deadline else None
