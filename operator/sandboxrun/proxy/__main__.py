@@ -12,10 +12,10 @@ from pathlib import Path
 import uvloop
 
 from sandboxrun.common.constants import PROXY_PORT
-from sandboxrun.proxy import protocols
-from sandboxrun.proxy.door import Door
-from sandboxrun.proxy.operators import Operators
-from sandboxrun.proxy.passes import Passes
+from sandboxrun.proxy.grant_cache import GrantCache
+from sandboxrun.proxy.listener import Listener
+from sandboxrun.proxy.mitm import patches
+from sandboxrun.proxy.operator_client import OperatorClient
 from sandboxrun.serving.logs import configure_logs
 from sandboxrun.serving.probes import serve_probes
 
@@ -31,8 +31,10 @@ async def serve(arguments: argparse.Namespace) -> None:
     # On some clouds the range of Services is a public one, or this variable holds a name.
     api_server = socket.getaddrinfo(os.environ["KUBERNETES_SERVICE_HOST"], None, type=socket.SOCK_STREAM)
     own = [*(ipaddress.ip_network(entry[4][0]) for entry in api_server), *arguments.cluster_cidr]
-    door = Door(Passes(Operators(arguments.operator, link), link), own, arguments.connections_per_namespace)
-    server = await asyncio.start_server(door.serve, port=PROXY_PORT, backlog=1024)
+    listener = Listener(
+        GrantCache(OperatorClient(arguments.operator, link), link), own, arguments.connections_per_namespace
+    )
+    server = await asyncio.start_server(listener.serve, port=PROXY_PORT, backlog=1024)
     await serve_probes(ready)
     ready.set()
     log.info("ready")
@@ -44,7 +46,7 @@ async def serve(arguments: argparse.Namespace) -> None:
         await asyncio.sleep(SETTLE_SECONDS)
         server.close()
         # The kubelet ends this wait after the Pod's grace period.
-        while door.open:  # noqa: ASYNC110 - once in the life of a process
+        while listener.open:  # noqa: ASYNC110 - once in the life of a process
             await asyncio.sleep(0.2)
     os._exit(0)
 
@@ -59,7 +61,7 @@ def main() -> None:
     parser.add_argument("--connections-per-namespace", required=True, type=int, help="so that none takes all memory")
     arguments = parser.parse_args()
     configure_logs("info")
-    protocols.install()
+    patches.install()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     uvloop.run(serve(arguments))

@@ -15,6 +15,7 @@ from sandboxrun.protocol.grants import Grant, Upstream
 from sandboxrun.proxy.policy import is_internal
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+CHUNK_BYTES = 256 * 1024
 CONNECT_SECONDS = 10
 # Before the last address, so that a dead one, or a family without a route, costs little.
 NEXT_ADDRESS_SECONDS = 2

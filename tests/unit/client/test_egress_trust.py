@@ -10,7 +10,7 @@ from OpenSSL import SSL
 
 from sandboxrun.protocol.grants import Upstream
 from sandboxrun.proxy import dialling
-from sandboxrun.proxy.tls import toward_server
+from sandboxrun.proxy.mitm.tls import toward_server
 from tests.unit.client.certificates import INTERMEDIATE, ROOT, SIBLING
 
 AUTHORITIES = pytest.mark.parametrize(

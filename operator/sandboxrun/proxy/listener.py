@@ -7,16 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
-from mitmproxy.http import Request
-from mitmproxy.net.http.http1 import assemble_response, read_request_head
-
 from sandboxrun.proxy import tunnels
-from sandboxrun.proxy.dialling import Stream
-from sandboxrun.proxy.interception import Interception, refusal_response, request_attempt
-from sandboxrun.proxy.passes import Passes
+from sandboxrun.proxy.connection import Connection
+from sandboxrun.proxy.dialling import CHUNK_BYTES, Stream
+from sandboxrun.proxy.grant_cache import GrantCache
+from sandboxrun.proxy.mitm.interception import Interception
+from sandboxrun.proxy.mitm.messages import FirstRequest, closing_refusal, parse_first_request
 from sandboxrun.proxy.policy import Attempt, Range, RefusalError
 from sandboxrun.proxy.telemetry import OPEN, Record
-from sandboxrun.proxy.visit import Visit
 
 log = logging.getLogger(__name__)
 HEAD_SECONDS = 10
@@ -28,9 +26,9 @@ MOST_FROM_ONE_ADDRESS = 1200
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
-class Door:
-    def __init__(self, passes: Passes, cluster_ranges: Sequence[Range], most_per_namespace: int) -> None:
-        self._passes, self._cluster_ranges, self._most_per_namespace = passes, cluster_ranges, most_per_namespace
+class Listener:
+    def __init__(self, grants: GrantCache, cluster_ranges: Sequence[Range], most_per_namespace: int) -> None:
+        self._grants, self._cluster_ranges, self._most_per_namespace = grants, cluster_ranges, most_per_namespace
         self.open: Counter[str] = Counter()
         OPEN.set_function(self.open.total)
 
@@ -68,44 +66,35 @@ class Door:
             record.close()
 
     async def _answer(self, client: Stream, head: bytes, record: Record) -> None:
-        request = _parse(head)
-        holder = self._passes.find(
-            request.headers.get("proxy-authorization", "").encode("ascii", "replace"), record.source
-        )
-        async with Visit(holder, record, self._cluster_ranges) as visit, asyncio.TaskGroup() as tasks:
-            await visit.admit()
-            if self._passes.visits_from(holder.question.namespace) > self._most_per_namespace:
+        request = parse_first_request(head)
+        cached = self._grants.find(request.proxy_authorization, record.source)
+        async with Connection(cached, record, self._cluster_ranges) as connection, asyncio.TaskGroup() as tasks:
+            await connection.admit()
+            if self._grants.connections_from(cached.question.namespace) > self._most_per_namespace:
                 message = (
                     f"SandboxRun refused the connection: a namespace may have {self._most_per_namespace} open"
                     " (the chart's proxy.connectionsPerNamespace)."
                 )
                 raise RefusalError("limit", message, HTTPStatus.TOO_MANY_REQUESTS)
-            work, cut = tasks.create_task(_carry_out(visit, client, head, request)), tasks.create_task(visit.cut.wait())
+            work = tasks.create_task(_carry_out(connection, client, request))
+            cut = tasks.create_task(connection.cut.wait())
             await asyncio.wait([work, cut], return_when=asyncio.FIRST_COMPLETED)
             work.cancel()
             cut.cancel()
 
 
-def _parse(head: bytes) -> Request:
-    with suppress(ValueError, IndexError):
-        if (request := read_request_head(head.split(b"\r\n")[:-2])).host:
-            return request
-    message = "This is SandboxRun's proxy. Send CONNECT, or a request for a whole URL."
-    raise RefusalError("unlisted", message, HTTPStatus.BAD_REQUEST)
-
-
-async def _carry_out(visit: Visit, client: Stream, head: bytes, request: Request) -> None:
-    attempt, is_tunnel = Attempt(request.host, request.port), request.method == "CONNECT"
+async def _carry_out(connection: Connection, client: Stream, request: FirstRequest) -> None:
+    host, port, is_tunnel = request.attempt.host, request.attempt.port, request.attempt.method == "CONNECT"
     if not is_tunnel:
-        await visit.permit(request_attempt(attempt, request))
-    server = await visit.dial(request.host, request.port)
+        await connection.permit(request.attempt)
+    server = await connection.dial(host, port)
     if is_tunnel:
         client[1].write(ESTABLISHED)
-        await tunnels.carry(visit, attempt, client, server)
+        await tunnels.carry(connection, Attempt(host, port), client, server)
     else:
-        await Interception(visit, client, head, None, {(request.host, request.port): server}).serve()
+        await Interception(connection, client, request.head, None, {(host, port): server}).serve()
     with suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(*map(_flush, (client[1], *visit.servers))), FLUSH_SECONDS)
+        await asyncio.wait_for(asyncio.gather(*map(_flush, (client[1], *connection.servers))), FLUSH_SECONDS)
 
 
 async def _flush(writer: asyncio.StreamWriter) -> None:
@@ -115,13 +104,9 @@ async def _flush(writer: asyncio.StreamWriter) -> None:
 
 
 async def _refuse(client: Stream, refusal: RefusalError) -> None:
-    response = refusal_response(refusal)
-    response.headers["Connection"] = "close"
-    if refusal.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-        response.headers["Proxy-Authenticate"] = 'Basic realm="sandboxrun"'
     with suppress(OSError, RuntimeError):
-        client[1].write(assemble_response(response))
+        client[1].write(closing_refusal(refusal))
         client[1].write_eof()
         async with asyncio.timeout(LINGER_SECONDS):
-            while await client[0].read(tunnels.CHUNK_BYTES):
+            while await client[0].read(CHUNK_BYTES):
                 pass

@@ -26,7 +26,7 @@ class NoAnswerError(RefusalError):
         super().__init__("error", message, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
-class Operators:
+class OperatorClient:
     def __init__(self, service: str, link: str) -> None:
         self._service = service
         self._http = aiohttp.ClientSession(

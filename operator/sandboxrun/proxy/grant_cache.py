@@ -12,7 +12,7 @@ from http import HTTPStatus
 from sandboxrun.api.network import MAX_DENIED_HOSTS, DeniedHost
 from sandboxrun.protocol.grants import Grant, Question, token_password
 from sandboxrun.proxy.headers import basic_login
-from sandboxrun.proxy.operators import NoAnswerError, Operators
+from sandboxrun.proxy.operator_client import NoAnswerError, OperatorClient
 from sandboxrun.proxy.policy import RefusalError
 
 log = logging.getLogger(__name__)
@@ -27,15 +27,15 @@ PROMPT_REPORTS, SLOW_REPORT_SECONDS = 100, 0.25
 LOOKUPS_AT_ONCE = 4
 
 
-class Pass:
+class CachedGrant:
     """One token, from one address."""
 
-    def __init__(self, operators: Operators, question: Question) -> None:
+    def __init__(self, operator: OperatorClient, question: Question) -> None:
         # Each is told of every new grant, or of its loss.
-        self.visits: set[Callable[[Grant | None], None]] = set()
+        self.connections: set[Callable[[Grant | None], None]] = set()
         self.dials = 0
         self.lookups = asyncio.Semaphore(LOOKUPS_AT_ONCE)
-        self._operators, self.question = operators, question
+        self._operator, self.question = operator, question
         self._answer: Grant | RefusalError = NoAnswerError()
         self._good_until = self._confirmed_at = -math.inf
         self._asking = asyncio.Lock()
@@ -66,7 +66,7 @@ class Pass:
     async def watch_while_used(self) -> None:
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
-            if not self.visits and not self._asking.locked():
+            if not self.connections and not self._asking.locked():
                 return
             async with self._asking:
                 await self._ask()
@@ -75,7 +75,7 @@ class Pass:
         reported, began = self._unreported.copy(), time.monotonic()
         denied = [DeniedHost(host=host, count=count, reason=reason) for (host, reason), count in reported.items()]
         try:
-            self._answer = await self._operators.ask(self.question.model_copy(update={"denied": denied}))
+            self._answer = await self._operator.ask(self.question.model_copy(update={"denied": denied}))
             self._good_until, self._confirmed_at = began + FRESH_SECONDS, began
             self._unreported -= reported
         except Exception as error:
@@ -85,32 +85,32 @@ class Pass:
                 log.error("cannot read a grant", extra={"error": type(error).__name__})
             if isinstance(self._answer, NoAnswerError) and time.monotonic() - self._confirmed_at < UNCONFIRMED_SECONDS:
                 return
-        for review in list(self.visits):
+        for review in list(self.connections):
             review(self._answer if isinstance(self._answer, Grant) else None)
 
 
-class Passes:
-    def __init__(self, operators: Operators, key: str) -> None:
-        self._operators, self._key = operators, key
-        self._passes: dict[tuple[str, str], tuple[Pass, asyncio.Task[None]]] = {}
+class GrantCache:
+    def __init__(self, operator: OperatorClient, key: str) -> None:
+        self._operator, self._key = operator, key
+        self._entries: dict[tuple[str, str], tuple[CachedGrant, asyncio.Task[None]]] = {}
 
-    def find(self, authorization: bytes, address: str) -> Pass:
+    def find(self, authorization: bytes, address: str) -> CachedGrant:
         """Raises RefusalError. A made-up token costs the operator nothing."""
         user, _, password = (basic_login(authorization) or b"").decode("latin-1").partition(":")
         if not hmac.compare_digest(password.encode(), token_password(self._key, user).encode()):
             message = "SandboxRun refused the connection: use the login that is in the variable HTTPS_PROXY."
             raise RefusalError("token", message, HTTPStatus.PROXY_AUTHENTICATION_REQUIRED)
-        if (key := (user, address)) not in self._passes:
+        if (key := (user, address)) not in self._entries:
             namespace, _, pod_uid = user.partition(".")
-            found = Pass(self._operators, Question(namespace=namespace, pod_uid=pod_uid, address=address))
-            self._passes[key] = found, asyncio.create_task(self._keep(key, found))
-        return self._passes[key][0]
+            found = CachedGrant(self._operator, Question(namespace=namespace, pod_uid=pod_uid, address=address))
+            self._entries[key] = found, asyncio.create_task(self._keep(key, found))
+        return self._entries[key][0]
 
-    def visits_from(self, namespace: str) -> int:
-        return sum(len(each.visits) for each, _ in self._passes.values() if each.question.namespace == namespace)
+    def connections_from(self, namespace: str) -> int:
+        return sum(len(each.connections) for each, _ in self._entries.values() if each.question.namespace == namespace)
 
-    async def _keep(self, key: tuple[str, str], kept: Pass) -> None:
+    async def _keep(self, key: tuple[str, str], kept: CachedGrant) -> None:
         try:
             await kept.watch_while_used()
         finally:
-            del self._passes[key]
+            del self._entries[key]

@@ -12,7 +12,7 @@ from mitmproxy.proxy.layers.http._http1 import Http1Connection, Http1Server
 from mitmproxy.proxy.layers.http._http2 import Http2Client, Http2Connection, Http2Server
 from mitmproxy.proxy.tunnel import TunnelLayer
 
-from sandboxrun.proxy.protocols import with_children
+from sandboxrun.proxy.mitm.patches import with_children
 
 # So that many tiny pieces count too.
 PIECE_BYTES = 256

@@ -8,15 +8,14 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from http import HTTPStatus
 from types import SimpleNamespace
 from typing import Any, cast
 
-from mitmproxy import http as messages
 from mitmproxy.connection import ConnectionState
 from mitmproxy.flow import Error
+from mitmproxy.http import HTTPFlow
 from mitmproxy.options import Options
 from mitmproxy.proxy import commands, events
 from mitmproxy.proxy.layers import http, tcp, tls
@@ -30,13 +29,15 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import ConnectionIO, LiveConnectionHandler
 
 from sandboxrun.common.hosts import normal_host
-from sandboxrun.proxy import backlog, headers
+from sandboxrun.proxy import headers
+from sandboxrun.proxy.connection import Connection
 from sandboxrun.proxy.dialling import Stream
+from sandboxrun.proxy.mitm import backlog
+from sandboxrun.proxy.mitm.messages import refusal_response, request_attempt
+from sandboxrun.proxy.mitm.patches import PacedHttpLayer
+from sandboxrun.proxy.mitm.tls import HTTP_1, HTTP_2, toward_sandbox, toward_server
 from sandboxrun.proxy.policy import Attempt, RefusalError
-from sandboxrun.proxy.protocols import PacedHttpLayer
 from sandboxrun.proxy.telemetry import CREDENTIAL_USES
-from sandboxrun.proxy.tls import HTTP_1, HTTP_2, toward_sandbox, toward_server
-from sandboxrun.proxy.visit import Visit
 
 log = logging.getLogger(__name__)
 IDLE_SECONDS = 3600
@@ -64,38 +65,25 @@ def _options() -> Options:
     return options
 
 
-def request_attempt(base: Attempt, request: messages.Request) -> Attempt:
-    hosts = (*request.headers.get_all("host"), *filter(None, [request.authority]))
-    return replace(base, request_hosts=hosts, method=request.method)
-
-
-def refusal_response(refusal: RefusalError) -> messages.Response:
-    """Many clients show only the status line of a refused CONNECT, so the text is there too."""
-    text = str(refusal).encode("ascii", "replace").decode()
-    response = messages.Response.make(refusal.status, f"{text}\n", {"Content-Type": "text/plain"})
-    response.reason = " ".join(text.split())
-    return response
-
-
 class Interception(LiveConnectionHandler):
     """`tunnel` is the CONNECT that this is inside of. Without one, each request names its own host."""
 
     def __init__(
         self,
-        visit: Visit,
+        connection: Connection,
         client: Stream,
         opening: bytes,
         tunnel: Attempt | None,
         dialled: dict[tuple[str, int], Stream],
     ) -> None:
-        self._visit, self._tunnel, self._dialled, self._client = visit, tunnel, dialled, client
+        self._connection, self._tunnel, self._dialled, self._client = connection, tunnel, dialled, client
         self._opening = opening
         super().__init__(_paced(self._read_client), client[1], _options(), ProxyMode.parse("regular"))
         context = self.layer.context
         if tunnel:
             context.server.address = tunnel.host, tunnel.port
         if tunnel and tunnel.over_our_tls:
-            visit.record.opened_tls = True
+            connection.record.opened_tls = True
             self.layer = outer = tls.ServerTLSLayer(context)
             outer.child_layer = inner = tls.ClientTLSLayer(context)
             inner.child_layer = self._http = PacedHttpLayer(context, http.HTTPMode.transparent)
@@ -132,27 +120,27 @@ class Interception(LiveConnectionHandler):
             case tls.TlsClienthelloHook(data):
                 # So that the sandbox is offered the protocol that the server speaks.
                 data.establish_server_tls_first = True
-            case tls.TlsStartClientHook(data) if self._visit.grant and self._tunnel:
+            case tls.TlsStartClientHook(data) if self._connection.grant and self._tunnel:
                 protocol = data.context.server.alpn or HTTP_1
-                data.ssl_conn = toward_sandbox(self._visit.grant.authority, self._tunnel.host, protocol)
-            case tls.TlsStartServerHook(data) if self._visit.grant and data.context.server.address:
+                data.ssl_conn = toward_sandbox(self._connection.grant.authority, self._tunnel.host, protocol)
+            case tls.TlsStartServerHook(data) if self._connection.grant and data.context.server.address:
                 offers = [self.client.alpn] if self.client.alpn else self.client.alpn_offers
                 protocols = [offer for offer in offers if offer in (HTTP_1, HTTP_2)]
                 host = normal_host(data.context.server.address[0]) or ""
-                data.ssl_conn = toward_server(self._visit.grant.trusted_cas, host, protocols)
-            case tls.TlsFailedServerHook(data) if self._visit.grant and self._tunnel:
-                self._visit.record.outcome = "unverified"
+                data.ssl_conn = toward_server(self._connection.grant.trusted_cas, host, protocols)
+            case tls.TlsFailedServerHook(data) if self._connection.grant and self._tunnel:
+                self._connection.record.outcome = "unverified"
                 data.conn.error = (
                     f"SandboxRun could not open verified TLS to {self._tunnel.label} ({data.conn.error}). An admin can"
-                    f" add a private CA to spec.network.trustedCAs of SandboxClass {self._visit.grant.class_name}."
+                    f" add a private CA to spec.network.trustedCAs of SandboxClass {self._connection.grant.class_name}."
                 )
 
-    async def _on_request(self, flow: messages.HTTPFlow) -> None:
+    async def _on_request(self, flow: HTTPFlow) -> None:
         request = flow.request
         try:
             if self._tunnel and (failure := self._http.context.server.error):
                 raise RefusalError("unverified", failure, HTTPStatus.BAD_GATEWAY)
-            permit = await self._visit.permit(
+            permit = await self._connection.permit(
                 request_attempt(self._tunnel or Attempt(request.host, request.port), request)
             )
         except RefusalError as refusal:
@@ -162,7 +150,7 @@ class Interception(LiveConnectionHandler):
             request.headers.fields, permit.credentials
         )
         request.stream = True
-        self._visit.record.credentials |= used
+        self._connection.record.credentials |= used
         CREDENTIAL_USES.inc(bool(used))
 
     async def hook_task(self, hook: commands.StartHook) -> None:
@@ -178,7 +166,7 @@ class Interception(LiveConnectionHandler):
             assert server.address
             is_dialled = server.address in self._dialled
             reader, writer = (
-                self._dialled.pop(server.address) if is_dialled else await self._visit.dial(*server.address)
+                self._dialled.pop(server.address) if is_dialled else await self._connection.dial(*server.address)
             )
         except Exception as error:
             server.error = str(error) if isinstance(error, RefusalError) else "SandboxRun could not dial."
@@ -191,7 +179,7 @@ class Interception(LiveConnectionHandler):
             await self.server_event(events.OpenConnectionCompleted(command, None))
             await self.handle_connection(server)
         finally:
-            self._visit.hang_up(writer)
+            self._connection.hang_up(writer)
 
     async def drain_writers(self) -> None:
         """Each direction waits for its own, in its reader. One lock for both would stall a full-duplex stream."""
@@ -203,8 +191,8 @@ class Interception(LiveConnectionHandler):
 
     def _fail(self, error: Exception) -> None:
         log.error("connection cut after an error", extra={"error": type(error).__name__})
-        self._visit.record.outcome = "error"
-        self._visit.cut.set()
+        self._connection.record.outcome = "error"
+        self._connection.cut.set()
 
     async def _read_client(self, size: int) -> bytes:
         # mitmproxy collects the body of a request that we refuse, and of no other, before it sends the refusal.
@@ -212,14 +200,14 @@ class Interception(LiveConnectionHandler):
             stream.request_body_buf.clear()
         data, self._opening = self._opening, b""
         if not data:
-            await self._await_room(self._visit.servers, lambda waiting: waiting.outward)
+            await self._await_room(self._connection.servers, lambda waiting: waiting.outward)
             data = await self._client[0].read(size)
-        self._visit.record.sent += len(data)
+        self._connection.record.sent += len(data)
         return data
 
     async def _read_server(self, reader: asyncio.StreamReader, size: int) -> bytes:
         await self._await_room([self._client[1]], lambda waiting: waiting.inward)
-        self._visit.record.received += len(data := await reader.read(size))
+        self._connection.record.received += len(data := await reader.read(size))
         return data
 
     async def _await_room(self, writers: list[asyncio.StreamWriter], part: Callable[[backlog.Backlog], int]) -> None:
@@ -231,9 +219,9 @@ class Interception(LiveConnectionHandler):
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.5)
         # Only tiny pieces, and what we answer ourselves, such as pings, can pile up like this.
-        unsent = sum(each.transport.get_write_buffer_size() for each in (self._client[1], *self._visit.servers))
+        unsent = sum(each.transport.get_write_buffer_size() for each in (self._client[1], *self._connection.servers))
         if unsent + waiting.overhead > MOST_OVERHEAD_BYTES:
-            self._visit.cut.set()
+            self._connection.cut.set()
             raise ConnectionResetError
 
 

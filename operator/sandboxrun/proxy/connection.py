@@ -9,7 +9,7 @@ from sandboxrun.common.hosts import as_address
 from sandboxrun.protocol.grants import Grant
 from sandboxrun.proxy import dialling
 from sandboxrun.proxy.dialling import Stream
-from sandboxrun.proxy.passes import Pass
+from sandboxrun.proxy.grant_cache import CachedGrant
 from sandboxrun.proxy.policy import Attempt, DeniedHostError, Permit, Range, RefusalError, decide
 from sandboxrun.proxy.telemetry import Record
 
@@ -17,21 +17,21 @@ from sandboxrun.proxy.telemetry import Record
 MOST_DIALS = 256
 
 
-class Visit:
-    def __init__(self, holder: Pass, record: Record, cluster_ranges: Sequence[Range]) -> None:
+class Connection:
+    def __init__(self, cached: CachedGrant, record: Record, cluster_ranges: Sequence[Range]) -> None:
         self.record = record
         self.cut = asyncio.Event()
         self.grant: Grant | None = None
-        self._pass, self._cluster_ranges = holder, cluster_ranges
+        self._cached, self._cluster_ranges = cached, cluster_ranges
         self._dialled: dict[asyncio.StreamWriter, Attempt] = {}
         self._dials = 0
 
-    async def __aenter__(self) -> "Visit":
-        self._pass.visits.add(self._review)
+    async def __aenter__(self) -> "Connection":
+        self._cached.connections.add(self._review)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._pass.visits.discard(self._review)
+        self._cached.connections.discard(self._review)
         self.cut.set()
         for writer in list(self._dialled):
             self.hang_up(writer)
@@ -42,39 +42,39 @@ class Visit:
 
     async def admit(self) -> None:
         """Raises RefusalError."""
-        self.record.subject = {"namespace": self._pass.question.namespace}
-        grant = await self._pass.grant()
+        self.record.subject = {"namespace": self._cached.question.namespace}
+        grant = await self._cached.grant()
         self.record.subject |= {"kind": grant.kind, "holder": grant.name, "uid": grant.uid}
-        if len(self._pass.visits) > grant.max_connections:
+        if len(self._cached.connections) > grant.max_connections:
             raise _over_the_limit(grant)
 
     async def permit(self, attempt: Attempt) -> Permit:
         """Raises RefusalError."""
         self.record.note_target(attempt.label)
         try:
-            self.grant = await self._pass.grant()
+            self.grant = await self._cached.grant()
             return decide(self.grant, attempt, self._cluster_ranges)
         except RefusalError as refusal:
             self.record.outcome = refusal.outcome
             if isinstance(refusal, DeniedHostError):
-                await self._pass.report(attempt.label, refusal.reason)
+                await self._cached.report(attempt.label, refusal.reason)
             raise
 
     async def dial(self, host: str, port: int) -> Stream:
         """Raises RefusalError."""
         permit = await self.permit(attempt := Attempt(host, port))
-        if dialling.needs_lookup(await self._pass.grant(), permit.host, port):
-            async with self._pass.lookups:
+        if dialling.needs_lookup(await self._cached.grant(), permit.host, port):
+            async with self._cached.lookups:
                 attempt = replace(attempt, addresses=await dialling.resolve(permit.host))
-        permit, grant = await self.permit(attempt), await self._pass.grant()
+        permit, grant = await self.permit(attempt), await self._cached.grant()
         self._dials += 1
-        if self._pass.dials >= grant.max_connections or self._dials > MOST_DIALS:
+        if self._cached.dials >= grant.max_connections or self._dials > MOST_DIALS:
             raise _over_the_limit(grant)
-        self._pass.dials += 1
+        self._cached.dials += 1
         try:
             reader, writer = await dialling.connect(grant, permit.host, port, permit.addresses)
         except BaseException as error:
-            self._pass.dials -= 1
+            self._cached.dials -= 1
             if not isinstance(error, OSError):
                 raise
             cause = error.strerror or str(error) or "no answer"
@@ -90,11 +90,11 @@ class Visit:
 
     def hang_up(self, writer: asyncio.StreamWriter) -> None:
         if self._dialled.pop(writer, None):
-            self._pass.dials -= 1
+            self._cached.dials -= 1
             writer.transport.abort()
 
     def _review(self, grant: Grant | None) -> None:
-        """A visit that has had no permit yet is about to be told why."""
+        """A connection that has had no permit yet is about to be told why."""
         if self.grant and not (grant and self._is_covered(grant)):
             self.record.outcome = "revoked"
             self.cut.set()
