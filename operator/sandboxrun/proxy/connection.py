@@ -1,4 +1,4 @@
-"""One connection from a sandbox, and all that it dials. Nothing gets past it without a permit."""
+"""One connection from a sandbox, and the server connections that it opens. Each dial and request needs a permit."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,13 +13,14 @@ from sandboxrun.proxy.grant_cache import CachedGrant
 from sandboxrun.proxy.policy import Attempt, DeniedHostError, Permit, Range, RefusalError, decide
 from sandboxrun.proxy.telemetry import Record
 
-# In the life of one connection, as mitmproxy remembers each.
-MOST_DIALS = 256
+# The most dials over the life of one connection. mitmproxy keeps state for each of them until the connection ends.
+MAX_DIALS = 256
 
 
 class Connection:
     def __init__(self, cached: CachedGrant, record: Record, cluster_ranges: Sequence[Range]) -> None:
         self.record = record
+        # Setting this event makes the listener abort the connection.
         self.cut = asyncio.Event()
         self.grant: Grant | None = None
         self._cached, self._cluster_ranges = cached, cluster_ranges
@@ -27,21 +28,21 @@ class Connection:
         self._dials = 0
 
     async def __aenter__(self) -> "Connection":
-        self._cached.connections.add(self._review)
+        self._cached.connections.add(self._on_grant_change)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._cached.connections.discard(self._review)
+        self._cached.connections.discard(self._on_grant_change)
         self.cut.set()
         for writer in list(self._dialled):
-            self.hang_up(writer)
+            self.close_server(writer)
 
     @property
     def servers(self) -> list[asyncio.StreamWriter]:
         return list(self._dialled)
 
-    async def admit(self) -> None:
-        """Raises RefusalError."""
+    async def authorize(self) -> None:
+        """Raises RefusalError if the sandbox has no grant, or has too many connections."""
         self.record.subject = {"namespace": self._cached.question.namespace}
         grant = await self._cached.grant()
         self.record.subject |= {"kind": grant.kind, "holder": grant.name, "uid": grant.uid}
@@ -49,7 +50,7 @@ class Connection:
             raise _over_the_limit(grant)
 
     async def permit(self, attempt: Attempt) -> Permit:
-        """Raises RefusalError."""
+        """Judge an attempt by the current grant. Raises RefusalError, after reporting a denied host."""
         self.record.note_target(attempt.label)
         try:
             self.grant = await self._cached.grant()
@@ -61,14 +62,14 @@ class Connection:
             raise
 
     async def dial(self, host: str, port: int) -> Stream:
-        """Raises RefusalError."""
+        """Check the name, resolve it, check its addresses, and connect to one of those. Raises RefusalError."""
         permit = await self.permit(attempt := Attempt(host, port))
         if dialling.needs_lookup(await self._cached.grant(), permit.host, port):
             async with self._cached.lookups:
                 attempt = replace(attempt, addresses=await dialling.resolve(permit.host))
         permit, grant = await self.permit(attempt), await self._cached.grant()
         self._dials += 1
-        if self._cached.dials >= grant.max_connections or self._dials > MOST_DIALS:
+        if self._cached.dials >= grant.max_connections or self._dials > MAX_DIALS:
             raise _over_the_limit(grant)
         self._cached.dials += 1
         try:
@@ -80,21 +81,24 @@ class Connection:
             cause = error.strerror or str(error) or "no answer"
             message = f"SandboxRun could not reach {attempt.label}: {cause}."
             raise RefusalError("unreachable", message, HTTPStatus.BAD_GATEWAY) from None
-        # From here on, only the address in use counts.
+        # Remember only the address that answered, so that a later grant is checked against the one in use.
         direct = permit.addresses and not dialling.upstream_for(grant, permit.host, port)
         peer = as_address(writer.get_extra_info("peername", ("",))[0]) if direct else None
         self._dialled[writer] = replace(attempt, addresses=(peer,)) if peer else attempt
         if self.cut.is_set():
-            self.hang_up(writer)
+            self.close_server(writer)
         return reader, writer
 
-    def hang_up(self, writer: asyncio.StreamWriter) -> None:
+    def close_server(self, writer: asyncio.StreamWriter) -> None:
         if self._dialled.pop(writer, None):
             self._cached.dials -= 1
             writer.transport.abort()
 
-    def _review(self, grant: Grant | None) -> None:
-        """A connection that has had no permit yet is about to be told why."""
+    def _on_grant_change(self, grant: Grant | None) -> None:
+        """Cut the connection if the new grant no longer covers it.
+
+        A connection that has not asked for a permit yet is left open, so that it gets a refusal with the reason.
+        """
         if self.grant and not (grant and self._is_covered(grant)):
             self.record.outcome = "revoked"
             self.cut.set()

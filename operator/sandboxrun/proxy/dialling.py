@@ -1,4 +1,4 @@
-"""Looks names up, and connects to the addresses that were checked: directly, or through a company's proxy."""
+"""Resolves names, and connects to addresses that the policy has checked, directly or through an upstream proxy."""
 
 import asyncio
 import ipaddress
@@ -17,10 +17,10 @@ from sandboxrun.proxy.policy import is_internal
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 CHUNK_BYTES = 256 * 1024
 CONNECT_SECONDS = 10
-# Before the last address, so that a dead one, or a family without a route, costs little.
+# The timeout for each address but the last. It is short, so that a dead or unroutable address delays the next little.
 NEXT_ADDRESS_SECONDS = 2
-MOST_ADDRESSES = 8
-# Not the loop's few threads, which a sandbox could hold up with names that answer slowly.
+MAX_ADDRESSES = 8
+# Lookups have their own threads. A sandbox could block the event loop's small pool with names that resolve slowly.
 _RESOLVERS = ThreadPoolExecutor(64)
 
 
@@ -29,13 +29,13 @@ def upstream_for(grant: Grant, host: str, port: int) -> Upstream | None:
 
 
 def needs_lookup(grant: Grant, host: str, port: int) -> bool:
-    """Where the upstream proxy resolves names, ours may only time out on them."""
+    """Skip the lookup of an outside name if the upstream proxy resolves names, as our DNS may only time out on it."""
     upstream = upstream_for(grant, host, port)
     return not (upstream and upstream.resolves_names) or is_internal(host)
 
 
 async def resolve(host: str) -> tuple[Address, ...]:
-    """Empty for a name that does not resolve. The final dot keeps the cluster's search domains out of it."""
+    """Returns no address if the name does not resolve. The added dot turns the cluster's search domains off."""
     if literal := as_address(host):
         return (literal,)
     try:
@@ -48,9 +48,9 @@ async def resolve(host: str) -> tuple[Address, ...]:
 
 
 async def connect(grant: Grant, host: str, port: int, addresses: Sequence[Address]) -> Stream:
-    """Raises OSError."""
+    """Try the addresses in order. Raises OSError if none answers."""
     upstream = upstream_for(grant, host, port)
-    targets = [host] if upstream and upstream.resolves_names else list(map(str, addresses[:MOST_ADDRESSES]))
+    targets = [host] if upstream and upstream.resolves_names else list(map(str, addresses[:MAX_ADDRESSES]))
     failure = OSError("its name does not resolve")
     for target in targets:
         try:
@@ -66,8 +66,8 @@ async def connect(grant: Grant, host: str, port: int, addresses: Sequence[Addres
 @lru_cache(maxsize=16)
 def _upstream_tls(trusted_cas: str) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    # As toward servers: an intermediate CA can be the anchor, and Python 3.13's strict checks, which many companies'
-    # CAs fail, are off.
+    # Trust a listed intermediate CA, as we do for servers. Turn off Python 3.13's strict checks, which many companies'
+    # CAs fail.
     context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
     if trusted_cas:
         context.load_verify_locations(cadata=trusted_cas.encode("ascii", "ignore").decode())

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from sandboxrun.protocol.grants import Substitution
 
 Fields = tuple[tuple[bytes, bytes], ...]
-# What we wrote, and what stood there before.
+# Maps each text that we wrote into a request to the text that it replaced.
 Swaps = dict[bytes, bytes]
-FOR_THE_PROXY = (b"proxy-authorization", b"proxy-connection")
-# The code must not get a way to change how a request is framed or routed.
-STRUCTURAL = (b"host", b"content-length", b"transfer-encoding", b"connection", b"upgrade")
-# A shorter value, such as a user's name, may be part of an ordinary header. It is taken out only where it stands alone.
-SHORTEST_SOUGHT_BYTES = 12
+PROXY_HEADERS = (b"proxy-authorization", b"proxy-connection")
+# Nothing is replaced in these headers, so that a credential cannot change how a message is framed or routed.
+FRAMING_HEADERS = (b"host", b"content-length", b"transfer-encoding", b"connection", b"upgrade")
+# A shorter value is removed from a response only where it is a whole header. It may be a user's name, say, which can
+# be part of an ordinary header by chance.
+MIN_SUBSTRING_BYTES = 12
 
 
 def basic_login(value: bytes) -> bytes | None:
@@ -25,14 +26,14 @@ def basic_login(value: bytes) -> bytes | None:
 
 
 def with_credentials(fields: Fields, credentials: Sequence[Substitution]) -> tuple[Fields, Swaps, set[str]]:
-    """Also gives the variables whose credentials went in."""
+    """Replace placeholders. Returns the new headers, the replacements made, and the used credentials' variables."""
     result, swaps, used = [], {}, set()
     for name, value in fields:
-        if name.lower() in FOR_THE_PROXY:
+        if name.lower() in PROXY_HEADERS:
             continue
         login = basic_login(value)
         text = before = value if login is None else login
-        for each in _meant_for(name.lower(), credentials):
+        for each in _allowed_in_header(name.lower(), credentials):
             if (placeholder := each.placeholder.encode()) in before:
                 text = text.replace(placeholder, each.value.encode())
                 swaps[each.value.encode()] = placeholder
@@ -47,20 +48,23 @@ def with_credentials(fields: Fields, credentials: Sequence[Substitution]) -> tup
 
 
 def without_credentials(fields: Fields, swaps: Swaps) -> Fields:
-    """Servers echo headers such as Origin and X-Request-Id, and the code chooses where a placeholder goes."""
+    """Put the placeholders back into a response's headers.
+
+    The code chooses where a placeholder goes, and could pick a header that servers echo, such as Origin.
+    """
 
     def restored(value: bytes) -> bytes:
         if value in swaps:
             return swaps[value]
         for written in sorted(swaps, key=len, reverse=True):
-            if len(written) >= SHORTEST_SOUGHT_BYTES:
+            if len(written) >= MIN_SUBSTRING_BYTES:
                 value = value.replace(written, swaps[written])
         return value
 
-    return tuple((name, value if name.lower() in STRUCTURAL else restored(value)) for name, value in fields)
+    return tuple((name, value if name.lower() in FRAMING_HEADERS else restored(value)) for name, value in fields)
 
 
-def _meant_for(name: bytes, credentials: Sequence[Substitution]) -> Iterable[Substitution]:
-    if name in STRUCTURAL:
+def _allowed_in_header(name: bytes, credentials: Sequence[Substitution]) -> Iterable[Substitution]:
+    if name in FRAMING_HEADERS:
         return ()
     return (each for each in credentials if not each.headers or name.decode("latin-1") in each.headers)

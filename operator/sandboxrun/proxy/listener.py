@@ -1,4 +1,4 @@
-"""Takes a sandbox's connection, reads its first request, and answers it or hands it on."""
+"""Accepts a sandbox's connection, reads its first request, and refuses or forwards it."""
 
 import asyncio
 import logging
@@ -17,18 +17,19 @@ from sandboxrun.proxy.policy import Attempt, Range, RefusalError
 from sandboxrun.proxy.telemetry import OPEN, Record
 
 log = logging.getLogger(__name__)
-HEAD_SECONDS = 10
-# For what is still buffered, and for a refused body: closing on unread bytes would reset away the refusal.
+REQUEST_HEAD_SECONDS = 10
+# How long to keep reading after a refusal. Closing with unread bytes sends a TCP reset, which can discard the refusal.
 LINGER_SECONDS = 2
 FLUSH_SECONDS = 60
-# Above any class's own limit. This one binds those that have shown no token, too.
-MOST_FROM_ONE_ADDRESS = 1200
+# This limit also covers clients that have shown no token yet. It is higher than any class's maxConnections can be.
+MAX_CONNECTIONS_PER_ADDRESS = 1200
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class Listener:
-    def __init__(self, grants: GrantCache, cluster_ranges: Sequence[Range], most_per_namespace: int) -> None:
-        self._grants, self._cluster_ranges, self._most_per_namespace = grants, cluster_ranges, most_per_namespace
+    def __init__(self, grants: GrantCache, cluster_ranges: Sequence[Range], max_per_namespace: int) -> None:
+        self._grants, self._cluster_ranges, self._max_per_namespace = grants, cluster_ranges, max_per_namespace
+        # The number of open connections from each source address.
         self.open: Counter[str] = Counter()
         OPEN.set_function(self.open.total)
 
@@ -36,7 +37,7 @@ class Listener:
         source = (writer.get_extra_info("peername") or ("",))[0]
         self.open[source] += 1
         try:
-            if self.open[source] <= MOST_FROM_ONE_ADDRESS:
+            if self.open[source] <= MAX_CONNECTIONS_PER_ADDRESS:
                 await self._serve((reader, writer), Record(source))
         finally:
             writer.transport.abort()
@@ -46,7 +47,7 @@ class Listener:
 
     async def _serve(self, client: Stream, record: Record) -> None:
         try:
-            head = await asyncio.wait_for(client[0].readuntil(b"\r\n\r\n"), HEAD_SECONDS)
+            head = await asyncio.wait_for(client[0].readuntil(b"\r\n\r\n"), REQUEST_HEAD_SECONDS)
         except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             return
         try:
@@ -57,7 +58,7 @@ class Listener:
             record.outcome = refusal.outcome
             await _refuse(client, refusal)
         except* OSError:
-            # Either side may hang up as it likes.
+            # The sandbox or the server closed the connection, which is no error of ours.
             pass
         except* Exception as errors:
             record.outcome = "error"
@@ -69,21 +70,21 @@ class Listener:
         request = parse_first_request(head)
         cached = self._grants.find(request.proxy_authorization, record.source)
         async with Connection(cached, record, self._cluster_ranges) as connection, asyncio.TaskGroup() as tasks:
-            await connection.admit()
-            if self._grants.connections_from(cached.question.namespace) > self._most_per_namespace:
+            await connection.authorize()
+            if self._grants.connections_from(cached.question.namespace) > self._max_per_namespace:
                 message = (
-                    f"SandboxRun refused the connection: a namespace may have {self._most_per_namespace} open"
+                    f"SandboxRun refused the connection: a namespace may have {self._max_per_namespace} open"
                     " (the chart's proxy.connectionsPerNamespace)."
                 )
                 raise RefusalError("limit", message, HTTPStatus.TOO_MANY_REQUESTS)
-            work = tasks.create_task(_carry_out(connection, client, request))
+            work = tasks.create_task(_forward(connection, client, request))
             cut = tasks.create_task(connection.cut.wait())
             await asyncio.wait([work, cut], return_when=asyncio.FIRST_COMPLETED)
             work.cancel()
             cut.cancel()
 
 
-async def _carry_out(connection: Connection, client: Stream, request: FirstRequest) -> None:
+async def _forward(connection: Connection, client: Stream, request: FirstRequest) -> None:
     host, port, is_tunnel = request.attempt.host, request.attempt.port, request.attempt.method == "CONNECT"
     if not is_tunnel:
         await connection.permit(request.attempt)

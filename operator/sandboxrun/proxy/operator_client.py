@@ -1,4 +1,4 @@
-"""Asks the operator what a sandbox may do. Of all its replicas and shards, the one that leads the namespace answers."""
+"""Fetches a sandbox's grant from the operator. Only the leader of the shard that serves its namespace answers."""
 
 import asyncio
 import socket
@@ -14,10 +14,10 @@ from sandboxrun.proxy.telemetry import OPERATOR_ERRORS
 from sandboxrun.serving.certificates import mutual_tls
 
 CALL_SECONDS = 2
-# Long enough for a leader to hand over.
-PATIENCE_SECONDS = 5
-RETRY_SECONDS = 0.2
-MOST_REMEMBERED = 10_000
+# Retries last long enough for a leader to hand over to its standby.
+RETRY_FOR_SECONDS = 5
+RETRY_PAUSE_SECONDS = 0.2
+MAX_CACHED_LEADERS = 10_000
 
 
 class NoAnswerError(RefusalError):
@@ -33,22 +33,23 @@ class OperatorClient:
             connector=aiohttp.TCPConnector(ssl=mutual_tls(link, server=False)),
             timeout=aiohttp.ClientTimeout(total=CALL_SECONDS),
         )
+        # The address of the replica that last answered for each namespace.
         self._leaders: dict[str, str] = {}
 
     async def ask(self, question: Question) -> Grant:
-        """Raises RefusalError."""
+        """Raises RefusalError if the operator refuses the token, and NoAnswerError if no replica answers in time."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(RETRY_FOR_SECONDS):
                 while True:
                     known = self._leaders.get(question.namespace)
                     if grant := (known and await self._ask_one(known, question)) or await self._ask_all(question):
                         return grant
-                    await asyncio.sleep(RETRY_SECONDS)
+                    await asyncio.sleep(RETRY_PAUSE_SECONDS)
         OPERATOR_ERRORS.inc()
         raise NoAnswerError
 
     async def _ask_all(self, question: Question) -> Grant | None:
-        """Side by side, as the address of a dead replica only stays silent."""
+        """Ask all replicas concurrently, as a request to a dead one would only time out."""
         self._leaders.pop(question.namespace, None)
         try:
             found = await asyncio.get_running_loop().getaddrinfo(self._service, None, type=socket.SOCK_STREAM)
@@ -73,7 +74,7 @@ class OperatorClient:
             return None
         if response.status not in (HTTPStatus.OK, HTTPStatus.FORBIDDEN):
             return None
-        if len(self._leaders) >= MOST_REMEMBERED:
+        if len(self._leaders) >= MAX_CACHED_LEADERS:
             self._leaders.clear()
         self._leaders[question.namespace] = address
         if response.status == HTTPStatus.FORBIDDEN:

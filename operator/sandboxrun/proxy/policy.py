@@ -1,4 +1,4 @@
-"""The one decision of the proxy. It is asked again whenever more is known of a connection, or its grant changes."""
+"""Decides whether a connection may go on. `decide` is called again at each step, and whenever the grant changes."""
 
 import ipaddress
 from collections.abc import Iterable, Sequence
@@ -13,23 +13,23 @@ Range = ipaddress.IPv4Network | ipaddress.IPv6Network
 INTERNAL_SUFFIXES = (".localhost", ".cluster.local")
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-# Public by the registries, or by some releases of Python, and yet a cloud's own: Azure's host agent, Oracle's metadata.
+# Azure's host agent and Oracle's metadata service. IANA, or some releases of Python, count these ranges as public.
 PLATFORM_RANGES = tuple(map(ipaddress.ip_network, ("168.63.129.16/32", "192.0.0.0/24")))
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """What is known so far. All text is as the sandbox wrote it."""
+    """What the proxy knows so far of where a sandbox wants to go. The texts are the sandbox's own, and unchecked."""
 
     host: str
     port: int
-    # None until the name has been resolved, which must wait for a first permit: a lookup can carry data out.
+    # None until the name is resolved. The name must be permitted first, as a DNS lookup can carry data out.
     addresses: tuple[Address, ...] | None = None
     server_name: str | None = None
     # A request's Host headers and its authority.
     request_hosts: tuple[str, ...] = ()
     method: str = ""
-    # True where we opened the sandbox's TLS, and will verify the server's.
+    # True if the proxy decrypts the sandbox's TLS, and verifies the server's certificate itself.
     over_our_tls: bool = False
 
     @property
@@ -40,14 +40,15 @@ class Attempt:
 @dataclass(frozen=True)
 class Permit:
     host: str
-    # The only ones that may be dialled.
+    # The proxy may dial only these addresses.
     addresses: tuple[Address, ...]
+    # True if the proxy must decrypt TLS to this host, in order to insert credentials.
     opens_tls: bool
     credentials: tuple[Substitution, ...]
 
 
 class RefusalError(Exception):
-    """The text goes to the sandbox, and holds nothing that it does not know already."""
+    """The sandbox gets to read the message, so it must reveal nothing that the sandbox does not know already."""
 
     def __init__(self, outcome: str, message: str, status: HTTPStatus = HTTPStatus.FORBIDDEN) -> None:
         super().__init__(message)
@@ -64,7 +65,7 @@ class DeniedHostError(RefusalError):
 
 
 def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> Permit:
-    """Raises RefusalError."""
+    """Returns what the grant permits for this attempt, or raises RefusalError."""
     host, port = normal_host(attempt.host), attempt.port
     refused, of_class = f"SandboxRun refused {attempt.label}:", f"of SandboxClass {grant.class_name}"
     if not host:
@@ -87,14 +88,14 @@ def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> P
         for address in addresses
         if _is_within(address, listed) or not (is_internal(host) or _is_private(address, cluster_ranges))
     )
-    # Such a name would otherwise go to the upstream proxy unchecked.
+    # Refuse an internal name that did not resolve. It would otherwise go to the upstream proxy unchecked.
     is_unknown_and_internal = attempt.addresses == () and grant.upstream and is_internal(host)
     if (addresses or is_unknown_and_internal) and not usable:
         message = f"{refused} its address is private. An admin can list the range in spec.network.allowedCIDRs"
         raise DeniedHostError(DenialReason.PRIVATE_ADDRESS, f"{message} {of_class}.")
 
     agrees = attempt.server_name is None or normal_host(attempt.server_name) == host
-    if not agrees or not all(_names(authority, host, port) for authority in attempt.request_hosts):
+    if not agrees or not all(_authority_matches(authority, host, port) for authority in attempt.request_hosts):
         raise DeniedHostError(
             DenialReason.HOST_MISMATCH, f"{refused} the Host header or the TLS server name is another host's."
         )
@@ -105,16 +106,16 @@ def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> P
             "token", f"{refused} the proxy no longer has the CA that this sandbox trusts. Start a new one."
         )
     is_named = attempt.server_name is not None or literal is not None
-    # The answer to a TRACE is the request itself.
-    may_carry = attempt.over_our_tls and is_named and attempt.request_hosts and attempt.method.upper() != "TRACE"
-    return Permit(host, usable, bool(credentials) and is_named, credentials if may_carry else ())
+    # A TRACE gets no credentials, as the server answers it with a copy of the request.
+    may_inject = attempt.over_our_tls and is_named and attempt.request_hosts and attempt.method.upper() != "TRACE"
+    return Permit(host, usable, bool(credentials) and is_named, credentials if may_inject else ())
 
 
 def is_internal(host: str) -> bool:
     return f".{host}".endswith(INTERNAL_SUFFIXES)
 
 
-def _names(authority: str, host: str, port: int) -> bool:
+def _authority_matches(authority: str, host: str, port: int) -> bool:
     try:
         written, written_port = split_authority(authority)
     except ValueError:
@@ -122,8 +123,8 @@ def _names(authority: str, host: str, port: int) -> bool:
     return normal_host(written) == host and written_port in (None, str(port))
 
 
-def _unwrapped(address: Address) -> Address:
-    """The IPv4 address that a packet to an IPv6 one ends up at, if there is one."""
+def _embedded_ipv4(address: Address) -> Address:
+    """The IPv4 address inside an IPv4-mapped or NAT64 address. Any other address is returned as it is."""
     if isinstance(address, ipaddress.IPv4Address):
         return address
     translated = ipaddress.IPv4Address(address.packed[-4:]) if address in NAT64 else None
@@ -131,11 +132,11 @@ def _unwrapped(address: Address) -> Address:
 
 
 def _is_within(address: Address, ranges: Iterable[Range]) -> bool:
-    return any(_unwrapped(address) in each for each in ranges)
+    return any(_embedded_ipv4(address) in each for each in ranges)
 
 
 def _is_private(address: Address, cluster_ranges: Sequence[Range]) -> bool:
-    address = _unwrapped(address)
+    address = _embedded_ipv4(address)
     if isinstance(address, ipaddress.IPv6Address) and (address not in GLOBAL_UNICAST or address.sixtofour):
         return True
     return not address.is_global or address.is_multicast or _is_within(address, (*PLATFORM_RANGES, *cluster_ranges))

@@ -19,13 +19,13 @@ OUTCOMES = (
     "revoked",
     "error",
 )
-MOST_TARGETS = 10
+MAX_TARGETS = 10
 
 CONNECTIONS = Counter("sandboxrun_proxy_connections", "Connections from sandboxes, as they close.", ["outcome"])
 OPEN = Gauge("sandboxrun_proxy_open_connections", "Connections from sandboxes that are open.")
 BYTES = Counter("sandboxrun_proxy_bytes", "Bytes relayed, as connections close.", ["direction"])
 CREDENTIAL_USES = Counter("sandboxrun_proxy_credential_uses", "Requests that were given a credential.")
-OPERATOR_ERRORS = Counter("sandboxrun_proxy_operator_errors", "Questions that no operator answered.")
+OPERATOR_ERRORS = Counter("sandboxrun_proxy_operator_errors", "Requests for a grant that no operator answered.")
 for known in OUTCOMES:
     CONNECTIONS.labels(known)
 SENT, RECEIVED = BYTES.labels("sent"), BYTES.labels("received")
@@ -33,7 +33,7 @@ SENT, RECEIVED = BYTES.labels("sent"), BYTES.labels("received")
 
 @dataclass
 class Record:
-    """No path, header or body goes into it."""
+    """The facts for one connection's audit line and metrics. It never holds a path, header or body."""
 
     source: str
     subject: dict[str, str] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Record:
     began: float = field(default_factory=time.monotonic)
 
     def note_target(self, label: str) -> None:
-        if len(self.targets) < MOST_TARGETS:
+        if len(self.targets) < MAX_TARGETS:
             self.targets[label] = None
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
-"""What follows a CONNECT: its first bytes decide between mitmproxy and a plain relay.
+"""Serves a tunnel after CONNECT. The sandbox's first bytes decide whether it is intercepted or relayed untouched.
 
-mitmproxy's own tunnel closes both directions when one ends, and stalls both while one is full.
+The relay is our own, as mitmproxy's closes both directions when one ends, and stalls both while one is full.
 """
 
 import asyncio
@@ -19,19 +19,19 @@ QUIET_SECONDS = 2
 
 
 async def carry(connection: Connection, attempt: Attempt, client: Stream, server: Stream) -> None:
-    """The server may be the first to speak, as in SSH."""
+    """Relay from the server while waiting for the sandbox's first bytes, as a server may speak first, like SSH's."""
     async with asyncio.TaskGroup() as tasks:
         greeting = tasks.create_task(server[0].read(CHUNK_BYTES))
 
-        async def bring_back() -> None:
+        async def relay_inbound() -> None:
             await _relay(connection, await greeting, server[0], client[1], outward=False)
 
-        returning = tasks.create_task(bring_back())
+        inbound = tasks.create_task(relay_inbound())
 
-        async def stop_bringing_back() -> None:
+        async def stop_inbound() -> None:
             greeting.cancel()
-            returning.cancel()
-            await asyncio.wait([greeting, returning])
+            inbound.cancel()
+            await asyncio.wait([greeting, inbound])
 
         opening, server_name = await read_opening(client[0], attempt.port)
         is_tls = opening.startswith(TLS_HANDSHAKE)
@@ -39,25 +39,25 @@ async def carry(connection: Connection, attempt: Attempt, client: Stream, server
             permit = await connection.permit(attempt := replace(attempt, server_name=server_name))
         except RefusalError:
             client[1].write(UNRECOGNIZED_NAME_ALERT if is_tls else b"")
-            await stop_bringing_back()
+            await stop_inbound()
             return
         if not greeting.done() and (permit.opens_tls if is_tls else HTTP_REQUEST.match(opening)):
-            await stop_bringing_back()
+            await stop_inbound()
             tunnel = replace(attempt, host=permit.host, over_our_tls=is_tls)
             await Interception(connection, client, opening, tunnel, {(permit.host, attempt.port): server}).serve()
         else:
             await _relay(connection, opening, client[0], server[1], outward=True)
             if not server[1].can_write_eof():
-                # TLS to an upstream proxy has no half-close, so the server would never learn that we are done.
-                await _await_quiet(connection, returning, client[1])
-                await stop_bringing_back()
+                # TLS to an upstream proxy cannot pass on our half-close. End the tunnel once the server goes quiet.
+                await _await_quiet(connection, inbound, client[1])
+                await stop_inbound()
 
 
-async def _await_quiet(connection: Connection, returning: asyncio.Task[None], client: asyncio.StreamWriter) -> None:
+async def _await_quiet(connection: Connection, inbound: asyncio.Task[None], client: asyncio.StreamWriter) -> None:
     received = None
-    while not returning.done() and (received != connection.record.received or client.transport.get_write_buffer_size()):
+    while not inbound.done() and (received != connection.record.received or client.transport.get_write_buffer_size()):
         received = connection.record.received
-        await asyncio.wait([returning], timeout=QUIET_SECONDS)
+        await asyncio.wait([inbound], timeout=QUIET_SECONDS)
 
 
 async def _relay(

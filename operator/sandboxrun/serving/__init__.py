@@ -1,1 +1,1 @@
-"""What our long-running processes share: logs, probes and metrics."""
+"""What the operator and the proxy share: logs, probes, metrics and certificates."""

@@ -1,4 +1,7 @@
-"""The proxy's CA and what it signs, and the TLS between proxy and operator. An identity is a key and a certificate."""
+"""The proxy's CA, the certificates that it issues, and the mutual TLS between the proxy and the operator.
+
+An `identity` is a private key and its certificate in one PEM text. An `authority` is the identity of a CA.
+"""
 
 import hashlib
 import os
@@ -19,7 +22,7 @@ Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
 def _builder(subject: x509.Name, key: Key, life: timedelta, *, is_ca: bool) -> x509.CertificateBuilder:
-    """With the extensions that Python 3.13's strict verification wants."""
+    """Start a certificate with the extensions that Python 3.13's strict verification requires."""
     unused = ("content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
     usage = dict.fromkeys((*unused, "encipher_only", "decipher_only"), False)
     return (
@@ -47,7 +50,7 @@ def new_authority(name: str) -> str:
 
 
 def _load_authority(identity: str) -> tuple[Key, x509.Certificate]:
-    """Raises ValueError."""
+    """Raises ValueError unless the text holds a certificate and its unencrypted key."""
     try:
         key = serialization.load_pem_private_key(identity.encode(), None)
     except TypeError:
@@ -86,7 +89,7 @@ def fingerprint(identity: str) -> str:
 def issue(authority: str, host: str) -> tuple[Key, x509.Certificate]:
     signer, parent = _load_authority(authority)
     key, address = ec.generate_private_key(ec.SECP256R1()), as_address(host)
-    # An admin's CA may have derived its identifier in another way than we would.
+    # Copy the CA's key identifier, and do not compute it: an admin's CA may have derived it in another way.
     identifier = parent.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
     return key, (
         _builder(_name("SandboxRun"), key, HOST_LIFE, is_ca=False)
@@ -99,11 +102,11 @@ def issue(authority: str, host: str) -> tuple[Key, x509.Certificate]:
 
 
 def mutual_tls(identity: str, *, server: bool) -> ssl.SSLContext:
-    """Each side shows the same identity, and accepts no other."""
+    """A context for either side. Both present the same identity, and trust no other certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
     context.load_verify_locations(cadata=certificate_of(identity))
-    # The library reads keys only from files, and our root is read-only.
+    # Pass the key through a file in memory: `ssl` reads keys only from files, and the root file system is read-only.
     with open(os.memfd_create("identity"), "w") as file:
         print(identity, file=file, flush=True)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")

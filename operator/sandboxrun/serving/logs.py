@@ -1,4 +1,4 @@
-"""One JSON object a line. Nothing that users wrote, and nothing that a sandbox printed, is logged."""
+"""Sets up logging as one JSON object a line. Never log what a user wrote, or what a sandbox printed."""
 
 import logging
 

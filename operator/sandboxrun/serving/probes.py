@@ -1,4 +1,4 @@
-"""Liveness, readiness and metrics. An answer at all shows that the event loop turns."""
+"""Serves liveness, readiness and metrics. Liveness checks nothing: any answer shows that the event loop is running."""
 
 import asyncio
 

@@ -1,6 +1,6 @@
-"""Measures what mitmproxy has read and not passed on. It sets no bound on that itself.
+"""Measures the data that mitmproxy has read and not yet sent on, as mitmproxy itself buffers without a limit.
 
-This reads its layers' own fields, so the tests of slow peers must pass before its version changes.
+This module reads private fields of mitmproxy's layers. Run the tests of slow peers before changing its version.
 """
 
 from collections.abc import Iterable
@@ -14,16 +14,18 @@ from mitmproxy.proxy.tunnel import TunnelLayer
 
 from sandboxrun.proxy.mitm.patches import with_children
 
-# So that many tiny pieces count too.
+# Each buffered piece counts this much on top of its data, so that a flood of tiny pieces reaches the limit too.
 PIECE_BYTES = 256
-LONGEST_HEAD_BYTES = 64 * 1024
+MAX_HEAD_BYTES = 64 * 1024
 
 
 @dataclass
 class Backlog:
+    # Bytes on their way to the server, and on their way to the sandbox.
     outward: int = 0
     inward: int = 0
-    # Held in HTTP/2 beyond the data, which its windows bound. To stop reading would shut out what opens them.
+    # Memory that HTTP/2 holds besides the data, which flow control bounds. It is counted apart, because pausing
+    # reads is no remedy for it: that would also block the WINDOW_UPDATE frames that let it drain.
     overhead: int = 0
 
 
@@ -33,7 +35,7 @@ def measure(top: Layer, http: HttpLayer) -> Backlog:
     layers = {id(layer): layer for root in roots for layer in with_children(root)}.values()
     lacks_windows = any(isinstance(layer, Http1Connection) for layer in layers)
     for layer in layers:
-        # These wait for a hook, a dial or a handshake.
+        # A layer queues events while it waits for a hook, a dial or a handshake.
         backlog.outward += _size(layer._paused_event_queue)
         if isinstance(layer, TunnelLayer):
             backlog.outward += _size(layer._event_queue)
@@ -46,9 +48,7 @@ def measure(top: Layer, http: HttpLayer) -> Backlog:
         if isinstance(layer, Http2Server) and lacks_windows:
             backlog.inward += sum(map(_size, layer.h2_conn.stream_buffers.values()))
         elif isinstance(layer, Http2Client):
-            backlog.overhead += sum(
-                LONGEST_HEAD_BYTES + PIECE_BYTES * len(each) for each in layer.stream_queue.values()
-            )
+            backlog.overhead += sum(MAX_HEAD_BYTES + PIECE_BYTES * len(each) for each in layer.stream_queue.values())
     return backlog
 
 

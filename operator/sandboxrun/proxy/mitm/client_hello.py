@@ -7,17 +7,18 @@ from mitmproxy.proxy.layers.tls import parse_client_hello
 
 from sandboxrun.proxy.dialling import CHUNK_BYTES
 
-LONGEST_HELLO_BYTES = 64 * 1024
+MAX_HELLO_BYTES = 64 * 1024
 TLS_HANDSHAKE = b"\x16\x03"
-# Some servers take a hello after an alert, or under any version. Only on this port can such bytes be nothing but TLS.
+# Any TLS record. Some servers accept a ClientHello after an alert or under any version, which would hide its name from
+# us. Such bytes are refused only on port 443: on other ports they may belong to another protocol.
 TLS_RECORD, TLS_PORT = re.compile(rb"[\x14-\x18]"), 443
 SERVER_NAME_EXTENSION = 0
-# No host is spelt so.
+# Stands for a server name that we cannot read. It matches no host, so the policy refuses it.
 UNREADABLE = "?"
 
 
 async def read_opening(reader: asyncio.StreamReader, port: int) -> tuple[bytes, str | None]:
-    """With the server name, if the bytes begin TLS and have one."""
+    """Returns the first bytes, and the server name if they are a TLS ClientHello that has one."""
     data = await reader.read(CHUNK_BYTES)
     while data and TLS_HANDSHAKE.startswith(data[:2]):
         try:
@@ -27,7 +28,7 @@ async def read_opening(reader: asyncio.StreamReader, port: int) -> tuple[bytes, 
         if hello:
             has_name = any(kind == SERVER_NAME_EXTENSION for kind, _ in hello.extensions)
             return data, (hello.sni or UNREADABLE) if has_name else None
-        if len(data) > LONGEST_HELLO_BYTES or not (more := await reader.read(CHUNK_BYTES)):
+        if len(data) > MAX_HELLO_BYTES or not (more := await reader.read(CHUNK_BYTES)):
             return data, UNREADABLE
         data += more
     return data, UNREADABLE if port == TLS_PORT and TLS_RECORD.match(data) else None

@@ -1,6 +1,7 @@
-"""HTTP through mitmproxy's protocol layers, with our own hooks and dials in place of its add-ons.
+"""Passes HTTP through mitmproxy's protocol layers, so that we can check each request and insert credentials.
 
-An add-on's error would let a request go on. Here any error cuts the connection.
+We supply the hooks and the dials, and use no add-on: mitmproxy lets a request go on after an add-on's error.
+Here any error cuts the connection.
 """
 
 import asyncio
@@ -41,15 +42,15 @@ from sandboxrun.proxy.telemetry import CREDENTIAL_USES
 
 log = logging.getLogger(__name__)
 IDLE_SECONDS = 3600
-MOST_BACKLOG_BYTES = 256 * 1024
-MOST_OVERHEAD_BYTES = 8 * 1024 * 1024
+MAX_BACKLOG_BYTES = 256 * 1024
+MAX_OVERHEAD_BYTES = 8 * 1024 * 1024
 BACKLOG_POLL_SECONDS = 0.005
 SWAPS = "swaps"
 
 
 @cache
 def _options() -> Options:
-    # After an upgrade the bytes are relayed as they come. Its WebSocket layer would hold whole messages.
+    # Relay an upgraded connection as raw TCP, as mitmproxy's WebSocket layer would buffer whole messages.
     options = Options(websocket=False, rawtcp=True, tcp_timeout=IDLE_SECONDS)
     fixed: dict[str, Any] = {
         "connection_strategy": "lazy",
@@ -66,7 +67,7 @@ def _options() -> Options:
 
 
 class Interception(LiveConnectionHandler):
-    """`tunnel` is the CONNECT that this is inside of. Without one, each request names its own host."""
+    """One intercepted connection. `tunnel` is its CONNECT, or None for plain HTTP, whose requests each name a host."""
 
     def __init__(
         self,
@@ -78,7 +79,7 @@ class Interception(LiveConnectionHandler):
     ) -> None:
         self._connection, self._tunnel, self._dialled, self._client = connection, tunnel, dialled, client
         self._opening = opening
-        super().__init__(_paced(self._read_client), client[1], _options(), ProxyMode.parse("regular"))
+        super().__init__(_reader_from(self._read_client), client[1], _options(), ProxyMode.parse("regular"))
         context = self.layer.context
         if tunnel:
             context.server.address = tunnel.host, tunnel.port
@@ -92,7 +93,7 @@ class Interception(LiveConnectionHandler):
             self.layer = self._http = PacedHttpLayer(context, mode)
 
     async def serve(self) -> None:
-        """mitmproxy tidies up after a client that has gone, and not after being cancelled."""
+        """Turn a cancellation into a closed client, as mitmproxy cleans up only after the latter."""
         serving = asyncio.create_task(self.handle_client())
         try:
             await asyncio.shield(serving)
@@ -118,7 +119,7 @@ class Interception(LiveConnectionHandler):
             case tcp.TcpMessageHook(flow):
                 flow.messages.clear()
             case tls.TlsClienthelloHook(data):
-                # So that the sandbox is offered the protocol that the server speaks.
+                # Shake hands with the server first, so that we can offer the sandbox the server's HTTP version.
                 data.establish_server_tls_first = True
             case tls.TlsStartClientHook(data) if self._connection.grant and self._tunnel:
                 protocol = data.context.server.alpn or HTTP_1
@@ -154,7 +155,7 @@ class Interception(LiveConnectionHandler):
         CREDENTIAL_USES.inc(bool(used))
 
     async def hook_task(self, hook: commands.StartHook) -> None:
-        """A hook that fails is never completed, so its request stays where it is."""
+        """Cut the connection if a hook fails. The hook never completes, so its request is not forwarded."""
         try:
             await super().hook_task(hook)
         except Exception as error:
@@ -173,19 +174,19 @@ class Interception(LiveConnectionHandler):
             await self.server_event(events.OpenConnectionCompleted(command, server.error))
             return
         server.timestamp_start, server.state = time.time(), ConnectionState.OPEN
-        paced = _paced(lambda size: self._read_server(reader, size))
+        paced = _reader_from(lambda size: self._read_server(reader, size))
         self.transports[server] = ConnectionIO(asyncio.current_task(), paced, writer)
         try:
             await self.server_event(events.OpenConnectionCompleted(command, None))
             await self.handle_connection(server)
         finally:
-            self._connection.hang_up(writer)
+            self._connection.close_server(writer)
 
     async def drain_writers(self) -> None:
-        """Each direction waits for its own, in its reader. One lock for both would stall a full-duplex stream."""
+        """Do nothing: each reader drains its own peer. mitmproxy's single lock would stall a full-duplex stream."""
 
     def log(self, message: str, level: int = logging.INFO, exc_info: object = None) -> None:
-        """Its messages can quote headers, so none is kept."""
+        """Drop mitmproxy's messages, which can quote headers. An error cuts the connection."""
         if level >= logging.ERROR:
             self._fail(RuntimeError())
 
@@ -195,36 +196,38 @@ class Interception(LiveConnectionHandler):
         self._connection.cut.set()
 
     async def _read_client(self, size: int) -> bytes:
-        # mitmproxy collects the body of a request that we refuse, and of no other, before it sends the refusal.
+        # Discard the bodies of refused requests, which mitmproxy buffers before it answers. Other bodies are streamed.
         for stream in self._http.streams.values():
             stream.request_body_buf.clear()
         data, self._opening = self._opening, b""
         if not data:
-            await self._await_room(self._connection.servers, lambda waiting: waiting.outward)
+            await self._wait_for_backlog(self._connection.servers, lambda waiting: waiting.outward)
             data = await self._client[0].read(size)
         self._connection.record.sent += len(data)
         return data
 
     async def _read_server(self, reader: asyncio.StreamReader, size: int) -> bytes:
-        await self._await_room([self._client[1]], lambda waiting: waiting.inward)
+        await self._wait_for_backlog([self._client[1]], lambda waiting: waiting.inward)
         self._connection.record.received += len(data := await reader.read(size))
         return data
 
-    async def _await_room(self, writers: list[asyncio.StreamWriter], part: Callable[[backlog.Backlog], int]) -> None:
+    async def _wait_for_backlog(
+        self, writers: list[asyncio.StreamWriter], part: Callable[[backlog.Backlog], int]
+    ) -> None:
         for writer in writers:
             with suppress(ConnectionError):
                 await writer.drain()
         pause = BACKLOG_POLL_SECONDS
-        while part(waiting := backlog.measure(self.layer, self._http)) > MOST_BACKLOG_BYTES:
+        while part(waiting := backlog.measure(self.layer, self._http)) > MAX_BACKLOG_BYTES:
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.5)
-        # Only tiny pieces, and what we answer ourselves, such as pings, can pile up like this.
+        # Cut a peer that floods us with tiny frames, or with pings whose answers it does not read.
         unsent = sum(each.transport.get_write_buffer_size() for each in (self._client[1], *self._connection.servers))
-        if unsent + waiting.overhead > MOST_OVERHEAD_BYTES:
+        if unsent + waiting.overhead > MAX_OVERHEAD_BYTES:
             self._connection.cut.set()
             raise ConnectionResetError
 
 
-def _paced(read: Callable[[int], Awaitable[bytes]]) -> asyncio.StreamReader:
-    """mitmproxy calls nothing else on a reader."""
+def _reader_from(read: Callable[[int], Awaitable[bytes]]) -> asyncio.StreamReader:
+    """Wrap a function as a StreamReader. `read` is the only method that mitmproxy calls."""
     return cast(asyncio.StreamReader, SimpleNamespace(read=read))

@@ -40,7 +40,7 @@ def request_attempt(base: Attempt, request: Request) -> Attempt:
 
 
 def refusal_response(refusal: RefusalError) -> Response:
-    """Many clients show only the status line of a refused CONNECT, so the text is there too."""
+    """The message is in the status line as well as the body, as many clients show only that for a refused CONNECT."""
     text = str(refusal).encode("ascii", "replace").decode()
     response = Response.make(refusal.status, f"{text}\n", {"Content-Type": "text/plain"})
     response.reason = " ".join(text.split())

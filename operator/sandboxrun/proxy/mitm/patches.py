@@ -1,6 +1,6 @@
-"""Mends mitmproxy's HTTP layers, where it has no hook or option for it.
+"""Patches mitmproxy's HTTP layers where it offers no hook or option.
 
-This uses its inner fields, so the tests of slow peers and odd answers must pass before its version changes.
+This module uses mitmproxy's private fields. Run the tests of slow peers and odd answers before changing its version.
 """
 
 import re
@@ -27,7 +27,7 @@ INTERIM_STATUS = re.compile(rb"HTTP/1\.[01] 1(?!01)[0-9]{2}")
 
 
 def install() -> None:
-    """Its layers make each other by these names."""
+    """Replace three of mitmproxy's classes with our subclasses. Its layers look them up by these module-level names."""
     vars(http)["Http1Client"] = _Http1ClientSkippingInterim
     vars(_http1)["ChunkedReader"] = _ReaderDroppingTrailers
     vars(_http2)["BufferedH2Connection"] = _WindowedConnection
@@ -40,7 +40,7 @@ def with_children(layer: Layer | None) -> Iterator[Layer]:
 
 
 class _Http1ClientSkippingInterim(_http1.Http1Client):
-    """mitmproxy takes an answer such as 103 for the final one, and loses that."""
+    """Drops interim responses such as 103. mitmproxy would take one for the final response, and lose the real one."""
 
     def read_headers(self, event: events.ConnectionEvent) -> CommandGenerator[None]:
         while INTERIM_STATUS.match(bytes(self.buf)) and self.buf.maybe_extract_lines():
@@ -49,7 +49,7 @@ class _Http1ClientSkippingInterim(_http1.Http1Client):
 
 
 class _ReaderDroppingTrailers(ChunkedReader):
-    """mitmproxy fails on the trailers of HTTP/1."""
+    """Drops the trailers of HTTP/1, on which mitmproxy fails."""
 
     def __call__(self, buf: Any) -> h11.Data | h11.EndOfMessage | None:
         piece = super().__call__(buf)
@@ -57,28 +57,28 @@ class _ReaderDroppingTrailers(ChunkedReader):
 
 
 class _WindowedConnection(BufferedH2Connection):
-    """mitmproxy lets a peer send 2 GiB ahead, and acknowledges data that it has only buffered."""
+    """Real flow control for HTTP/2. mitmproxy lets a peer send 2 GiB ahead, and acknowledges data it only buffered."""
 
     def __init__(self, config: H2Configuration) -> None:
         super().__init__(config)
         self.local_settings.initial_window_size = STREAM_WINDOW_BYTES
         self.local_settings.acknowledge()
-        self._owed: Counter[int] = Counter()
+        self._unacknowledged: Counter[int] = Counter()
 
     def initiate_connection(self) -> None:
         H2Connection.initiate_connection(self)
         self.increment_flow_control_window(CONNECTION_WINDOW_BYTES - self.inbound_flow_control_window)
 
     def acknowledge_received_data(self, acknowledged_size: int, stream_id: int) -> None:
-        self._owed[stream_id] += acknowledged_size
+        self._unacknowledged[stream_id] += acknowledged_size
 
     def acknowledge_all_but(self, held: Container[int | None]) -> None:
-        for stream_id in [each for each in self._owed if each not in held]:
-            super().acknowledge_received_data(self._owed.pop(stream_id), stream_id)
+        for stream_id in [each for each in self._unacknowledged if each not in held]:
+            super().acknowledge_received_data(self._unacknowledged.pop(stream_id), stream_id)
 
 
 class PacedHttpLayer(http.HttpLayer):
-    """In HTTP/2, a stream may send more once its data has gone on. So a stalled one holds up no other."""
+    """Acknowledges an HTTP/2 stream's data only once it is sent on, so that a stalled stream holds up no other."""
 
     def _handle_event(self, event: events.Event) -> CommandGenerator[None]:
         yield from super()._handle_event(event)
@@ -101,7 +101,7 @@ def _buffered(side: _http2.Http2Connection) -> list[int]:
 def _acknowledge(
     side: _http2.Http2Connection, held: Container[int | None], between: list[Layer]
 ) -> CommandGenerator[None]:
-    """A server that was dialled again has its TLS in the layers between it and us."""
+    """Send a peer its window updates. For a redialled server they must pass through the TLS layer in `between`."""
     assert isinstance(side.h2_conn, _WindowedConnection)
     side.h2_conn.acknowledge_all_but(held)
     if data := side.h2_conn.data_to_send():
