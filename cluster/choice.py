@@ -1,4 +1,4 @@
-"""Picks the provider for this machine."""
+"""Picks the kind of cluster to use on this machine: kind, the native one, or an existing one."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -9,13 +9,14 @@ from cluster.existing import Existing
 from cluster.provider import Provider
 from cluster.shell import SetupError
 
+# Returns the requirements of a provider that this machine does not meet.
 Lacks = Callable[[], list[str]]
 
 
 def choose(
     environ: Mapping[str, str] = os.environ, kind_lacks: Lacks = kind.lacks, native_lacks: Lacks = native.lacks
 ) -> Provider:
-    """KUBECONFIG and the current context are never consulted: they may well point at production."""
+    """Pick a provider. KUBECONFIG and the current context are ignored, as they may point at production."""
     wanted, kubeconfig = environ.get("CLUSTER", ""), environ.get("CLUSTER_KUBECONFIG", "")
     if wanted not in ("", "kind", "native", "existing"):
         raise SetupError(f"CLUSTER={wanted} is unknown. Use kind, native or existing.")

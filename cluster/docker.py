@@ -8,7 +8,7 @@ from cluster.shell import run, succeeds
 
 
 def lacks() -> list[str]:
-    """What keeps it from building our images."""
+    """The requirements for building our images that this machine's Docker does not meet."""
     if not succeeds("docker", "info", timeout=15):
         return ["a Docker engine that answers `docker info`"]
     if not succeeds("docker", "buildx", "version"):
@@ -26,7 +26,7 @@ def stores_in_containerd() -> bool:
 
 
 def own_builder() -> str:
-    """The builder inside the engine, which has its context's name. No other sees the engine's images."""
+    """The name of the engine's built-in builder, which is its context's name. Only it can see the engine's images."""
     return run("docker", "context", "show").strip()
 
 

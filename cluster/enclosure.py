@@ -1,4 +1,4 @@
-"""A tree of processes in namespaces and cgroups of its own, which outlives the command that starts it."""
+"""Runs a process tree in namespaces and cgroups of its own, like a container, and leaves it running after we exit."""
 
 import os
 import signal
@@ -16,16 +16,16 @@ CONTROLLERS = ("cpu", "cpuacct", "cpuset", "memory", "devices", "freezer", "blki
 
 @dataclass(frozen=True)
 class Enclosure:
-    # Holds its logs, process ids and data.
+    # The folder for the tree's logs, process ids and data.
     state: Path
     cgroup: str
 
     def boot(self, command: Sequence[str], env: Mapping[str, str]) -> None:
-        """The command gets the cgroups to join as further arguments."""
+        """Create the cgroups, and start the command. It gets their paths as further arguments, and must join them."""
         self.spawn("node", [*command, *self._make_cgroups()], env)
 
     def relay(self, name: str, port: str, env: Mapping[str, str]) -> None:
-        """Lead a port of this machine's loopback to the Unix socket of that name, which is served inside."""
+        """Forward a loopback port of this machine to the Unix socket NAME.sock, on which a process inside listens."""
         listen = f"TCP-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=512"
         self.spawn(f"{name}-relay", ["socat", listen, f"UNIX-CONNECT:{self.state}/{name}.sock"], env)
 
@@ -43,7 +43,7 @@ class Enclosure:
         (self.state / f"{name}.pid").write_text(str(process.pid))
 
     def pid(self, name: str) -> int | None:
-        # A saved process id may have gone to a stranger since. Ours carry this in their environment.
+        # Another process may have got the saved id since. Only our processes have this variable in their environment.
         mark = f"STATE={self.state}".encode()
         try:
             pid = int((self.state / f"{name}.pid").read_text())
@@ -54,14 +54,14 @@ class Enclosure:
             return None
 
     def init(self) -> str:
-        """The id of its process 1."""
+        """The id, as seen from outside, of process 1 of the namespaces."""
         return run("pgrep", "--parent", str(self.pid("node"))).strip()
 
     def enter(self, *command: str | Path) -> str:
         return run("nsenter", "--target", self.init(), "--net", "--mount", "--pid", "--uts", "--cgroup", *command)
 
     def remove(self) -> None:
-        # The end of a namespace's process 1 ends every process in it, and drops its mounts.
+        # Killing a namespace's process 1 also kills every other process in it, and drops its mounts.
         for record in self.state.glob("*.pid"):
             if pid := self.pid(record.stem):
                 with suppress(ProcessLookupError):
@@ -73,7 +73,7 @@ class Enclosure:
         rmtree(self.state)
 
     def _make_cgroups(self) -> list[str]:
-        """Children of our own cgroups, so that whatever limits the caller limits them."""
+        """Create the cgroups below our own, so that the caller's limits apply to them too."""
         lines = Path("/proc/self/cgroup").read_text().splitlines()
         own = {
             controller.removeprefix("name="): path

@@ -13,7 +13,7 @@ SOURCE = GoTools(
     (("runsc", "./runsc"), ("containerd-shim-runsc-v1", "./shim")),
     variables=("gvisor.dev/gvisor/runsc/version.version=20260709-source",),
     system="linux",
-    # The shim lowers its own OOM score, and stops if it may not, as on a machine without CAP_SYS_RESOURCE.
+    # Let the shim go on if it may not lower its own OOM score, as on a machine without CAP_SYS_RESOURCE.
     edits=(
         ("pkg/shim/v1/manager.go", "oomScoreMax); err != nil", "oomScoreMax); err != nil && !os.IsPermission(err)"),
     ),

@@ -16,14 +16,14 @@ CONTROL_PLANE = f"{NAME}-control-plane"
 REGISTRY, REGISTRY_IMAGE = f"{NAME}-registry", "registry:3"
 NODE_IMAGE = "localhost/sandboxrun/kind-node"
 NODE_FILES = Path(__file__).parent / "kind-node"
-# What the running cluster was made with.
+# This file records the settings of the running cluster. `start` replaces the cluster if they have changed.
 SETTINGS = HOME / "kind-settings"
 
 
 def lacks() -> list[str]:
     if lacking := docker.lacks():
         return lacking
-    # kindest/node leaves cgroups to systemd, which gVisor follows on version 2 only. Another base may do otherwise.
+    # kindest/node uses systemd's cgroup driver, which gVisor supports only on cgroup v2. Another KIND_BASE may not.
     if docker.info()["CgroupVersion"] != "2" and not os.environ.get("KIND_BASE"):
         return ["a Docker engine on cgroup v2, as limits would not bind gVisor on v1"]
     return []
@@ -49,7 +49,7 @@ class Kind:
 
     def start(self) -> None:
         settings = json.dumps([configuration(), gvisor.choice(), registry.PORT, os.environ.get("KIND_BASE")])
-        if SETTINGS.exists() and SETTINGS.read_text() == settings and holds_within(10, self._answers):
+        if SETTINGS.exists() and SETTINGS.read_text() == settings and holds_within(10, self._api_is_ready):
             return
         self.stop()
         self._build_node_image()
@@ -74,13 +74,13 @@ class Kind:
 
     def images(self) -> set[str]:
         listing = ("ctr", "--namespace", "k8s.io", "images", "list", "--quiet")
-        return set.intersection(*(set(self.enter(*listing, node=node).split()) for node in self._for_pods()))
+        return set.intersection(*(set(self.enter(*listing, node=node).split()) for node in self._pod_nodes()))
 
     def load(self, archive: Path) -> None:
-        self._kind("load", "image-archive", archive, "--nodes", ",".join(self._for_pods()))
+        self._kind("load", "image-archive", archive, "--nodes", ",".join(self._pod_nodes()))
 
     def enforce_policies(self, enforced: bool) -> None:
-        """kindnet fails open, and the nodes keep their Pod network without it."""
+        """Start or stop kindnet. Without it, the nodes keep their Pod network, and no policy is enforced."""
         selector = {"sandboxrun.dev/nowhere": None if enforced else "true"}
         patch = json.dumps({"spec": {"template": {"spec": {"nodeSelector": selector}}}})
         self._kubectl("patch", "daemonset/kindnet", "--type=merge", "--patch", patch)
@@ -95,8 +95,8 @@ class Kind:
     def enter(self, *command: str | Path, node: str = "") -> str:
         return run("docker", "exec", node or CONTROL_PLANE, *command)
 
-    def _for_pods(self) -> list[str]:
-        """Beside workers, the control plane takes no Pods of ours."""
+    def _pod_nodes(self) -> list[str]:
+        """The nodes that run our Pods: the workers, or the control plane if there are none."""
         return self.nodes()[1:] or [CONTROL_PLANE]
 
     def _build_node_image(self) -> None:
@@ -111,13 +111,14 @@ class Kind:
     def _start_registry(self) -> None:
         place = ["--name", REGISTRY, "--network=kind", f"--publish=127.0.0.1:{registry.PORT}:5000"]
         run("docker", "run", "--detach", "--restart=unless-stopped", *place, REGISTRY_IMAGE)
-        # On a node, localhost is the node itself. containerd reads this file at each pull.
+        # Point the registry's address at its container, as localhost on a node is the node itself. containerd reads
+        # hosts.toml at each pull, and so needs no restart.
         write = 'mkdir -p "$0" && echo "$1" >"$0/hosts.toml"'
         folder, hosts = f"/etc/containerd/certs.d/{registry.ADDRESS}", f'[host."http://{REGISTRY}:5000"]'
         for node in self.nodes():
             self.enter("sh", "-c", write, folder, hosts, node=node)
 
-    def _answers(self) -> bool:
+    def _api_is_ready(self) -> bool:
         return succeeds("kubectl", "--kubeconfig", self.kubeconfig, "get", "--raw", "/readyz", timeout=5)
 
     def _kubectl(self, *arguments: str) -> str:

@@ -16,10 +16,10 @@ from cluster.shell import HOME, SetupError, holds_within, step, succeeds
 NODE_FILES = Path(__file__).parent / "native-node"
 STATE = HOME / "native"
 NODE = Enclosure(STATE, f"sandboxrun-{API_PORT}")
-# Each relay's name, its port, and the variable that moves it.
+# The ports that are forwarded into the node: a name, the port, and the variable that changes the port.
 RELAYS = (("api", API_PORT, "SANDBOXRUN_API_PORT"), ("registry", registry.PORT, "SANDBOXRUN_REGISTRY_PORT"))
 HOST_PACKAGES = ("iproute2", "nftables", "iptables", "conntrack", "socat", "jq", "busybox-static", "procps")
-# These run on Debian 12 too, which has no runsc and too old an etcd.
+# These packages are unpacked from Debian 13, as Debian 12 has no runsc and too old an etcd. They run on both.
 UNPACKED_PACKAGES = ("containerd", "runsc", "etcd-server", "docker-registry")
 NODE_TOOLS = CondaTools(
     "node",
@@ -62,7 +62,7 @@ class Native:
         with step("Starting the native node"):
             (STATE / "log").mkdir(parents=True)
             STATE.chmod(0o711)
-            # A copy, because the node outlives any one checkout.
+            # The node runs a copy of the scripts, as it may outlive this checkout.
             shutil.copytree(NODE_FILES, STATE / "scripts")
             (STATE / "gvisor").write_text(gvisor.choice())
             env = {

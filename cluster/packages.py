@@ -36,7 +36,7 @@ class CondaTools:
         return self.prefix
 
     async def _install(self) -> None:
-        # Imported here, because a start with everything in place should not pay for it.
+        # rattler is slow to import, and most commands find their tools installed already.
         from rattler import Platform, VirtualPackage, install, solve
         from rattler.exceptions import SolverError
 
@@ -48,7 +48,7 @@ class CondaTools:
 
 
 def clients(system: str, machine: str, has_kubectl: bool) -> CondaTools:
-    """kubectl and Helm. Where conda-forge has no kubectl of our version, the machine's own serves."""
+    """kubectl and Helm. Where conda-forge has no kubectl of our version, we use the one that is installed."""
     helm = "kubernetes-helm=3.19.0"
     if (system, machine) in (("Linux", "x86_64"), ("Darwin", "arm64")):
         return CondaTools("clients", (f"kubernetes-client={KUBERNETES_VERSION}", helm))
@@ -74,11 +74,11 @@ class GoTools:
     programs: tuple[tuple[str, str], ...]
     # Values for Go's linker to set, as `package.variable=value`.
     variables: tuple[str, ...] = ()
-    # Set for programs that run on a node, which is Linux on any machine.
+    # The GOOS to build for. Programs for a node need "linux", even on a Mac.
     system: str = ""
-    # Symbolic links of the repository, each with its target. A module's archive leaves them out.
+    # Symbolic links to restore, each as a path and its target. A Go module's archive leaves links out.
     links: tuple[tuple[str, str], ...] = ()
-    # Changes to the source, each as a file, a text that it holds once, and the replacement.
+    # Patches to the source, each as a file, a text that occurs exactly once in it, and the replacement.
     edits: tuple[tuple[str, str, str], ...] = ()
 
     @property
@@ -101,12 +101,12 @@ class GoTools:
             env = {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOWORK": "off", "GOOS": self.system}
             linking = " ".join(["-ldflags=-s -w", *(f"-X {variable}" for variable in self.variables)])
             with step(f"Building {self.name} {self.version} from its Go module"), TemporaryDirectory() as folder:
-                source = self._changed(Path(folder, "source")) if self.links or self.edits else self.source()
+                source = self._patched_copy(Path(folder, "source")) if self.links or self.edits else self.source()
                 for name, package in missing:
                     options = ["-trimpath", "-buildvcs=false", linking, "-o", str(self.prefix / "bin" / name)]
                     run(go, "build", *options, package, env=env, cwd=source)
 
-    def _changed(self, copy: Path) -> Path:
+    def _patched_copy(self, copy: Path) -> Path:
         shutil.copytree(self.source(), copy)
         for link, target in self.links:
             (copy / link).parent.chmod(0o755)
@@ -184,7 +184,7 @@ def add_to_path(*tools: CondaTools | GoTools) -> None:
 
 
 def promtool() -> str:
-    """conda-forge's Prometheus lacks it."""
+    """The path of promtool, from this machine or from Debian. conda-forge's Prometheus does not include it."""
     if found := shutil.which("promtool"):
         return found
     if not Path("/usr/share/keyrings/debian-archive-keyring.gpg").exists():

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-# Where a local cluster's API is, on 127.0.0.1.
+# The port of a local cluster's API server, on 127.0.0.1.
 API_PORT = os.environ.get("SANDBOXRUN_API_PORT", "16443")
 
 
@@ -20,7 +20,7 @@ class Provider(Protocol):
     def stop(self) -> None: ...
 
     def nodes(self) -> list[str]:
-        """The nodes that can be entered, with the control plane first."""
+        """The nodes on which `enter` can run commands, with the control plane first."""
 
     def images(self) -> set[str]: ...
 
@@ -31,7 +31,7 @@ class Provider(Protocol):
         """Switch NetworkPolicy off and on, to test what happens on a cluster that ignores it."""
 
     def network_log(self) -> str:
-        """The last lines from whatever enforces NetworkPolicy."""
+        """The last log lines of the program that enforces NetworkPolicy."""
 
     def enter(self, *command: str | Path, node: str = "") -> str:
         """Run a command as root on a node, by default the control plane, to break it for a test."""

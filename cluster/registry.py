@@ -1,4 +1,4 @@
-"""The registry of a local cluster. It has one address on this machine and on the nodes, and speaks plain HTTP."""
+"""The registry of a local cluster. It has the same address on this machine and on the nodes, and no TLS."""
 
 import os
 

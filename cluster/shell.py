@@ -14,7 +14,7 @@ from typing import TypeVar
 
 Answer = TypeVar("Answer")
 
-# Shared by all checkouts, as a machine has room for one cluster.
+# The folder for tools and the cluster's state. All checkouts share it, as a machine has room for only one cluster.
 HOME = Path(
     os.environ.get("SANDBOXRUN_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sandboxrun")
 ).resolve()
@@ -22,11 +22,11 @@ HEARTBEAT_SECONDS = 30
 
 
 class SetupError(Exception):
-    """Shown as it is, without a traceback."""
+    """A failure whose message is printed to the user, without a traceback."""
 
 
 def run(*command: str | Path, stdin: str = "", env: Mapping[str, str] | None = None, cwd: Path | None = None) -> str:
-    """Return what a command prints, and show it only if the command fails."""
+    """Run a command, and return its stdout. If it fails, raise SetupError with the end of its output."""
     done = subprocess.run(
         command, input=stdin, capture_output=True, errors="replace", env={**os.environ, **(env or {})}, cwd=cwd
     )
@@ -44,7 +44,7 @@ def succeeds(*command: str | Path, timeout: float = 30) -> bool:
 
 
 def holds_within(seconds: float, condition: Callable[[], Answer]) -> Answer:
-    """The condition's first true answer, or its last one when the time is up."""
+    """Poll the condition. Returns its first true answer, or its last answer when the time is up."""
     deadline = time.monotonic() + seconds
     while not (answer := condition()) and time.monotonic() <= deadline:
         time.sleep(0.2)
@@ -52,13 +52,13 @@ def holds_within(seconds: float, condition: Callable[[], Answer]) -> Answer:
 
 
 def say(line: str) -> None:
-    """One write, as steps run side by side."""
+    """Print a line in a single write, so that lines of concurrent steps do not mix."""
     sys.stderr.write(f"{line}\n")
 
 
 @contextmanager
 def alone(task: str) -> Iterator[None]:
-    """Keep other threads and processes out of a task, so that it is done once."""
+    """Hold a file lock named after the task, so that only one thread or process does it at a time."""
     (HOME / "locks").mkdir(parents=True, exist_ok=True)
     with (HOME / "locks" / task.replace("/", "-")).open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -67,7 +67,7 @@ def alone(task: str) -> Iterator[None]:
 
 @contextmanager
 def step(title: str) -> Iterator[None]:
-    """Announce a long step, and keep showing that it is alive."""
+    """Announce a long step, and print its elapsed time now and then until it ends."""
     began, ended = time.monotonic(), threading.Event()
 
     def beat() -> None:

@@ -5,7 +5,7 @@ ARG GVISOR=packaged
 FROM ${BASE} AS packaged
 ARG GVISOR_RELEASE=20260817.0
 WORKDIR /tmp
-# The whole tarball, because runsc needs the folder gvisor-bin beside it.
+# Unpack the whole tarball, because runsc needs the folder gvisor-bin beside it.
 RUN apt-get update && apt-get install -y --no-install-recommends bzip2 && rm -rf /var/lib/apt/lists/* \
     && release="https://storage.googleapis.com/gvisor/releases/release/${GVISOR_RELEASE}/$(uname -m)" \
     && curl --fail --silent --show-error --location --remote-name-all \
