@@ -8,7 +8,8 @@ metadata:
   labels: {pod-security.kubernetes.io/enforce: restricted}
 ---
 # Source: sandboxrun/templates/proxy.yaml
-# These open what the proxy needs in a namespace that denies by default. A list of sandboxes would lag behind new ones.
+# These two policies open what the proxy needs, even under a default-deny in this namespace. The proxy's port is open to
+# all Pods, as a rule that selected sandboxes would apply to a new one only after a delay.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: sandboxrun-proxy-pods, namespace: "sandboxrun-system"}
@@ -2623,7 +2624,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], resourceNames: [sandboxrun-busy], verbs: [delete]}
 ---
 # Source: sandboxrun/templates/rbac-operator.yaml
-# Bound nowhere by the chart. A namespace whose runs use Secrets binds it to the operator.
+# The chart does not bind this role. Bind it to the operator in each namespace whose runs use Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: sandboxrun-secrets}
@@ -2631,7 +2632,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
 ---
 # Source: sandboxrun/templates/rbac-tenants.yaml
-# For a RoleBinding in a tenant's namespace.
+# Bind this role in a tenant's namespace, to those who may run code there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -2643,13 +2644,13 @@ rules:
   - apiGroups: [sandboxrun.dev]
     resources: [sandboxruns, sandboxsessions]
     verbs: [get, list, watch, create, update, patch, delete]
-  # RBAC cannot narrow an exec. The admission policy sandboxrun-attach does, for all who have the verb attach.
+  # RBAC cannot limit pods/exec to one command. The fence sandboxrun-attach does that, for everybody with the verb attach.
   - {apiGroups: [sandboxrun.dev], resources: [sandboxsessions], verbs: [attach]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [get, list, watch]}
 ---
 # Source: sandboxrun/templates/rbac-tenants.yaml
-# What `edit` has beyond that. Nobody but the operator may write a status.
+# The further rights of the roles edit and admin. Nobody but the operator may write a status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -2702,7 +2703,7 @@ kind: Role
 metadata: {name: sandboxrun-operator-home, namespace: "sandboxrun-system"}
 rules:
   - {apiGroups: [""], resources: [services], resourceNames: [sandboxrun-canary, sandboxrun-proxy], verbs: [get]}
-  # To see which policies select the canary, and to open its ports where others close them.
+  # The operator watches for policies that select the canary, and opens the canary's ports if one closes them.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch, create]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], resourceNames: [sandboxrun-canary-ports], verbs: [delete]}
@@ -2738,7 +2739,7 @@ spec:
   ports: [{name: proxy, port: 3128}]
 ---
 # Source: sandboxrun/templates/proxy.yaml
-# Every replica of every shard, among which the proxy finds the leader.
+# This Service resolves to every replica of every shard. The proxy asks them all to find a namespace's leader.
 apiVersion: v1
 kind: Service
 metadata: {name: sandboxrun-operator, namespace: "sandboxrun-system"}
@@ -2806,7 +2807,7 @@ metadata:
   labels: {app.kubernetes.io/name: "sandboxrun-operator"}
 spec:
   replicas: 2
-  # One replica is always ready to lead, and none needs room beside the others.
+  # Replace one replica at a time, without a surge. One is then always ready to lead, and no spare room is needed.
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   selector:
     matchLabels: {app.kubernetes.io/name: "sandboxrun-operator"}
@@ -2816,7 +2817,7 @@ spec:
     spec:
       serviceAccountName: sandboxrun-operator
       terminationGracePeriodSeconds: 5
-      # Keeps the operator from being process 1, to which signals do not apply as usual.
+      # This keeps the operator from being process 1, which ignores any signal that it has no handler for.
       shareProcessNamespace: true
       enableServiceLinks: false
       securityContext:
@@ -2872,7 +2873,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
   template:
     metadata:
-      # A mesh would hide the address that a token is bound to.
+      # Opt out of service meshes. A mesh would hide the caller's address, which each token is bound to.
       labels:
         app.kubernetes.io/name: sandboxrun-proxy
         app.kubernetes.io/component: sandboxrun-proxy
@@ -2882,7 +2883,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 300
-      # As process 1, a proxy that is still starting would miss SIGTERM, and stay for all of that time.
+      # This keeps the proxy from being process 1, which would miss a SIGTERM while starting, and stay for the grace period.
       shareProcessNamespace: true
       enableServiceLinks: false
       securityContext:
@@ -2897,7 +2898,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
-      # The operator makes this Secret at its first start.
+      # The operator creates this Secret at its first start. It holds the key that the two share.
       volumes: [{name: link, secret: {secretName: sandboxrun-proxy-link, items: [{key: link, path: link.pem}]}}]
       containers:
         - name: proxy
@@ -2924,13 +2925,13 @@ spec:
               memory: 128Mi
 ---
 # Source: sandboxrun/templates/operator.yaml
-# Here so that an uninstall removes it. Argo CD skips Leases, and the operator then makes its own.
+# The Lease is in the chart so that an uninstall removes it. Argo CD skips Leases, and the operator then creates its own.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata: {name: "sandboxrun-operator", namespace: "sandboxrun-system"}
 ---
 # Source: sandboxrun/templates/fence-attach.yaml
-# Attaching to a session needs pods/exec, which alone would open every Pod in the namespace.
+# Attaching to a session needs pods/exec, which without this fence would let a user into every Pod in the namespace.
 # So this fence stays when the others are switched off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -2966,9 +2967,9 @@ spec:
   matchConditions:
     - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
   variables:
-    - {name: lead, expression: "'The operator may create only sandboxes. This Pod has '"}
+    - {name: refusal, expression: "'The operator may create only sandboxes. This Pod has '"}
     - {name: containers, expression: "object.spec.containers + object.spec.?initContainers.orValue([])"}
-    - name: strangers
+    - name: otherContainers
       expression: >-
         object.spec.containers.filter(c, c.name != 'sandboxrun-sandbox').map(c, c.name)
         + object.spec.?initContainers.orValue([]).filter(c, c.name != 'sandboxrun-install').map(c, c.name)
@@ -2976,36 +2977,36 @@ spec:
       expression: >-
         object.spec.?volumes.orValue([]).filter(v, !has(v.emptyDir) && !has(v.persistentVolumeClaim)).map(v, v.name)
   validations:
-    - expression: size(variables.strangers) == 0
-      messageExpression: variables.lead + 'other containers (' + variables.strangers.join(', ') + ')'
+    - expression: size(variables.otherContainers) == 0
+      messageExpression: variables.refusal + 'other containers (' + variables.otherContainers.join(', ') + ')'
       reason: Forbidden
     - expression: size(variables.forbiddenVolumes) == 0
-      messageExpression: variables.lead + 'other volumes (' + variables.forbiddenVolumes.join(', ') + ') than scratch and claims'
+      messageExpression: variables.refusal + 'other volumes (' + variables.forbiddenVolumes.join(', ') + ') than scratch and claims'
       reason: Forbidden
     - expression: >-
         object.metadata.?labels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
         && object.metadata.?labels[?'sandboxrun.dev/network'].orValue('') in ['none', 'loopback', 'proxy']
-      messageExpression: variables.lead + 'other labels than its NetworkPolicy selects'
+      messageExpression: variables.refusal + 'other labels than its NetworkPolicy selects'
       reason: Forbidden
     - expression: object.spec.?runtimeClassName.orValue('') != ''
-      messageExpression: variables.lead + 'no runtimeClassName'
+      messageExpression: variables.refusal + 'no runtimeClassName'
       reason: Forbidden
     - expression: >-
         !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false)
         && !object.spec.?hostIPC.orValue(false) && object.spec.?nodeName.orValue('') == ''
         && size(object.spec.?resourceClaims.orValue([])) == 0
         && variables.containers.all(c, size(c.?ports.orValue([])) == 0 && size(c.?volumeDevices.orValue([])) == 0)
-      messageExpression: variables.lead + 'a node, or namespaces, ports or devices of its node'
+      messageExpression: variables.refusal + 'a node, or namespaces, ports or devices of its node'
       reason: Forbidden
     - expression: >-
         !object.spec.?automountServiceAccountToken.orValue(true)
         && object.spec.?serviceAccountName.orValue('default') == 'default'
-      messageExpression: variables.lead + 'a service account'
+      messageExpression: variables.refusal + 'a service account'
       reason: Forbidden
     - expression: >-
         variables.containers.all(c, size(c.?envFrom.orValue([])) == 0 && c.?env.orValue([]).all(e,
           !e.?valueFrom.?secretKeyRef.hasValue() && !e.?valueFrom.?configMapKeyRef.hasValue()))
-      messageExpression: variables.lead + 'variables from a Secret or ConfigMap'
+      messageExpression: variables.refusal + 'variables from a Secret or ConfigMap'
       reason: Forbidden
     - expression: >-
         object.spec.?securityContext.?runAsNonRoot.orValue(false)
@@ -3024,16 +3025,17 @@ spec:
           && c.?securityContext.?seccompProfile.?type.orValue('') != 'Unconfined'
           && c.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
           && c.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_kvm_t'])
-      messageExpression: variables.lead + 'another securityContext'
+      messageExpression: variables.refusal + 'another securityContext'
       reason: Forbidden
     - expression: >-
         variables.containers.all(c, size(c.?command.orValue([])) > 0 && c.command[0] == '/.sandboxrun/runner'
           && !has(c.lifecycle) && !has(c.livenessProbe) && !has(c.readinessProbe) && !has(c.startupProbe))
-      messageExpression: variables.lead + 'another command than the runner, or hooks or probes'
+      messageExpression: variables.refusal + 'another command than the runner, or hooks or probes'
       reason: Forbidden
 ---
 # Source: sandboxrun/templates/fence-operator.yaml
-# A container's name never changes, and nobody else may use this one. So it tells our Pods even without their labels.
+# This policy recognises a sandbox by its container's name. Unlike a label, that name cannot change, and the fence
+# sandboxrun-sandboxes keeps it off other Pods.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-operator-own-pods}
@@ -3074,7 +3076,7 @@ spec:
       reason: Forbidden
 ---
 # Source: sandboxrun/templates/fence-operator.yaml
-# A policy that selected other Pods could open them, or cut them off.
+# The operator's NetworkPolicies must select only sandboxes. Otherwise it could open other Pods, or cut them off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-operator-policies}
@@ -3113,7 +3115,7 @@ spec:
       reason: Forbidden
 ---
 # Source: sandboxrun/templates/fence-operator.yaml
-# RBAC cannot hold a create to a name.
+# This policy limits which other objects the operator may create, as RBAC cannot restrict a create by name.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-operator-other-objects}
@@ -3126,27 +3128,27 @@ spec:
   matchConditions:
     - {name: is-the-operator, expression: "request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator'"}
   variables:
-    - {name: it, expression: dyn(object)}
+    - {name: created, expression: dyn(object)}
   validations:
     - expression: >-
-        request.resource.resource != 'persistentvolumeclaims' || variables.it.metadata.name.startsWith('sandbox-')
-        && ['volumeName', 'selector', 'dataSource', 'dataSourceRef'].all(field, !(field in variables.it.spec))
+        request.resource.resource != 'persistentvolumeclaims' || variables.created.metadata.name.startsWith('sandbox-')
+        && ['volumeName', 'selector', 'dataSource', 'dataSourceRef'].all(field, !(field in variables.created.spec))
       message: The operator may claim only new, empty volumes.
       reason: Forbidden
     - expression: >-
-        request.resource.resource != 'poddisruptionbudgets' || variables.it.metadata.name == 'sandboxrun-busy'
-        && variables.it.spec.?selector.?matchLabels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
+        request.resource.resource != 'poddisruptionbudgets' || variables.created.metadata.name == 'sandboxrun-busy'
+        && variables.created.spec.?selector.?matchLabels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
       message: The operator may create only the budget that selects sandboxes.
       reason: Forbidden
-    # Kubernetes would fill a Secret of another type with some account's token.
+    # The type is checked because Kubernetes fills a Secret of the type service-account-token with that account's token.
     - expression: >-
-        request.resource.resource != 'secrets' || variables.it.type in ['Opaque', 'kubernetes.io/tls']
-        && variables.it.metadata.name in ['sandboxrun-proxy-ca', 'sandboxrun-proxy-link']
+        request.resource.resource != 'secrets' || variables.created.type in ['Opaque', 'kubernetes.io/tls']
+        && variables.created.metadata.name in ['sandboxrun-proxy-ca', 'sandboxrun-proxy-link']
       message: The operator may create only the proxy's Secrets.
       reason: Forbidden
 ---
 # Source: sandboxrun/templates/fence-tenants.yaml
-# Whoever may edit Pods could otherwise take a sandbox out of its NetworkPolicy.
+# Without this policy, whoever may edit Pods could take a sandbox out of its NetworkPolicy.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-sandboxes}
@@ -3205,13 +3207,13 @@ spec:
         resources: [networkpolicies]
   matchConditions:
     - {name: is-not-the-operator, expression: "!(request.userInfo.username == 'system:serviceaccount:sandboxrun-system:sandboxrun-operator')"}
-    # By the object, as the request has no name when a whole collection is deleted.
+    # Read the name from the object, as the request has none when a whole collection is deleted.
     - name: is-ours
       expression: >-
         (request.operation == 'DELETE' ? oldObject : object).metadata.name
         in ['sandboxrun-none', 'sandboxrun-loopback', 'sandboxrun-proxy']
   validations:
-    # With an owner, the garbage collector would delete it for them.
+    # Owner references are frozen too. A tenant could add one, and so have the garbage collector delete the policy.
     - expression: >-
         request.operation == 'UPDATE' && object.spec == oldObject.spec
           && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
@@ -3284,7 +3286,7 @@ spec:
   validationActions: [Deny]
 ---
 # Source: sandboxrun/templates/seed.yaml
-# Applies the objects above. They cannot be created in one step with their CRDs.
+# This Job applies the classes and pools above, which cannot be created in the same step as their CRDs.
 apiVersion: batch/v1
 kind: Job
 metadata:

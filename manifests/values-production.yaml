@@ -1,8 +1,8 @@
-# Closed defaults for a cluster that others depend on. Copy this file, and open what you need. See docs/install.md.
+# Strict defaults for a cluster that others depend on. Copy this file, and allow what you need. See docs/install.md.
 # A list in a later --values file replaces the one here, and does not add to it.
 
 operator:
-  # They must exist. The operator has no rights in any other. An empty list would mean all.
+  # These namespaces must exist. The operator has no rights in any other. An empty list would mean all.
   namespaces: [sandboxes]
   # Here and below, memory requests equal limits, so that a full node evicts other Pods first.
   resources:
@@ -16,16 +16,16 @@ classes:
     # List each of operator.namespaces here too.
     namespaces:
       - {name: sandboxes, maxPods: 20}
-    # No image but those of the class's languages. For example: ["registry.example/team/*"]
+    # Runs may use only the images of the class's languages. To allow more: ["registry.example/team/*"]
     allowedImages: []
     network:
-      # No host. For example: [github.com, "*.corp.example"]
+      # Runs may reach no host. To allow some: [github.com, "*.corp.example"]
       allowedHosts: []
     resources:
       # No overcommitment: the node reserves what a sandbox may use. With 100 for both, its Pod would be Guaranteed,
       # and under gVisor a run over its memory limit would not end as OutOfMemory. See docs/sandboxclass.md.
       requests: {cpuPercent: 99, memoryPercent: 100}
-      # The size `medium`. Lower it if no node holds that much.
+      # These are the limits of the size `medium`. Lower them if no node has that much room.
       max: {cpu: "4", memory: 8Gi, processes: 512, scratch: 2Gi}
     # Ended runs fill etcd, so none is kept for over a day. See docs/sizing.md.
     ttl: {maxSeconds: 86400, allowKeep: false}
@@ -42,6 +42,6 @@ canary:
     requests: {memory: 64Mi}
     limits: {memory: 64Mi}
 
-# The roles view, edit and admin give nothing. Bind sandboxrun-user to whoever may run code.
+# The roles view, edit and admin get no rights on our kinds. Bind sandboxrun-user to whoever may run code.
 roles:
   aggregate: false

@@ -1,7 +1,7 @@
 # `make images REGISTRY=...` pushes the images, and writes these values for them to dist/values.yaml.
 images:
   registry: localhost/sandboxrun
-  # Each is REGISTRY/NAME:TAG. An empty tag means the chart's appVersion.
+  # Each image is REGISTRY/NAME:TAG. An empty tag means the chart's appVersion.
   operator: {tag: ""}
   proxy: {tag: ""}
   runner: {tag: ""}
@@ -9,14 +9,14 @@ images:
   dev: {tag: ""}
   cli: {tag: ""}
   pullPolicy: IfNotPresent
-  # For the chart's own Pods. Sandboxes use their class's spec.pod.imagePullSecrets.
+  # Pull secrets for the chart's own Pods. Sandboxes use their class's spec.pod.imagePullSecrets.
   pullSecrets: []
 
-# Render the Namespace too. For `helm template`; `helm install` has --create-namespace.
+# Render the Namespace too. This is for `helm template`: with `helm install`, use --create-namespace.
 createNamespace: false
 
 # SandboxClass specs by name, as docs/sandboxclass.md describes them. Set one to null to leave it out.
-# Each gets the languages python and shell on our Python image, and dev on our dev image, unless it defines them itself.
+# Each class gets the languages python and shell on our Python image, and dev on our dev image, unless it defines them itself.
 classes:
   default:
     runtimeClassName: gvisor
@@ -26,34 +26,34 @@ classes:
 pools: []
 
 operator:
-  # One leads, and the others are ready to.
+  # One replica leads, and the others stand by.
   replicas: 2
-  # Confine it to these namespaces, which must exist. It then has no rights in any other. Default: all.
+  # Confine the operator to these namespaces, which must exist. It then has no rights in any other. Default: all.
   namespaces: []
   # Further operators by name, each with namespaces of its own, such as {batch: [etl, reports]}. See docs/sizing.md.
   shards: {}
-  # Hold up a node's drain, and autoscalers, until its runs and sessions have ended. Switch it off on GKE Autopilot.
+  # Make drains and autoscalers wait until a node's runs and sessions have ended. Switch it off on GKE Autopilot.
   spareBusyPods: true
   logLevel: info
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
 
-# The way out for sandboxes in network mode Proxy. What they may reach is in their class. See docs/network.md.
+# The proxy for sandboxes in network mode Proxy. Their class limits what they may reach. See docs/network.md.
 proxy:
   enabled: true
   replicas: 2
-  # Any public ranges of the cluster's Pods, Services, nodes and API server. They are refused like private ones.
+  # Any public ranges of the cluster's Pods, Services, nodes and API server. The proxy refuses them like private ones.
   clusterCIDRs: []
   # How long a replica that is being replaced keeps serving its open connections.
   drainSeconds: 300
-  # Most open connections of one namespace at each replica. Raise the memory with it: see docs/network.md.
+  # The most connections that one namespace may have open at each replica. Raise the memory with it: see docs/network.md.
   connectionsPerNamespace: 512
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
 
-# The admission policies that hold the operator to sandboxes, and keep tenants from opening them. See docs/security.md.
+# Admission policies that limit the operator to sandboxes, and keep tenants from opening those. See docs/security.md.
 fences:
   enabled: true
 
@@ -63,10 +63,10 @@ roles:
 
 # See docs/monitoring.md.
 monitoring:
-  # A PodMonitor and a PrometheusRule, with these labels.
+  # Render a PodMonitor and a PrometheusRule. Both get `labels`.
   prometheusOperator: false
   labels: {}
-  # A ConfigMap that Grafana's sidecar picks up.
+  # Render the dashboard as a ConfigMap that Grafana's sidecar picks up.
   dashboard: false
 
 # Serve Tekton's CustomRuns of the kind SandboxRun. Whoever can create CustomRuns can then create runs.
@@ -76,20 +76,20 @@ tekton:
 # The MCP server over HTTP, at sandboxrun-mcp.RELEASE-NAMESPACE:8000/mcp. See docs/mcp.md.
 mcp:
   enabled: false
-  # Where its sandboxes run. It must exist, and callers need the right to create runs there.
+  # The namespace for the server's sandboxes. It must exist, and callers need the right to create runs there.
   namespace: ""
   # Flags of `sandboxrun mcp`, such as --memory=1Gi.
   args: []
-  # A kubernetes.io/tls Secret beside the server. Without it, callers' tokens cross the network unencrypted.
+  # A kubernetes.io/tls Secret in the release's namespace. Without it, callers' tokens cross the network unencrypted.
   tlsSecretName: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
 
-# The Pods that each sandbox proves its NetworkPolicy against. No run starts while none is ready.
+# Each sandbox connects to these Pods to prove that its NetworkPolicy is enforced. No run starts while none is ready.
 canary:
   replicas: 2
-  # Select them with a NetworkPolicy that opens their two ports and denies their egress. Needed under a plug-in's
+  # Give the canary a NetworkPolicy that opens its two ports and denies its egress. You need that under a plug-in's
   # cluster-wide default-deny. Sandboxes with sockets then start 3 s later: see docs/security.md.
   networkPolicy: false
   resources:

@@ -13,7 +13,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: sandboxrun-argo}
 rules:
-  # The full step reads its own Pod, for its parameters as they were written and for its Workflow.
+  # The full step reads its own Pod, to get its parameters unexpanded and to find its Workflow.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   # Argo's executor reports outputs with these.
   - {apiGroups: [argoproj.io], resources: [workflowtaskresults], verbs: [create, patch]}

@@ -14,14 +14,14 @@ spec:
           - {name: className, value: default}
           - {name: timeoutSeconds, value: "60"}
       resource:
-        # Argo sends the manifest again after a lost answer. So the name is drawn once for the Pod, and applied. The Pod's
-        # own name would not do, as `argo retry` uses it again.
+        # Argo sends the manifest again if an answer is lost. With `apply`, and one random name for each Pod, that creates no
+        # second run. The Pod's own name would not work, as `argo retry` reuses it.
         action: apply
         flags: [--server-side]
         successCondition: status.phase == Succeeded
         failureCondition: status.phase == Failed
-        # JSON, so that text stays text. On its way Kubernetes would turn $$ into $, and Argo would fill in braces once
-        # more, so both are written as escapes. setOwnerReference would undo that, as it writes the manifest anew.
+        # The manifest is JSON, so that $ and { can be escaped. Kubernetes would otherwise turn $$ into $, and Argo would
+        # expand braces a second time. Do not use setOwnerReference: it rewrites the manifest, which undoes the escapes.
         manifest: |
           {
             "apiVersion": "sandboxrun.dev/v1alpha1",
@@ -71,7 +71,7 @@ spec:
           - {name: input, path: /step/input, optional: true}
       volumes: [{name: step, emptyDir: {}}]
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
-      # Argo's own two containers, which otherwise fail the Pod Security Standard `restricted`.
+      # This hardens Argo's own two containers, which otherwise fail the Pod Security Standard `restricted`.
       podSpecPatch: |
         initContainers: [{name: init, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
         containers: [{name: wait, securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}]
@@ -86,7 +86,7 @@ spec:
           limits: {memory: 256Mi}
         env:
           - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          # Encoded, or Argo would fill in their braces once more, and fail on control characters.
+          # These two are in base64. Otherwise Argo would expand their braces a second time, and fail on control characters.
           - {name: SANDBOXRUN_CODE_BASE64, value: "{{=sprig.b64enc(inputs.parameters.code)}}"}
           - {name: SANDBOXRUN_STDIN_BASE64, value: "{{=sprig.b64enc(inputs.parameters.stdin)}}"}
           - {name: SANDBOXRUN_LANGUAGE, value: "{{inputs.parameters.language}}"}

@@ -1,4 +1,4 @@
-{{/* Takes (list $ "operator"). */}}
+{{/* The full name of one of our images. Takes (list $ "operator"). */}}
 {{- define "sandboxrun.image" -}}
 {{- $root := index . 0 }}{{ $name := index . 1 -}}
 {{ $root.Values.images.registry }}/{{ $name }}:{{ (index $root.Values.images $name).tag | default $root.Chart.AppVersion }}
@@ -15,7 +15,7 @@ imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* Takes (list $ "operator"). */}}
+{{/* A container's image and its hardening. Takes (list $ "operator"), where "operator" names the image. */}}
 {{- define "sandboxrun.containerSettings" -}}
 image: {{ include "sandboxrun.image" . | quote }}
 imagePullPolicy: {{ (index . 0).Values.images.pullPolicy | quote }}
@@ -39,14 +39,14 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace | quote }}}]
 {{- end }}
 
-{{/* For a container that serves them on its port `probes`. */}}
+{{/* The probes of a container that serves /healthz and /readyz on its port `probes`. */}}
 {{- define "sandboxrun.probes" -}}
 startupProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 1, failureThreshold: 120}
 readinessProbe: {httpGet: {path: /readyz, port: probes}, periodSeconds: 2, timeoutSeconds: 5}
 livenessProbe: {httpGet: {path: /healthz, port: probes}, periodSeconds: 10, timeoutSeconds: 10}
 {{- end }}
 
-{{/* Keeps a part's replicas on different nodes where there are several. Takes its label's value. */}}
+{{/* Spreads a Deployment's Pods over the nodes. Takes the value of their label app.kubernetes.io/name. */}}
 {{- define "sandboxrun.spread" -}}
 topologySpreadConstraints:
   - maxSkew: 1
@@ -56,7 +56,7 @@ topologySpreadConstraints:
       matchLabels: {app.kubernetes.io/name: {{ . }}}
 {{- end }}
 
-{{/* Lets a drain take one replica at a time. Takes (list $ "sandboxrun-canary"). */}}
+{{/* A PodDisruptionBudget that lets a drain evict one replica at a time. Takes (list $ "sandboxrun-canary"). */}}
 {{- define "sandboxrun.budget" -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -68,7 +68,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: {{ index . 1 }}}
 {{- end }}
 
-{{/* The namespaces of each operator by its name, as JSON. Without any, there is one operator for all. */}}
+{{/* JSON that maps each operator's name to its namespaces. With no namespaces set, one operator serves all. */}}
 {{- define "sandboxrun.operators" -}}
 {{- $operators := dict "sandboxrun-operator" (.Values.operator.namespaces | default list) }}
 {{- $all := .Values.operator.namespaces | default list }}
@@ -83,7 +83,7 @@ spec:
 {{- toJson $operators }}
 {{- end }}
 
-{{/* Binds the policy of a name. */}}
+{{/* The binding that makes an admission policy deny requests. Takes the policy's name. */}}
 {{- define "sandboxrun.fenceBinding" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -93,12 +93,12 @@ spec:
   validationActions: [Deny]
 {{- end }}
 
-{{/* A CEL expression. */}}
+{{/* A CEL expression that is true if the request comes from the operator. */}}
 {{- define "sandboxrun.isOperator" -}}
 request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:sandboxrun-operator'
 {{- end }}
 
-{{/* The custom resources that the values ask for, as JSON. */}}
+{{/* The classes and pools that the values ask for, as JSON. The seed Job applies them. */}}
 {{- define "sandboxrun.seededObjects" -}}
 {{- $image := include "sandboxrun.image" (list . "python") }}
 {{- $languages := dict

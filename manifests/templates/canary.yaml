@@ -35,10 +35,10 @@ metadata:
 spec:
   selector: {app.kubernetes.io/name: sandboxrun-canary}
   ports: [{name: allowed, port: 7001}]
-{{- /* By default no policy selects the canary: kindnet would judge a dial to it before it judges the sandbox's others. */}}
+{{- /* By default no policy selects the canary. Under kindnet, one could let a sandbox pass its proof before it is filtered. */}}
 {{- if .Values.canary.networkPolicy }}
 ---
-# Both ports are open to all, so that only the sandbox's own policy can be what stops a dial to one.
+# Both ports are open to all, so that only a sandbox's own policy can block its connection to one of them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -1,4 +1,4 @@
-# Attaching to a session needs pods/exec, which alone would open every Pod in the namespace.
+# Attaching to a session needs pods/exec, which without this fence would let a user into every Pod in the namespace.
 # So this fence stays when the others are switched off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -11,9 +11,9 @@ spec:
   matchConditions:
     - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
   variables:
-    - {name: lead, expression: "'The operator may create only sandboxes. This Pod has '"}
+    - {name: refusal, expression: "'The operator may create only sandboxes. This Pod has '"}
     - {name: containers, expression: "object.spec.containers + object.spec.?initContainers.orValue([])"}
-    - name: strangers
+    - name: otherContainers
       expression: >-
         object.spec.containers.filter(c, c.name != 'sandboxrun-sandbox').map(c, c.name)
         + object.spec.?initContainers.orValue([]).filter(c, c.name != 'sandboxrun-install').map(c, c.name)
@@ -21,36 +21,36 @@ spec:
       expression: >-
         object.spec.?volumes.orValue([]).filter(v, !has(v.emptyDir) && !has(v.persistentVolumeClaim)).map(v, v.name)
   validations:
-    - expression: size(variables.strangers) == 0
-      messageExpression: variables.lead + 'other containers (' + variables.strangers.join(', ') + ')'
+    - expression: size(variables.otherContainers) == 0
+      messageExpression: variables.refusal + 'other containers (' + variables.otherContainers.join(', ') + ')'
       reason: Forbidden
     - expression: size(variables.forbiddenVolumes) == 0
-      messageExpression: variables.lead + 'other volumes (' + variables.forbiddenVolumes.join(', ') + ') than scratch and claims'
+      messageExpression: variables.refusal + 'other volumes (' + variables.forbiddenVolumes.join(', ') + ') than scratch and claims'
       reason: Forbidden
     - expression: >-
         object.metadata.?labels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
         && object.metadata.?labels[?'sandboxrun.dev/network'].orValue('') in ['none', 'loopback', 'proxy']
-      messageExpression: variables.lead + 'other labels than its NetworkPolicy selects'
+      messageExpression: variables.refusal + 'other labels than its NetworkPolicy selects'
       reason: Forbidden
     - expression: object.spec.?runtimeClassName.orValue('') != ''
-      messageExpression: variables.lead + 'no runtimeClassName'
+      messageExpression: variables.refusal + 'no runtimeClassName'
       reason: Forbidden
     - expression: >-
         !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false)
         && !object.spec.?hostIPC.orValue(false) && object.spec.?nodeName.orValue('') == ''
         && size(object.spec.?resourceClaims.orValue([])) == 0
         && variables.containers.all(c, size(c.?ports.orValue([])) == 0 && size(c.?volumeDevices.orValue([])) == 0)
-      messageExpression: variables.lead + 'a node, or namespaces, ports or devices of its node'
+      messageExpression: variables.refusal + 'a node, or namespaces, ports or devices of its node'
       reason: Forbidden
     - expression: >-
         !object.spec.?automountServiceAccountToken.orValue(true)
         && object.spec.?serviceAccountName.orValue('default') == 'default'
-      messageExpression: variables.lead + 'a service account'
+      messageExpression: variables.refusal + 'a service account'
       reason: Forbidden
     - expression: >-
         variables.containers.all(c, size(c.?envFrom.orValue([])) == 0 && c.?env.orValue([]).all(e,
           !e.?valueFrom.?secretKeyRef.hasValue() && !e.?valueFrom.?configMapKeyRef.hasValue()))
-      messageExpression: variables.lead + 'variables from a Secret or ConfigMap'
+      messageExpression: variables.refusal + 'variables from a Secret or ConfigMap'
       reason: Forbidden
     - expression: >-
         object.spec.?securityContext.?runAsNonRoot.orValue(false)
@@ -69,17 +69,18 @@ spec:
           && c.?securityContext.?seccompProfile.?type.orValue('') != 'Unconfined'
           && c.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
           && c.?securityContext.?seLinuxOptions.?type.orValue('') in ['', 'container_t', 'container_kvm_t'])
-      messageExpression: variables.lead + 'another securityContext'
+      messageExpression: variables.refusal + 'another securityContext'
       reason: Forbidden
     - expression: >-
         variables.containers.all(c, size(c.?command.orValue([])) > 0 && c.command[0] == '/.sandboxrun/runner'
           && !has(c.lifecycle) && !has(c.livenessProbe) && !has(c.readinessProbe) && !has(c.startupProbe))
-      messageExpression: variables.lead + 'another command than the runner, or hooks or probes'
+      messageExpression: variables.refusal + 'another command than the runner, or hooks or probes'
       reason: Forbidden
 ---
 {{ include "sandboxrun.fenceBinding" "sandboxrun-operator-new-pods" }}
 ---
-# A container's name never changes, and nobody else may use this one. So it tells our Pods even without their labels.
+# This policy recognises a sandbox by its container's name. Unlike a label, that name cannot change, and the fence
+# sandboxrun-sandboxes keeps it off other Pods.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-operator-own-pods}
@@ -122,7 +123,7 @@ spec:
 ---
 {{ include "sandboxrun.fenceBinding" "sandboxrun-operator-exec" }}
 ---
-# A policy that selected other Pods could open them, or cut them off.
+# The operator's NetworkPolicies must select only sandboxes. Otherwise it could open other Pods, or cut them off.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-operator-policies}
@@ -162,7 +163,7 @@ spec:
 ---
 {{ include "sandboxrun.fenceBinding" "sandboxrun-operator-policies" }}
 ---
-# RBAC cannot hold a create to a name.
+# This policy limits which other objects the operator may create, as RBAC cannot restrict a create by name.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-operator-other-objects}
@@ -175,22 +176,22 @@ spec:
   matchConditions:
     - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
   variables:
-    - {name: it, expression: dyn(object)}
+    - {name: created, expression: dyn(object)}
   validations:
     - expression: >-
-        request.resource.resource != 'persistentvolumeclaims' || variables.it.metadata.name.startsWith('sandbox-')
-        && ['volumeName', 'selector', 'dataSource', 'dataSourceRef'].all(field, !(field in variables.it.spec))
+        request.resource.resource != 'persistentvolumeclaims' || variables.created.metadata.name.startsWith('sandbox-')
+        && ['volumeName', 'selector', 'dataSource', 'dataSourceRef'].all(field, !(field in variables.created.spec))
       message: The operator may claim only new, empty volumes.
       reason: Forbidden
     - expression: >-
-        request.resource.resource != 'poddisruptionbudgets' || variables.it.metadata.name == 'sandboxrun-busy'
-        && variables.it.spec.?selector.?matchLabels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
+        request.resource.resource != 'poddisruptionbudgets' || variables.created.metadata.name == 'sandboxrun-busy'
+        && variables.created.spec.?selector.?matchLabels[?'sandboxrun.dev/sandbox'].orValue('') == 'true'
       message: The operator may create only the budget that selects sandboxes.
       reason: Forbidden
-    # Kubernetes would fill a Secret of another type with some account's token.
+    # The type is checked because Kubernetes fills a Secret of the type service-account-token with that account's token.
     - expression: >-
-        request.resource.resource != 'secrets' || variables.it.type in ['Opaque', 'kubernetes.io/tls']
-        && variables.it.metadata.name in ['sandboxrun-proxy-ca', 'sandboxrun-proxy-link']
+        request.resource.resource != 'secrets' || variables.created.type in ['Opaque', 'kubernetes.io/tls']
+        && variables.created.metadata.name in ['sandboxrun-proxy-ca', 'sandboxrun-proxy-link']
       message: The operator may create only the proxy's Secrets.
       reason: Forbidden
 ---

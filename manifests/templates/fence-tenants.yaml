@@ -1,7 +1,7 @@
 {{- if dig "enabled" true (.Values.fences | default dict) }}
-{{- /* Whoever can remove a fence gains nothing by passing it. That covers the garbage collector, too. */}}
+{{- /* Whoever may delete a fence's binding is exempt, as they could remove the fence anyway. That includes the garbage collector. */}}
 {{- $isAdmin := "authorizer.group('admissionregistration.k8s.io').resource('validatingadmissionpolicybindings').check('delete').allowed()" }}
-# Whoever may edit Pods could otherwise take a sandbox out of its NetworkPolicy.
+# Without this policy, whoever may edit Pods could take a sandbox out of its NetworkPolicy.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: sandboxrun-sandboxes}
@@ -61,13 +61,13 @@ spec:
         resources: [networkpolicies]
   matchConditions:
     - {name: is-not-the-operator, expression: {{ print "!(" (include "sandboxrun.isOperator" .) ")" | quote }}}
-    # By the object, as the request has no name when a whole collection is deleted.
+    # Read the name from the object, as the request has none when a whole collection is deleted.
     - name: is-ours
       expression: >-
         (request.operation == 'DELETE' ? oldObject : object).metadata.name
         in ['sandboxrun-none', 'sandboxrun-loopback', 'sandboxrun-proxy']
   validations:
-    # With an owner, the garbage collector would delete it for them.
+    # Owner references are frozen too. A tenant could add one, and so have the garbage collector delete the policy.
     - expression: >-
         request.operation == 'UPDATE' && object.spec == oldObject.spec
           && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences

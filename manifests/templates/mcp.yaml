@@ -24,7 +24,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {app.kubernetes.io/name: sandboxrun-mcp}
 spec:
-  # Which session is whose is known only in its memory.
+  # There can be only one replica, as the server keeps the owner of each session in memory.
   replicas: 1
   strategy: {type: Recreate}
   selector:

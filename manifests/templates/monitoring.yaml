@@ -10,7 +10,7 @@ spec:
   selector:
     matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [sandboxrun-operator, sandboxrun-proxy]}]
   jobLabel: app.kubernetes.io/component
-  # Our label `namespace` is the tenant's, and must not give way to that of our own Pods.
+  # Our metrics' label `namespace` names the tenant. Prometheus must not overwrite it with the scraped Pod's namespace.
   podMetricsEndpoints: [{port: probes, honorLabels: true}]
 ---
 apiVersion: monitoring.coreos.com/v1

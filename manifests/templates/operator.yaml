@@ -10,10 +10,10 @@ metadata:
 spec:
   replicas: {{ dig "replicas" 2 .Values.operator | int }}
   {{- if and (lookup "apps/v1" "Deployment" .Release.Namespace $name) (not (lookup "coordination.k8s.io/v1" "Lease" .Release.Namespace $name)) }}
-  # The operator that is installed knows no Lease, and must be gone before another leads.
+  # The installed operator has no leader election, so it must be gone before a new one starts.
   strategy: {type: Recreate}
   {{- else }}
-  # One replica is always ready to lead, and none needs room beside the others.
+  # Replace one replica at a time, without a surge. One is then always ready to lead, and no spare room is needed.
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   {{- end }}
   selector:
@@ -24,7 +24,7 @@ spec:
     spec:
       serviceAccountName: sandboxrun-operator
       terminationGracePeriodSeconds: 5
-      # Keeps the operator from being process 1, to which signals do not apply as usual.
+      # This keeps the operator from being process 1, which ignores any signal that it has no handler for.
       shareProcessNamespace: true
       {{- include "sandboxrun.podSettings" . | nindent 6 }}
       {{- include "sandboxrun.spread" $name | nindent 6 }}
@@ -56,7 +56,7 @@ spec:
 ---
 {{ include "sandboxrun.budget" (list . $name) }}
 ---
-# Here so that an uninstall removes it. Argo CD skips Leases, and the operator then makes its own.
+# The Lease is in the chart so that an uninstall removes it. Argo CD skips Leases, and the operator then creates its own.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata: {name: {{ $name | quote }}, namespace: {{ .Release.Namespace | quote }}}

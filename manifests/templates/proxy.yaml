@@ -11,7 +11,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: sandboxrun-proxy}
   template:
     metadata:
-      # A mesh would hide the address that a token is bound to.
+      # Opt out of service meshes. A mesh would hide the caller's address, which each token is bound to.
       labels:
         app.kubernetes.io/name: sandboxrun-proxy
         app.kubernetes.io/component: sandboxrun-proxy
@@ -21,11 +21,11 @@ spec:
     spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: {{ .Values.proxy.drainSeconds | int }}
-      # As process 1, a proxy that is still starting would miss SIGTERM, and stay for all of that time.
+      # This keeps the proxy from being process 1, which would miss a SIGTERM while starting, and stay for the grace period.
       shareProcessNamespace: true
       {{- include "sandboxrun.podSettings" . | nindent 6 }}
       {{- include "sandboxrun.spread" "sandboxrun-proxy" | nindent 6 }}
-      # The operator makes this Secret at its first start.
+      # The operator creates this Secret at its first start. It holds the key that the two share.
       volumes: [{name: link, secret: {secretName: sandboxrun-proxy-link, items: [{key: link, path: link.pem}]}}]
       containers:
         - name: proxy
@@ -51,7 +51,7 @@ spec:
   selector: {app.kubernetes.io/name: sandboxrun-proxy}
   ports: [{name: proxy, port: 3128}]
 ---
-# Every replica of every shard, among which the proxy finds the leader.
+# This Service resolves to every replica of every shard. The proxy asks them all to find a namespace's leader.
 apiVersion: v1
 kind: Service
 metadata: {name: sandboxrun-operator, namespace: {{ .Release.Namespace | quote }}}
@@ -61,7 +61,8 @@ spec:
   selector: {app.kubernetes.io/component: sandboxrun-operator}
   ports: [{name: grants, port: 8443}]
 ---
-# These open what the proxy needs in a namespace that denies by default. A list of sandboxes would lag behind new ones.
+# These two policies open what the proxy needs, even under a default-deny in this namespace. The proxy's port is open to
+# all Pods, as a rule that selected sandboxes would apply to a new one only after a delay.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: sandboxrun-proxy-pods, namespace: {{ .Release.Namespace | quote }}}

@@ -22,7 +22,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandboxr
 subjects: {{ $subjects }}
 {{- end }}
 ---
-# Confined to some namespaces, the operator has the rest of its rights in those alone.
+# With operator.namespaces, the remaining rights move to this role, which is bound only in those namespaces.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: sandboxrun-operator-namespaced}
@@ -57,7 +57,7 @@ kind: Role
 metadata: {name: sandboxrun-operator-home, namespace: {{ .Release.Namespace | quote }}}
 rules:
   - {apiGroups: [""], resources: [services], resourceNames: [sandboxrun-canary, sandboxrun-proxy], verbs: [get]}
-  # To see which policies select the canary, and to open its ports where others close them.
+  # The operator watches for policies that select the canary, and opens the canary's ports if one closes them.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch, create]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], resourceNames: [sandboxrun-canary-ports], verbs: [delete]}
@@ -75,7 +75,7 @@ metadata: {name: sandboxrun-operator-home, namespace: {{ .Release.Namespace | qu
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sandboxrun-operator-home}
 subjects: {{ $subjects }}
 ---
-# Bound nowhere by the chart. A namespace whose runs use Secrets binds it to the operator.
+# The chart does not bind this role. Bind it to the operator in each namespace whose runs use Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: sandboxrun-secrets}

@@ -1,5 +1,5 @@
 {{- $aggregate := dig "aggregate" true (.Values.roles | default dict) | toString }}
-# For a RoleBinding in a tenant's namespace.
+# Bind this role in a tenant's namespace, to those who may run code there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -11,12 +11,12 @@ rules:
   - apiGroups: [sandboxrun.dev]
     resources: [sandboxruns, sandboxsessions]
     verbs: [get, list, watch, create, update, patch, delete]
-  # RBAC cannot narrow an exec. The admission policy sandboxrun-attach does, for all who have the verb attach.
+  # RBAC cannot limit pods/exec to one command. The fence sandboxrun-attach does that, for everybody with the verb attach.
   - {apiGroups: [sandboxrun.dev], resources: [sandboxsessions], verbs: [attach]}
   - {apiGroups: [""], resources: [pods/exec], verbs: [get, create]}
   - {apiGroups: [sandboxrun.dev], resources: [sandboxpools], verbs: [get, list, watch]}
 ---
-# What `edit` has beyond that. Nobody but the operator may write a status.
+# The further rights of the roles edit and admin. Nobody but the operator may write a status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -17,11 +17,11 @@ data:
   objects.json: |
     {{- $objects | nindent 4 }}
 ---
-# Applies the objects above. They cannot be created in one step with their CRDs.
+# This Job applies the classes and pools above, which cannot be created in the same step as their CRDs.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- /* A Job cannot be changed, so for `kubectl apply` other values make another Job. */}}
+  {{- /* The name changes with the values, as `kubectl apply` cannot change a Job that exists. */}}
   name: sandboxrun-seed-{{ print $objects (toJson .Values) | sha256sum | trunc 8 }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {app.kubernetes.io/name: sandboxrun-seed}

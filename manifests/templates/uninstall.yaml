@@ -1,4 +1,4 @@
-{{- /* `helm template` sees no cluster. Its output is applied as it is, and this Job would then run at once. */}}
+{{- /* Leave this Job out under `helm template`, where lookups find nothing. kubectl ignores hooks, and would run it at once. */}}
 {{- if lookup "v1" "Namespace" "" "default" }}
 apiVersion: batch/v1
 kind: Job

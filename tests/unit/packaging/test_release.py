@@ -36,4 +36,4 @@ def test_the_packaged_chart_names_only_released_images_and_keeps_its_comments(tm
     rendered = run("helm", "template", chart, "--set=mcp.enabled=true,mcp.namespace=team")
     named = set(re.findall(r'image(?:"?: "|=)([^"]+)"', rendered))
     assert named == {f"registry.example/team/{name}:{tag}" for name, tag in tags.items()}
-    assert "# One leads" in run("helm", "show", "values", chart)
+    assert "# One replica leads" in run("helm", "show", "values", chart)
