@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sandboxrun import Client, ClusterError, InvalidRequestError
+from sandboxrun import Client, ClusterError, InvalidRequestError, PermissionDeniedError
 from sandboxrun.client.kube import cluster as cluster_module
 from sandboxrun.client.kube import connections
 from sandboxrun.client.kube.cluster import RUNS, SESSIONS
@@ -127,6 +127,21 @@ def test_a_server_that_answers_is_not_called_out_of_reach(api, connect, pauses, 
     api.script(reply(status, {"message": "No."}))
     with pytest.raises(error, match=words):
         create(connect(), SESSIONS)
+
+
+@pytest.mark.parametrize(
+    ("details", "is_advised"),
+    [
+        ({"group": "sandboxrun.dev"}, True),
+        ({"kind": "pods"}, False),
+        ({"group": "sandboxrun.dev", "causes": [{}]}, False),
+    ],
+)
+def test_the_advice_on_roles_depends_on_a_refusals_fields_and_not_on_its_text(api, connect, details, is_advised):
+    api.script(reply(403, {"message": "Worded anew.", "details": details}))
+    with pytest.raises(PermissionDeniedError) as refusal:
+        create(connect())
+    assert ("create rolebinding" in refusal.value.message) == is_advised
 
 
 CALLS = {

@@ -191,6 +191,7 @@ class Cluster:
         with suppress(ValueError, TypeError):
             answer |= json.loads(body)
         reason, message = answer.get("reason", ""), answer.get("message") or f"HTTP status {status}"
+        details = answer.get("details") or {}
         if status == HTTPStatus.UNAUTHORIZED and not self.server.secure:
             return PermissionDeniedError(
                 "Unauthorized", f"Credentials are not sent to {self.server.url}. Use https://."
@@ -201,9 +202,11 @@ class Cluster:
             return ClusterError("Unreachable", f"The cluster at {self.server.url} has too many requests. Try later.")
         if status == HTTPStatus.FORBIDDEN:
             binding = f"kubectl -n {self.namespace} create rolebinding NAME --clusterrole=sandboxrun-user --user=USER"
-            advice = f" An admin can allow it with: {binding}" if GROUP in message and " cannot " in message else ""
+            # No field tells RBAC's refusal from a quota's, so the advice is conditional.
+            is_our_kind = details.get("group") == GROUP and not details.get("causes")
+            advice = f" If you lack the role, an admin can grant it with: {binding}" if is_our_kind else ""
             return PermissionDeniedError("Forbidden", f"{message.rstrip('.')}.{advice}")
-        if status == HTTPStatus.NOT_FOUND and not answer.get("details", {}).get("name"):
+        if status == HTTPStatus.NOT_FOUND and not details.get("name"):
             message = f"SandboxRun is not installed at {self.server.url}, or is too old. Install its Helm chart."
             return ClusterError("NotInstalled", message)
         if status == HTTPStatus.NOT_FOUND:
