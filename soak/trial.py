@@ -23,8 +23,6 @@ BAD = ("double start", "wrong result", "no ending")
 UNPROVOKED = "failed without a fault of its own"
 # An honest failure breaks no promise, but more than a few would make the product useless.
 MOST_UNPROVOKED_SHARE = 0.02
-# They come in groups, as one restart of the kubelet can cost several runs. A short trial must have room for one.
-UNPROVOKED_GROUP = 3
 MOST_GROWTH_MEBIBYTES = 10
 
 
@@ -39,7 +37,7 @@ class Outcome:
 
     def problems(self) -> list[str]:
         found = [f"{self.verdicts[verdict]} with {verdict}" for verdict in BAD if self.verdicts[verdict]]
-        if self.verdicts[UNPROVOKED] > UNPROVOKED_GROUP + MOST_UNPROVOKED_SHARE * self.verdicts.total():
+        if self.verdicts[UNPROVOKED] > 1 + MOST_UNPROVOKED_SHARE * self.verdicts.total():
             found.append(f"{self.verdicts[UNPROVOKED]} {UNPROVOKED}")
         if (growth := self.mebibytes[-1] - self.mebibytes[0]) > MOST_GROWTH_MEBIBYTES:
             found.append(f"the leader grew by {growth:.0f} MiB")

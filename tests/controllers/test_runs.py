@@ -39,13 +39,36 @@ async def test_a_stopped_runner_ends_its_run_by_the_operators_clock(cluster):
 
 
 @pytest.mark.parametrize("status", [500, 404, None], ids=["refuses", "lost the container", "never answers"])
-async def test_a_run_on_a_dead_node_ends_at_its_deadline(cluster, status):
+async def test_a_run_on_a_dead_node_ends_soon_after_its_deadline(cluster, status):
     run = cluster.run("wait never", timeoutSeconds=60)
     await run.reaches(phase="Running")
     await asyncio.sleep(1)
     with cluster.fault("EXEC", status=status):
         cluster.node.runners[run.pod["metadata"]["uid"]].hang_up()
-        assert (await run.ending(60 + 6))["reason"] == "SandboxLost"
+        assert (await run.ending(60 + 48))["reason"] == "SandboxLost"
+
+
+@pytest.mark.parametrize("status", [500, None], ids=["refuses", "never answers"])
+@pytest.mark.parametrize("away_seconds", [12, 25, 40])
+async def test_a_kubelet_that_is_away_at_the_deadline_costs_no_result_and_no_session(cluster, status, away_seconds):
+    session = await cluster.session()
+    run = cluster.run("sleep 1; print done", timeoutSeconds=2, sessionName=session.name)
+    behind = cluster.run(sessionName=session.name)
+    await until(lambda: cluster.started([run]))
+    await asyncio.sleep(0.5)
+    with cluster.fault("EXEC", status=status):
+        cluster.node.runners[session.pod["metadata"]["uid"]].hang_up()
+        await asyncio.sleep(away_seconds)
+    assert [await run.output(), await behind.output(), session.status["phase"]] == ["done\n", "done\n", "Ready"]
+
+
+async def test_a_stopped_runner_times_out_although_the_kubelet_is_slow_to_open_an_exec(cluster):
+    run = cluster.run("sleep 0.2; freeze", timeoutSeconds=1)
+    await until(lambda: cluster.started([run]))
+    await asyncio.sleep(0.5)
+    with cluster.fault("EXEC"):
+        await asyncio.sleep(10)
+    assert (await run.ending(4))["reason"] == "TimedOut"
 
 
 OUTAGES = {"stalls": None, "resets": 0, "502": 502, "503": 503, "504": 504, "429": 429}

@@ -179,8 +179,7 @@ def test_killing_the_runner_makes_up_no_success(runs):
 
 def test_stopping_the_runner_does_not_outlive_the_deadline(runs):
     status = runs.run(**shell("sleep 0.2; kill -STOP 1; sleep 600", timeoutSeconds=1))
-    # On a busy node, the operator's second try at a channel may not open in time.
-    assert status["reason"] == "TimedOut" or "out of reach at its deadline" in status["message"]
+    assert status["reason"] == "TimedOut", status["message"]
     assert seconds_between(status) < 30
     eventually(lambda: not runs.get("pod", status["sandbox"]["podName"]))
 

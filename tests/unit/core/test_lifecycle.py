@@ -40,6 +40,7 @@ LIVE = started(NEW)
 RESUMED = heard(READY, state=state(run_uid="run-uid", started=True))
 BUSY = heard(RESUMED, requested_at=at(0.1), started_at=at(0.2))
 SILENT = heard(BUSY, redialled_at=at(62.2))
+UNOPENED = heard(SILENT, redialling=True)
 DONE_POD = heard(BUSY, result=result())
 
 
@@ -90,7 +91,8 @@ CASES = {
     "a cancelled run never starts": (edited(WAITING, cancel=True), PLAN, READY, 0, Reason.CANCELLED),
     "a live run is left alone": (LIVE, None, BUSY, 62, step.Wait),
     "an overdue result is asked for afresh": (LIVE, None, BUSY, 63, step.Redial),
-    "silence is no timeout if no new channel opened": (LIVE, None, heard(SILENT, redialling=True), 66, "SandboxLost"),
+    "a kubelet that is slow to open it is waited for": (LIVE, None, UNOPENED, 100, step.Wait),
+    "silence is no timeout if no new channel opened": (LIVE, None, UNOPENED, 108, "SandboxLost"),
     "our own clock ends it": (LIVE, None, SILENT, 66, Reason.TIMED_OUT),
     "a late word of the start buys little time": (LIVE, None, heard(SILENT, started_at=at(70)), 76, Reason.TIMED_OUT),
     "a result beats the deadline": (LIVE, None, DONE_POD, 9999, result()),

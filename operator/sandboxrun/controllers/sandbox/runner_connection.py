@@ -194,7 +194,9 @@ class RunnerConnection:
     async def _connect(self) -> None:
         try:
             async with self._execs.open(self._namespace, self._pod_name, CONTAINER, BRIDGE_COMMAND) as stream:
-                self.channel = replace(self.channel, redialling=False)
+                if self.channel.redialling:
+                    # The runner's time to answer counts from the opening of the exec, however long that took.
+                    self._publish(replace(self.channel, redialling=False, redialled_at=now()))
                 await self._read(stream)
             raise ExecError("the channel closed")
         except ExecError as error:

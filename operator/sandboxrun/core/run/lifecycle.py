@@ -27,6 +27,8 @@ from sandboxrun.protocol.runner import RunnerResult
 # The runner enforces the timeout. The operator waits this much longer, since the code can stop the runner.
 RESULT_GRACE = timedelta(seconds=5)
 REDIAL_GRACE = timedelta(seconds=3)
+# How long after the timeout a new exec may open. That is up to the kubelet, which may be restarting, not to the code.
+KUBELET_PATIENCE = timedelta(seconds=45)
 DELIVERY_GRACE = timedelta(seconds=10)
 RECONNECT_GRACE = timedelta(seconds=15)
 LONGEST_IDLE = timedelta(seconds=10)
@@ -273,6 +275,10 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
         return Wait(deadline)
     if run.cancelled:
         return _fail(Reason.CANCELLED, "Cancelled. The sandbox gave no result, and was removed.")
+    last_chance = began + timedelta(seconds=timeout) + KUBELET_PATIENCE
+    if channel.redialling and channel.started_at and now < last_chance:
+        # The Pod may hold the result, and giving up on a session's run would also end the session.
+        return Wait(last_chance)
     if channel.connected and not channel.redialling:
         return _fail(Reason.TIMED_OUT, f"No result within spec.timeoutSeconds ({timeout}). The sandbox was removed.")
     return _fail(Reason.SANDBOX_LOST, f"The sandbox was out of reach at its deadline: {channel.error or 'no answer'}.")
