@@ -10,7 +10,7 @@ UV_INSTALL := index=$${PIP_INDEX_URL:-$$(.venv/bin/pip config get global.index-u
 # See docs/contributing.md.
 export CLUSTER CLUSTER_KUBECONFIG REGISTRY PLATFORMS GVISOR WORKERS KEEP
 
-.PHONY: help demo up down env images release tilt test test-platforms lint unit controllers e2e bench soak generate lock
+.PHONY: help demo up down env images release tilt test test-platforms lint unit controllers e2e e2e-disruptive e2e-parallel bench soak generate lock
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -37,7 +37,8 @@ images: $(INSTALLED) ## Build the images, and push them if REGISTRY is set
 release: $(INSTALLED) ## Publish the images and the chart to REGISTRY, and write the wheel and SBOMs
 	@$(DEV) release
 
-test: lint unit controllers e2e ## Run every check
+test: $(INSTALLED) ## Run every check
+	@dev/test
 
 test-platforms: $(INSTALLED) ## Test on Docker, kind with two workers, kube-router, Argo and a plain kernel
 	@$(DEV) exec python -m tests.platforms $(ONLY)
@@ -52,8 +53,13 @@ unit: $(INSTALLED) ## Run the tests that need no cluster
 controllers: $(INSTALLED) ## Run the controllers against an in-memory API
 	@$(DEV) exec pytest -q tests/controllers
 
-e2e: up ## Run the end-to-end tests
-	@$(DEV) exec pytest -q tests/e2e -m "not disruptive" -n 3
+e2e: e2e-parallel e2e-disruptive ## Run the end-to-end tests
+
+# Each file stays on one worker, so that the sandboxes which its tests share start only once.
+e2e-parallel: up
+	@$(DEV) exec pytest -q tests/e2e -m "not disruptive" -n 3 --dist loadfile
+
+e2e-disruptive: up
 	@$(DEV) exec pytest -q tests/e2e -m disruptive
 
 bench: up ## Measure speed and memory against their targets, or against a commit with AGAINST
