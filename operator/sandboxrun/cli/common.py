@@ -117,6 +117,12 @@ def cluster_options(context: click.Context | None = None) -> Object:
     return {name: meta.get(name) for name in ("namespace", "context", "kubeconfig")}
 
 
+def print_manifests(output: str | None, *manifests: Object) -> None:
+    """For --dry-run. As kubectl does, it names the namespace only if a flag did."""
+    place = {"namespace": namespace} if (namespace := cluster_options()["namespace"]) else {}
+    print_objects(output or "yaml", *(each | {"metadata": each["metadata"] | place} for each in manifests))
+
+
 def open_client(context: click.Context | None = None) -> Client:
     meta = (context or click.get_current_context()).meta
     if "client" not in meta:

@@ -90,3 +90,10 @@ def test_sessions_are_listed_edited_and_removed(cluster, capsys):
         assert main._invoke(["session", *arguments]) == 0
     assert json.loads(capsys.readouterr().out)["items"][0]["spec"]["network"] == {"allow": ["b.test"]}
     assert [main._invoke(["session", "rm", "box"]) for _ in range(2)] == [0, 1]
+
+
+@pytest.mark.parametrize("command", [["run", "-c", "1", "--no-stdin"], ["session", "create"]], ids=["run", "session"])
+@pytest.mark.parametrize(("flags", "namespace"), [(["-n", "other"], "other"), ([], None)])
+def test_a_dry_run_names_only_a_namespace_that_was_given(command, flags, namespace):
+    with started(*flags, *command, "--dry-run", "-o", "json") as process:
+        assert json.load(process.stdout)["metadata"].get("namespace") == namespace

@@ -85,7 +85,7 @@ def run(words: tuple[str, ...], after: list[str], code: str | None, output: str 
     listener: Object = {"on_stdout": print} if follow else {}
     plan = plan_run(code, **options, **listener)
     if dry_run:
-        common.print_objects(output or "yaml", *filter(None, [plan.session, plan.run]))
+        common.print_manifests(output, *filter(None, [plan.session, plan.run]))
         return 0
     if plan.streamed:
         # With -o, only the object may go to stdout.

@@ -51,7 +51,7 @@ def create(name: str | None, clone: str | None, dry_run: bool, output: str | Non
     if clone and not options.keys() & {"image", "language"}:
         options["language"] = "dev"
     if dry_run:
-        common.print_objects(output or "yaml", plan_session(name, **options))
+        common.print_manifests(output, plan_session(name, **options))
         return
     name = name or plan_session()["metadata"]["name"]
     common.status_line.find_obstacle = partial(_find_obstacle, common.open_client(), name)
