@@ -2,7 +2,7 @@
 
 # Tilt follows KUBECONFIG, and `make up` does not. This check stands in for Tilt's own list of safe contexts.
 allow_k8s_contexts(k8s_context())
-ours = str(local('eval "$(make -s env)" && echo "$KUBECONFIG"', quiet=True, echo_off=True)).strip()
+ours = str(local('eval "$(make -s --no-print-directory env)" && echo "$KUBECONFIG"', quiet=True, echo_off=True)).strip()
 if os.getenv('KUBECONFIG') != ours:
     fail('KUBECONFIG is not the development cluster. Run: make tilt')
 watch_settings(ignore=['**/__pycache__', '**/*_test.go'])
