@@ -110,3 +110,10 @@ def test_a_secret_is_stored_and_its_hosts_cannot_be_changed_under_another_key(cl
     ]:
         with pytest.raises(InvalidRequestError, match=words):
             client.set_secret("model", "b", **options)
+
+
+def test_a_wait_of_no_time_sees_that_a_submitted_run_has_ended_since(cluster):
+    client = Client(kubeconfig=cluster.kubeconfig)
+    submitted = client.submit("1")
+    cluster.objects["sandboxruns"][submitted.name]["status"] = COMPLETED
+    assert client.wait_for_run(submitted, timeout_seconds=0).ok

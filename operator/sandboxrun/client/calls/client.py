@@ -11,7 +11,14 @@ from weakref import WeakValueDictionary
 
 from sandboxrun.client.calls import runs
 from sandboxrun.client.calls.run_status import result_of
-from sandboxrun.client.errors import ClusterError, InvalidRequestError, SandboxError, WaitTimeoutError
+from sandboxrun.client.errors import (
+    ClusterError,
+    InvalidRequestError,
+    NotFoundError,
+    SandboxError,
+    SandboxLostError,
+    WaitTimeoutError,
+)
 from sandboxrun.client.kube.cluster import (
     BRIEF_PATIENCE_SECONDS,
     JSON,
@@ -71,6 +78,12 @@ class ClientCalls:
     async def wait_for_run(self, run: str | RunInfo, *, timeout_seconds: float | None = None) -> RunResult:
         """Wait for a run's ending, and return or raise what `run` would. Giving up the wait does not cancel the run."""
         stored = dict((await self.get_run(run) if isinstance(run, str) else run).resource)
+        if isinstance(run, RunInfo) and not run.ended and timeout_seconds is not None:
+            # A short wait could be over before the watch has caught up.
+            try:
+                stored = await self.cluster.get_again(RUNS, stored)
+            except NotFoundError as error:
+                raise SandboxLostError("SandboxLost", error.message) from None
         stored = await runs.wait_for(self.cluster, stored, self._progress, seconds=timeout_seconds)
         if not (info := RunInfo(stored)).ended:
             message = f"The run {info.name} has not ended within {timeout_seconds} s. It is {info.phase}."
