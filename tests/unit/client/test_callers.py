@@ -66,6 +66,26 @@ def test_a_session_is_deleted_although_its_task_is_cancelled_at_every_await(clus
     wait_until(lambda: "mine" not in cluster.objects["sandboxsessions"])
 
 
+def test_so_is_a_session_that_was_still_being_stored(cluster):
+    async def main():
+        client, scope = AsyncClient(kubeconfig=cluster.kubeconfig), anyio.CancelScope()
+
+        async def enter():
+            with scope:
+                async with client.session("slow"):
+                    pass
+
+        task = asyncio.create_task(enter())
+        await until(lambda: cluster.requests)
+        scope.cancel()
+        await task
+        await until(lambda: ("GET", "sandboxsessions", "slow") in cluster.requests)
+        cluster.release()
+
+    run(main())
+    wait_until(lambda: ("DELETE", "sandboxsessions", "slow") in cluster.requests)
+
+
 def test_a_run_that_is_cancelled_while_it_is_being_stored_is_cancelled_once_it_is(cluster):
     async def main():
         client = AsyncClient(kubeconfig=cluster.kubeconfig)

@@ -3,6 +3,7 @@
 The modules for sessions are imported where they are needed, so that a plain run does not pay for loading them.
 """
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -174,7 +175,12 @@ class ClientCalls:
 
     async def start_session(self, manifest: Object, seconds: int | None = None) -> "RemoteSession":
         """The caller must call `remove_session` afterwards, even if this fails."""
-        session = self._remote(await self.cluster.create(self.cluster.path(SESSIONS), manifest))
+        try:
+            session = self._remote(await self.cluster.create(self.cluster.path(SESSIONS), manifest))
+        except asyncio.CancelledError:
+            # A caller that is interrupted twice does not wait for the create, so its own removal can come too early.
+            await self.remove_session(manifest)
+            raise
         await session.await_ready(seconds)
         return session
 
