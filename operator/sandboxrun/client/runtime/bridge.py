@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from sandboxrun.client.runtime.process import PerProcess
-from sandboxrun.client.runtime.tasks import spawn
+from sandboxrun.client.runtime.tasks import resolve, spawn
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -142,7 +142,7 @@ class _BlockedThread:
                 return
             returned = message.function()
             if message.reply:
-                message.reply.get_loop().call_soon_threadsafe(_resolve, message.reply, returned)
+                message.reply.get_loop().call_soon_threadsafe(resolve, message.reply, returned)
 
     def await_clean_up(self, call: _Call[Any]) -> None:
         """Listeners hear no more, but `progress` still learns that the wait is over."""
@@ -168,11 +168,6 @@ class _AwaitingLoop:
         # The caller's loop may have been closed.
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(function, *arguments)
-
-
-def _resolve(future: asyncio.Future[Any], value: object) -> None:
-    if not future.done():
-        future.set_result(value)
 
 
 def block_on(work: Work[Returned]) -> Returned:

@@ -24,6 +24,12 @@ def spawn(work: Coroutine[Any, Any, Returned], context: contextvars.Context | No
     return task
 
 
+def resolve(future: asyncio.Future[Any], value: object) -> None:
+    """Set a future's result, unless its waiter has been cancelled."""
+    if not future.done():
+        future.set_result(value)
+
+
 async def uninterrupted(work: Coroutine[Any, Any, Returned], grace_seconds: float | None = None) -> Returned:
     """Await work that a cancellation must not cut short. The cancellation waits for it, up to `grace_seconds`."""
     task = spawn(work)

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from sandboxrun.client.runtime.process import PerProcess
-from sandboxrun.client.runtime.tasks import uninterrupted
+from sandboxrun.client.runtime.tasks import resolve, uninterrupted
 
 Returned = TypeVar("Returned")
 Outcome = tuple[Any, BaseException | None]
@@ -21,40 +21,42 @@ Job = tuple[Callable[[], Any], asyncio.Future[Outcome]]
 MAX_BRIEF_THREADS = 4
 
 
-class _Workers:
-    """Only the event loop's thread changes the list of idle threads."""
+class Worker:
+    """A thread that runs functions one after another, until it is closed."""
 
     def __init__(self) -> None:
-        self.brief = asyncio.Semaphore(MAX_BRIEF_THREADS)
-        self._idle: list[SimpleQueue[Job | None]] = []
+        self._inbox: SimpleQueue[Job | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name="sandboxrun-worker", daemon=True).start()
 
-    def submit(self, function: Callable[[], Any]) -> asyncio.Future[Outcome]:
-        if not self._idle:
-            inbox: SimpleQueue[Job | None] = SimpleQueue()
-            threading.Thread(target=self._serve, args=(inbox,), name="sandboxrun-worker", daemon=True).start()
-            self._idle.append(inbox)
+    async def run(self, function: Callable[..., Returned], *arguments: object) -> Returned:
+        """A cancellation abandons the function, which may go on blocking the thread."""
         future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._idle.pop().put((function, future))
-        return future
+        self._inbox.put((partial(function, *arguments), future))
+        returned: Returned
+        returned, error = await future
+        if error:
+            raise error
+        return returned
 
-    def _serve(self, inbox: SimpleQueue[Job | None]) -> None:
-        while job := inbox.get():
+    def close(self) -> None:
+        self._inbox.put(None)
+
+    def _serve(self) -> None:
+        while job := self._inbox.get():
             function, future = job
             try:
                 outcome: Outcome = function(), None
             except BaseException as error:
                 outcome = None, error
-            future.get_loop().call_soon_threadsafe(self._finish, inbox, future, outcome)
+            future.get_loop().call_soon_threadsafe(resolve, future, outcome)
             # An idle thread must not keep the caller's data alive.
             del job, function, future, outcome
 
-    def _finish(self, inbox: SimpleQueue[Job | None], future: asyncio.Future[Outcome], outcome: Outcome) -> None:
-        if len(self._idle) < MAX_BRIEF_THREADS:
-            self._idle.append(inbox)
-        else:
-            inbox.put(None)
-        if not future.done():
-            future.set_result(outcome)
+
+class _Workers:
+    def __init__(self) -> None:
+        self.brief = asyncio.Semaphore(MAX_BRIEF_THREADS)
+        self.idle: list[Worker] = []
 
 
 _workers = PerProcess(_Workers)
@@ -62,11 +64,18 @@ _workers = PerProcess(_Workers)
 
 async def run_blocking(function: Callable[..., Returned], *arguments: object) -> Returned:
     """Run a function that may block for ever, such as a read of a pipe. A cancellation abandons it."""
-    returned: Returned
-    returned, error = await _workers.get().submit(partial(contextvars.copy_context().run, function, *arguments))
-    if error:
-        raise error
-    return returned
+    idle, is_busy = _workers.get().idle, False
+    worker = idle.pop() if idle else Worker()
+    try:
+        return await worker.run(contextvars.copy_context().run, function, *arguments)
+    except asyncio.CancelledError:
+        is_busy = True
+        raise
+    finally:
+        if is_busy or len(idle) >= MAX_BRIEF_THREADS:
+            worker.close()
+        else:
+            idle.append(worker)
 
 
 async def run_brief(function: Callable[..., Returned], *arguments: object) -> Returned:
