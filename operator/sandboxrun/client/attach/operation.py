@@ -16,6 +16,7 @@ from sandboxrun.protocol.frames import CREDIT, LEAST_FRAME_COST, Frame, Kind, Pr
 OUTPUT_WINDOW, INPUT_WINDOW, UNMULTIPLEXED_INPUT_WINDOW = 256 * KIB, 64 * KIB, 4 * MIB
 MAX_OUTPUT_WINDOW = 4 * MIB
 ABORT_PATIENCE_SECONDS = PROBE_PATIENCE_SECONDS = 15
+PATIENCE_STEP_SECONDS = 1
 # A forged runner could otherwise keep a command queued for ever, in spite of its timeout.
 LONGEST_QUEUE_SECONDS = 3600
 Frames = AsyncGenerator[Frame, None]
@@ -172,19 +173,28 @@ class Operation:
         began = time.monotonic()
         self._readable.clear()
         while not self._readable.is_set():
-            was_queued = self.is_queued
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self.patience):
-                    await self._readable.wait()
             if self.patience is None:
-                continue
+                await self._readable.wait()
+                return
+            was_queued = self.is_queued
+            left = await self._wait_at_most(self.patience)
             if not was_queued:
-                self.patience -= time.monotonic() - began
+                self.patience = left
             if not self._readable.is_set():
                 may_wait = was_queued and time.monotonic() - began < LONGEST_QUEUE_SECONDS
                 if not (may_wait and await self._carrier.answers_within(PROBE_PATIENCE_SECONDS)):
                     self.send(Frame(Kind.ABORT))
                     self._give_up()
+
+    async def _wait_at_most(self, seconds: float) -> float:
+        """Returns the seconds left. They count in steps, as a suspended process has not read what came meanwhile."""
+        while seconds > 0 and not self._readable.is_set():
+            step, began = min(seconds, PATIENCE_STEP_SECONDS), time.monotonic()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(step):
+                    await self._readable.wait()
+            seconds -= min(step, time.monotonic() - began) if self._readable.is_set() else step
+        return seconds
 
     def _grant(self, consumed: int, *, grow: bool) -> None:
         """Return credit to the runner. The window grows while the caller is faster than the connection."""
