@@ -20,6 +20,44 @@ def output_of(cluster, program):
     return done.stdout.split()
 
 
+def test_a_session_whose_block_is_still_open_at_exit_is_deleted(cluster):
+    cluster.release()
+    output_of(cluster, "block = client.session('mine')\nblock.__enter__()")
+    assert "mine" not in cluster.objects["sandboxsessions"]
+
+
+def test_an_object_can_delete_its_session_while_the_interpreter_shuts_down(cluster):
+    program = """
+class Tool:
+    def __init__(self):
+        self.client, self.box = client, client.get_session("box")
+    def __del__(self):
+        self.box.write("last", iter([b"words"]))
+        self.box.delete()
+        self.client.close()
+tool = Tool()
+tool.box.run("a")
+"""
+    output_of(cluster, program)
+    assert (cluster.runner.files, cluster.objects["sandboxsessions"]) == ({"last": b"words"}, {})
+
+
+def test_an_asynchronous_call_is_refused_while_the_interpreter_shuts_down(cluster):
+    program = """
+import asyncio
+class Tool:
+    def __init__(self):
+        self.client, self.loop = sandboxrun.AsyncClient(kubeconfig=sys.argv[1]), asyncio.new_event_loop()
+    def __del__(self):
+        try:
+            self.loop.run_until_complete(self.client.close())
+        except RuntimeError:
+            os.write(1, b"refused")
+tool = Tool()
+"""
+    assert output_of(cluster, program) == ["refused"]
+
+
 def test_a_forked_child_that_exits_in_full_leaves_its_parents_connections_alone(cluster):
     program = """
 box = client.get_session("box")

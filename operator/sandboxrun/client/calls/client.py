@@ -190,7 +190,9 @@ class ClientCalls:
         async def remove() -> None:
             stored = await self.cluster.get(SESSIONS, manifest["metadata"]["name"], BRIEF_PATIENCE_SECONDS)
             if is_made_by(stored, manifest):
-                self._remote(stored).close()
+                # Unlike `_remote`, this imports nothing, so it also works while the interpreter shuts down.
+                if pool := self._pools.get().get(stored["metadata"]["uid"]):
+                    pool.close_idle()
                 await self.cluster.delete(SESSIONS, stored["metadata"]["name"], stored["metadata"]["uid"])
 
         with suppress(SandboxError):

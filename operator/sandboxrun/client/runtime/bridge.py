@@ -9,6 +9,7 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -35,6 +36,9 @@ class _LoopThread:
     def loop(self) -> asyncio.AbstractEventLoop:
         if threading.current_thread() is self._thread:
             raise RuntimeError("The SDK was called from its own thread, perhaps by a __del__ method.")
+        if sys.is_finalizing():
+            # Starting the thread would hang.
+            raise RuntimeError("An asynchronous call cannot be made while the interpreter shuts down.")
         with self._lock:
             if not self._loop:
                 loop = asyncio.SelectorEventLoop()
@@ -170,8 +174,33 @@ class _AwaitingLoop:
             self._loop.call_soon_threadsafe(function, *arguments)
 
 
+class _LastThread:
+    """A caller during the interpreter's shutdown, such as `__del__`. No other thread runs, so it drives a loop."""
+
+    can_await = False
+
+    def __init__(self) -> None:
+        self._loop = asyncio.SelectorEventLoop()
+
+    async def ask(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return function(*arguments)
+
+    def tell(self, function: Callable[..., object], *arguments: object) -> None:
+        function(*arguments)
+
+    def run(self, work: Work[Returned]) -> Returned:
+        context = contextvars.copy_context()
+        context.run(_caller.set, self)
+        return self._loop.run_until_complete(self._loop.create_task(work(), context=context))
+
+
+_last_thread = PerProcess(_LastThread)
+
+
 def block_on(work: Work[Returned]) -> Returned:
     """Ctrl-C or a listener's exception cancels the work and waits for its clean-up, until a second Ctrl-C."""
+    if sys.is_finalizing():
+        return _last_thread.get().run(work)
     thread = _BlockedThread()
     call = _Call(work, thread, lambda: thread.inbox.put(None))
     try:

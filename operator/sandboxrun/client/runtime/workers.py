@@ -6,6 +6,7 @@ work once the main thread has ended.
 
 import asyncio
 import contextvars
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -22,14 +23,20 @@ MAX_BRIEF_THREADS = 4
 
 
 class Worker:
-    """A thread that runs functions one after another, until it is closed."""
+    """A thread that runs functions one after another, until it is closed.
+
+    No thread can start once the interpreter shuts down, so the functions then run on the event loop's.
+    """
 
     def __init__(self) -> None:
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
-        threading.Thread(target=self._serve, name="sandboxrun-worker", daemon=True).start()
+        if not sys.is_finalizing():
+            threading.Thread(target=self._serve, name="sandboxrun-worker", daemon=True).start()
 
     async def run(self, function: Callable[..., Returned], *arguments: object) -> Returned:
         """A cancellation abandons the function, which may go on blocking the thread."""
+        if sys.is_finalizing():
+            return function(*arguments)
         future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._inbox.put((partial(function, *arguments), future))
         returned: Returned
