@@ -1,10 +1,12 @@
 """Reads a run's output: from its status once it has ended, and before that from its Pod's log or its session."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from sandboxrun.client.attach.messages import parse_message
-from sandboxrun.client.attach.operation import BrokenOffError, Operation
+from sandboxrun.client.attach.operation import Operation
 from sandboxrun.client.attach.remote import RemoteSession
 from sandboxrun.client.calls.run_status import kept_bytes
 from sandboxrun.client.calls.runs import wait_for
@@ -13,12 +15,14 @@ from sandboxrun.client.kube.cluster import RUNS, Cluster
 from sandboxrun.client.options import Listener, Progress
 from sandboxrun.client.results import RunInfo
 from sandboxrun.client.runtime.bridge import caller
-from sandboxrun.common.constants import CONTAINER, Object
+from sandboxrun.common.constants import CONTAINER, MIB, Object
 from sandboxrun.common.wording import describe_cut
 from sandboxrun.protocol.frames import OFFSET, Frame, Kind
 
 # A session's runner has replayed all the output that it holds by this time.
 REPLAY_SECONDS = 0.5
+# That output is meant for a status, so it is smaller than etcd's limit.
+MAX_REPLAY_BYTES = 2 * MIB
 
 
 class LogReader:
@@ -76,26 +80,17 @@ class LogReader:
 
     async def _read_session(self, run: Object, follow: bool) -> None:
         session = await self._find_session(run["spec"]["sessionName"])
-        replayed = asyncio.Event()
-
-        def stop_after_replay() -> None:
-            if not (follow and self._session_is_on_our_run):
-                replayed.set()
-                operation.break_off()
-
         async with session.operate({"operation": "watch"}) as operation:
-            timer = asyncio.get_running_loop().call_later(REPLAY_SECONDS, stop_after_replay)
-            try:
-                await self._watch(operation, run["metadata"]["uid"])
-            except BrokenOffError:
-                if not replayed.is_set():
-                    raise
-            finally:
-                timer.cancel()
+            await self._watch(operation, run["metadata"]["uid"], follow)
 
-    async def _watch(self, operation: Operation, run_uid: str) -> None:
+    async def _watch(self, operation: Operation, run_uid: str, follow: bool) -> None:
         """The runner reports on whichever run is its latest, so this returns when it is done with ours."""
-        while frames := await operation.read():
+        deadline, received = time.monotonic() + REPLAY_SECONDS, 0
+        while True:
+            left = None if follow and self._session_is_on_our_run else deadline - time.monotonic()
+            if not (frames := await _read_within(operation, left)):
+                return
+            began = time.monotonic()
             for frame in frames:
                 was_ours = self._session_is_on_our_run
                 if frame.kind == Kind.STATE:
@@ -104,6 +99,9 @@ class LogReader:
                     return
                 if was_ours and frame.kind in self._listeners:
                     await self._take_output(frame)
+            # The replay waits for a slow listener. Output beyond what a runner can hold is new, and gets no such grace.
+            if (received := received + sum(len(frame.payload) for frame in frames)) <= MAX_REPLAY_BYTES:
+                deadline += time.monotonic() - began
 
     async def _take_output(self, frame: Frame) -> None:
         offset = int.from_bytes(frame.payload[: OFFSET.size])
@@ -120,6 +118,15 @@ class LogReader:
     async def _notice(self, text: str) -> None:
         if self._on_notice:
             await caller().ask(self._on_notice, text)
+
+
+async def _read_within(operation: Operation, seconds: float | None) -> list[Frame]:
+    """Returns nothing once the time is over."""
+    if seconds is None or seconds > 0:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                return await operation.read()
+    return []
 
 
 def _has_left_the_queue(run: Object) -> bool:
