@@ -144,3 +144,13 @@ async def test_a_new_pool_whose_pods_fail_gets_a_status(cluster):
         await asyncio.sleep(20)
         assert "POST /api/v1/namespaces/team/pods: 500" in pool.status["conditions"][0]["message"]
     await pool.reaches(10, readyReplicas=1)
+
+
+async def test_the_pools_status_is_not_written_while_a_quick_run_is_served(cluster):
+    pool = await cluster.pool(10)
+    for left in reversed(range(10)):
+        await (run := cluster.run("sleep 0.06")).reaches(phase="Running")
+        assert await run.output() == ""
+        assert pool.status["readyReplicas"] == left + 1
+        await asyncio.sleep(0.1)
+        assert pool.status["readyReplicas"] == left

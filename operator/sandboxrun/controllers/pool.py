@@ -123,6 +123,10 @@ class PoolController:
         if not again or not upkeep.plan or is_urgent:
             upkeep.postponed_since = None
             return None
+        ready = sum(each.stage == Stage.READY and self._warm_pods.is_available(each.pod) for each in upkeep.members)
+        if ready == stored["status"].get("readyReplicas"):
+            return again
+        # The delay counts from the change itself, so that the write misses the run that caused it.
         upkeep.status_due = upkeep.status_due or now() + LONGEST_STATUS_DELAY
         if now() < upkeep.status_due:
             return min(again, upkeep.status_due)
