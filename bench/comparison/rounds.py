@@ -13,7 +13,8 @@ from bench.floor import Floor
 from cluster.shell import step
 from dev.revisions import Revision
 
-DEFAULT_ROUNDS = 6
+# On two shared cores a round's ratio scatters by up to 20%. This many rounds bring each interval within 10%.
+DEFAULT_ROUNDS = 20
 BASELINE, CANDIDATE = 0, 1
 
 
