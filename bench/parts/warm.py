@@ -110,8 +110,8 @@ def _stages(began: float, seconds: float, status: Object) -> dict[str, float]:
     startup, code = status["timing"]["startupMs"], status["timing"]["runMs"]
     return {
         "Create, until the operator sees it": start - startup,
-        "Admit it, pick a Pod": startup,
-        "Write Running and claim the Pod, send the code, hear the result": end - start - code,
+        "Plan it, pick a Pod": startup,
+        "Write Running and adopt the Pod, send the code, hear the result": end - start - code,
         "The code, and Python's exit": code,
         "Write the ending, until the watch has it": seconds * 1000 - end,
     }

@@ -50,16 +50,16 @@ def _inheriting(metadata: Object, owner: Object, template: PodTemplate) -> Objec
 
 def adoption_fields(pod: Object, workload: Workload, template: PodTemplate, *, spared: bool = True) -> Object:
     """The patch that moves a Pod from its pool to a run or session, and leaves it labelled as a cold one would be."""
-    claimed = held_by(workload, template, spared=spared)
+    adopted = held_by(workload, template, spared=spared)
     annotations = {key: value for key, value in pod["metadata"]["annotations"].items() if key not in IDLE_ANNOTATIONS}
     # Restore the class's own values of the annotations that the pool overrode.
     annotations |= {key: value for key, value in template.annotations.items() if key in IDLE_ANNOTATIONS}
     of_the_pool = {POOL_UID_LABEL, *annotations.pop(INHERITED_ANNOTATION, "").split()}
     labels = {key: value for key, value in pod["metadata"]["labels"].items() if key not in of_the_pool}
     return {
-        "/metadata/labels": labels | claimed["labels"],
-        "/metadata/annotations": annotations | claimed["annotations"],
-        "/metadata/ownerReferences": claimed["ownerReferences"],
+        "/metadata/labels": labels | adopted["labels"],
+        "/metadata/annotations": annotations | adopted["annotations"],
+        "/metadata/ownerReferences": adopted["ownerReferences"],
     }
 
 
