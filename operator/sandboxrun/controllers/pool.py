@@ -123,7 +123,7 @@ class PoolController:
         if not again or not upkeep.plan or is_urgent:
             upkeep.postponed_since = None
             return None
-        ready = sum(each.stage == Stage.READY and self._warm_pods.is_available(each.pod) for each in upkeep.members)
+        ready = sum(each.stage == Stage.READY for each in self._remaining(upkeep))
         if ready == stored["status"].get("readyReplicas"):
             return again
         # The delay counts from the change itself, so that the write misses the run that caused it.
@@ -233,11 +233,13 @@ class PoolController:
         elif isinstance(upkeep.problem, Waiting):
             upkeep.problem = None
 
+    def _remaining(self, upkeep: Upkeep) -> list[Member]:
+        """The members, without the ready Pods that were adopted or lost since they were assessed."""
+        return [each for each in upkeep.members if each.stage != Stage.READY or self._warm_pods.is_available(each.pod)]
+
     async def _report(self, stored: Object, upkeep: Upkeep) -> Object:
-        """Writes the status, without the Pods that were adopted or lost since they were assessed. Returns the pool."""
-        members = [
-            each for each in upkeep.members if each.stage != Stage.READY or self._warm_pods.is_available(each.pod)
-        ]
+        """Writes the status if it has changed, and returns the pool's latest version."""
+        members = self._remaining(upkeep)
         status = pools.pool_status(stored, members, upkeep.error or upkeep.problem or _unschedulable(members), now())
         before, upkeep.status_due = PoolStatus.model_validate(stored.get("status", {})), None
         if status == before:

@@ -69,7 +69,7 @@ class RunnerConnection:
         self._requests: dict[Kind, Frame] = {}
         self._has_requests = asyncio.Event()
         self._running = asyncio.Event()
-        self._probe: asyncio.Task[None] | None = None
+        # The exec, the read of the node, and after a redial the probe of the API server. Empty once closed.
         self._tasks = [asyncio.create_task(self._stay_connected()), asyncio.create_task(self._read_node())]
 
     def prepare(self, request: PrepareRequest) -> None:
@@ -120,9 +120,8 @@ class RunnerConnection:
     def redial(self) -> None:
         self._reconnect()
         self.channel = replace(self.channel, redialled_at=now(), redialling=True)
-        if self._tasks and (not self._probe or self._probe.done()):
-            self._probe = asyncio.create_task(self._probe_while_redialling())
-            self._tasks[2:] = [self._probe]
+        if self._tasks and all(probe.done() for probe in self._tasks[2:]):
+            self._tasks[2:] = [asyncio.create_task(self._probe_while_redialling())]
 
     async def _probe_while_redialling(self) -> None:
         """An exec that does not open can mean a dead node, or an outage of the API. Only the first may end a run."""
