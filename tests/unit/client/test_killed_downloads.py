@@ -16,7 +16,6 @@ sandboxrun.Client(kubeconfig=sys.argv[1]).get_session("box").download("half", sy
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has unnamed files")
 @pytest.mark.parametrize("partial_file", ["unnamed", "named"])
 def test_a_killed_download_leaves_nothing_for_good(cluster, tmp_path, partial_file):
     (folder := tmp_path / "into").mkdir()
