@@ -72,12 +72,16 @@ generate: $(INSTALLED) ## Rewrite the CRDs, install.yaml and the field reference
 	@$(DEV) generate
 
 LOCK := .venv/bin/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate
+# The benchmark adds ipykernel to the Python image, which has the first two. It needs no debugger.
+LEFT_OUT := ipython jedi debugpy
 lock: $(INSTALLED) ## Pin the Python dependencies again
 	$(LOCK) --python-version 3.11 --extra operator --extra mcp --group dev pyproject.toml -o requirements/dev.txt
 	$(LOCK) --python-version 3.13 --extra operator -c requirements/dev.txt pyproject.toml -o requirements/operator.txt
 	$(LOCK) --python-version 3.13 --extra mcp -c requirements/dev.txt pyproject.toml -o requirements/cli.txt
 	$(subst --universal,--python-platform linux,$(LOCK)) --python-version 3.13 --extra proxy pyproject.toml -o requirements/proxy.txt
 	$(LOCK) --python-version 3.13 images/python/requirements.in -o images/python/requirements.txt
+	$(LOCK) --python-version 3.13 images/python/uv.in -o images/python/uv.txt
+	$(LOCK) --python-version 3.13 -c images/python/requirements.txt $(LEFT_OUT:%=--no-emit-package %) requirements/jupyter.in -o requirements/jupyter.txt
 
 $(INSTALLED): requirements/dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'

@@ -1,6 +1,7 @@
 """Builds Dockerfiles with Docker where an engine answers, and with buildah elsewhere."""
 
 import os
+import shutil
 import ssl
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from cluster.packages import DEBIAN_RELEASE, GO, NODE, debian_mirror, install_de
 from cluster.shell import HOME, SetupError, alone, run, say, step, succeeds
 
 BOTH_PLATFORMS = "linux/amd64,linux/arm64"
+NODE_FILES = ("bin/node", "bin/npm", "bin/npx", "lib/*.so*", "lib/node_modules", "include/node")
 
 
 class Builder(Protocol):
@@ -107,7 +109,7 @@ class Buildah:
 
     BASE = f"localhost/sandboxrun/debian:{DEBIAN_RELEASE}"
     GO_BASE = f"localhost/sandboxrun/golang:{GO.prefix.name}"
-    NODE_BASE = f"localhost/sandboxrun/node:{NODE.prefix.name}"
+    NODE_BASE = f"localhost/sandboxrun/nodejs:{NODE.prefix.name}"
     PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
     def __init__(self) -> None:
@@ -133,7 +135,7 @@ class Buildah:
 
     def build_stage(self, stage: str, arguments: Sequence[str]) -> None:
         with step("Preparing the layers that the images share"):
-            self._bud("--target", stage, *_index_options(), *arguments)
+            self._bud(*_index_options(), *arguments[:-1], f"--target={stage}", arguments[-1])
 
     def platforms(self, asked: str, target: str, cross_compiles: bool) -> str:
         if cross_compiles:
@@ -184,11 +186,22 @@ class Buildah:
         self._derive(self.GO_BASE, f"COPY go /usr/local/go\nENV {env}", GO.install())
 
     def _make_node_base(self) -> None:
-        """Uses conda-forge's Node.js, as Debian's is too old to read the proxy's variables."""
-        copies = "COPY bin/node /opt/node/bin/node\nCOPY lib/*.so* /opt/node/lib/"
-        # Node's OpenSSL would otherwise look for a configuration in the folder that conda installed it to.
-        env = "PATH=/opt/node/bin:/usr/bin:/bin OPENSSL_CONF=/dev/null"
-        self._derive(self.NODE_BASE, f"{copies}\nENV {env}", NODE.install())
+        """Uses conda-forge's Node.js, as Debian's is too old to read the proxy's variables.
+
+        It lies in /usr/local, as in the official image.
+        """
+        installed = NODE.install()
+        with tempfile.TemporaryDirectory(dir=HOME) as folder:
+            for path in (path for pattern in NODE_FILES for path in installed.glob(pattern)):
+                (copy := Path(folder, "local", path.relative_to(installed))).parent.mkdir(parents=True, exist_ok=True)
+                if path.is_dir():
+                    shutil.copytree(path, copy, symlinks=True)
+                else:
+                    shutil.copy(path, copy, follow_symlinks=False)
+            # OpenSSL would look for its configuration where conda installed it, which a sandbox may not enter.
+            crypto, old = next(Path(folder).glob("local/lib/libcrypto.so.*")), bytes(installed)
+            crypto.write_bytes(crypto.read_bytes().replace(old, b"/usr/local".ljust(len(old), b"/")))
+            self._derive(self.NODE_BASE, "COPY local /usr/local", Path(folder))
 
     def _derive(self, reference: str, instructions: str, context: Path) -> None:
         self._ensure(self.BASE, self._make_base)

@@ -35,6 +35,10 @@ class Image:
     cross_compiles: bool = False
     # Further build arguments, where several images share a Dockerfile.
     arguments: tuple[tuple[str, str], ...] = ()
+    # The Dockerfile's stage to build. Default: its last.
+    target: str = ""
+    # An image with the same first stages. Built side by side, the two would each make those layers.
+    built_after: "Image | None" = None
     # For an image of another commit: where its sources are, and the tag that its own code gives it.
     root: Path = ROOT
     known_tag: str = ""
@@ -61,6 +65,7 @@ class Image:
         values = dict(builder.bases(self.dockerfile.read_text())) | dict(self.arguments)
         values |= {name: parent.reference(registry) for name, parent in self.parents}
         options = [f"--build-arg={name}={value}" for name, value in values.items()]
+        options += [f"--target={self.target}"] if self.target else []
         return [*options, "--file", str(self.dockerfile), str(self.root / (self.context or self.folder))]
 
 
@@ -73,7 +78,7 @@ def _of_the_package(name: str, *parts: str) -> Image:
 
 RUNNER = Image("runner", "images/runner", cross_compiles=True)
 PYTHON = Image("python", "images/python", parents=(("RUNNER_IMAGE", RUNNER),))
-DEV = Image("dev", "images/dev", parents=(("RUNNER_IMAGE", RUNNER),))
+DEV = Image("dev", "images/python", parents=PYTHON.parents, target="dev", built_after=PYTHON)
 OPERATOR = _of_the_package("operator", "controllers", "core", "kube", "serving")
 PROXY = _of_the_package("proxy", "proxy", "serving")
 CLI = _of_the_package("cli", "cli", "client", "doctor", "mcp")
@@ -90,8 +95,8 @@ def build(image: Image, builder: Builder) -> None:
         if SHARED_STAGE in image.dockerfile.read_text().split():
             with alone(SHARED_STAGE):
                 builder.build_stage(SHARED_STAGE, arguments)
-        for _, parent in image.parents:
-            build(parent, builder)
+        for earlier in filter(None, [*dict(image.parents).values(), image.built_after]):
+            build(earlier, builder)
         with step(f"Building {image.reference()}"):
             builder.build(image.reference(), arguments)
 

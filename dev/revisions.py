@@ -24,7 +24,9 @@ import dataclasses, json, sys
 from dev import images, install
 def describe(image):
     parents = [(argument, describe(parent)) for argument, parent in image.parents]
-    return dataclasses.asdict(image) | {"tag": image.tag, "parents": parents}
+    earlier = getattr(image, "built_after", None)
+    more = {"tag": image.tag, "parents": parents, "built_after": earlier and describe(earlier)}
+    return dataclasses.asdict(image) | more
 values = install.development_values(sys.argv[1])
 print(json.dumps({"images": list(map(describe, images.PRODUCT)), "values": values}, default=str))
 """
@@ -95,6 +97,8 @@ class Revision:
             parents=tuple((argument, self._image(parent)) for argument, parent in described["parents"]),
             cross_compiles=described.get("cross_compiles", False),
             arguments=tuple(map(tuple, described.get("arguments", []))),
+            target=described.get("target", ""),
+            built_after=self._image(earlier) if (earlier := described.get("built_after")) else None,
             root=self.root,
             known_tag=described["tag"],
         )

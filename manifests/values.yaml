@@ -16,7 +16,8 @@ images:
 createNamespace: false
 
 # SandboxClass specs by name, as docs/sandboxclass.md describes them. Set one to null to leave it out.
-# Each class gets the languages python and shell on our Python image, and dev on our dev image, unless it defines them itself.
+# Each class gets the languages python, shell and bash on our Python image, and dev, javascript, c and cpp on our dev
+# image, unless it defines them itself.
 classes:
   default:
     runtimeClassName: gvisor
