@@ -26,6 +26,10 @@ func WriteInputs(workingDir string, files []protocol.InputFile) error {
 		if err := os.WriteFile(file.Path, file.Content, mode); err != nil {
 			return err
 		}
+		// In a session the file may have been there already, with its own mode.
+		if file.Executable {
+			_ = os.Chmod(file.Path, mode)
+		}
 	}
 	return nil
 }

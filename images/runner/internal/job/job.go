@@ -8,7 +8,9 @@ import (
 	"syscall"
 	"time"
 
+	"sandboxrun.dev/runner/internal/chans"
 	"sandboxrun.dev/runner/internal/files"
+	"sandboxrun.dev/runner/internal/memory"
 	"sandboxrun.dev/runner/internal/mux"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
@@ -20,6 +22,8 @@ const limitCheckInterval = time.Second
 type Host struct {
 	Tree   *process.Tree
 	Cgroup process.Cgroup
+	// Memory is nil where the sandbox's kernel kills single processes itself.
+	Memory *memory.Watch
 	// The most processes and threads of the code, and its largest file.
 	Processes, FileBytes uint64
 	// A folder on each scratch volume.
@@ -40,7 +44,7 @@ type Job struct {
 	// Starting is called once nothing can keep the code from starting.
 	Starting func()
 	// Started, if set, is called with the job's first process once that runs the command.
-	Started func(*process.Handle)
+	Started func(*process.Handle, process.Lineage)
 	// DropClientAt is set if a client reads the output. It drops the client at a deadline, because the session's next
 	// run cannot wait for a slow reader.
 	DropClientAt func(time.Time)
@@ -52,6 +56,12 @@ func (j *Job) Deadline() <-chan time.Time {
 		return nil
 	}
 	return time.After(time.Duration(j.Limits.TimeoutSeconds) * time.Second)
+}
+
+func (j *Job) ReportStart(first *process.Handle, mark process.Lineage) {
+	if j.Started != nil {
+		j.Started(first, mark)
+	}
 }
 
 func (j *Job) CopyInput(target io.Writer) error {
@@ -75,7 +85,7 @@ func (h *Host) Supervise(code *process.Child, work *Job, kill, settle func()) pr
 			code.Stdin.Close()
 		}
 	}()
-	ending := h.AwaitExit(code.Process, work, kill)
+	ending := h.AwaitExit(code.Process, work, memory.Command, kill)
 	settle()
 	for _, stream := range pumps {
 		stream.Redirect(io.Discard)
@@ -83,26 +93,26 @@ func (h *Host) Supervise(code *process.Child, work *Job, kill, settle func()) pr
 	return ending
 }
 
-func (h *Host) AwaitExit(first *process.Handle, work *Job, kill func()) protocol.Result {
-	if work.Started != nil {
-		work.Started(first)
-	}
+func (h *Host) AwaitExit(first *process.Handle, work *Job, kind memory.Kind, kill func()) protocol.Result {
+	watched := h.Memory.Begin(first.PID, kind)
+	defer watched.End()
 	ending, began := protocol.Result{}, time.Now()
-	if h.Await(first.Done, work, &ending); ending.Outcome != "" {
+	if h.Await(first.Done, work, watched, &ending); ending.Outcome != "" {
 		kill()
 		<-first.Done
 	}
 	ending.RunMs = time.Since(began).Milliseconds()
 	NoteExit(&ending, first.Status)
+	NoteOverrun(&ending, watched)
 	if *ending.ExitCode != 0 {
 		h.NoteLimits(&ending, 0)
 	}
 	return ending
 }
 
-// Await waits until done is closed. At a timeout or cancel it sets the result's outcome instead, and the caller must
-// end the code.
-func (h *Host) Await(done <-chan struct{}, work *Job, ending *protocol.Result) {
+// Await waits until done is closed. At a timeout, a cancel or an overrun of memory it sets the result's outcome
+// instead, and the caller must end the code.
+func (h *Host) Await(done <-chan struct{}, work *Job, watched *memory.Job, ending *protocol.Result) {
 	deadline := work.Deadline()
 	for ending.Outcome == "" {
 		select {
@@ -112,6 +122,9 @@ func (h *Host) Await(done <-chan struct{}, work *Job, ending *protocol.Result) {
 			ending.Outcome = protocol.TimedOut
 		case <-work.Cancel:
 			ending.Outcome = protocol.Cancelled
+		case <-watched.Overrun:
+			ending.Outcome = protocol.Signaled
+			return
 		case <-time.After(limitCheckInterval):
 		}
 		h.NoteLimits(ending, limitCheckInterval/2)
@@ -132,6 +145,16 @@ func NoteExit(ending *protocol.Result, status syscall.WaitStatus) {
 		exitCode = 128 + ending.Signal
 	}
 	ending.ExitCode = &exitCode
+}
+
+// NoteOverrun marks the result of a job that the memory watch has ended, unless the code got to a good end first.
+func NoteOverrun(ending *protocol.Result, watched *memory.Job) {
+	if chans.IsClosed(watched.Overrun) {
+		ending.MemoryKill, ending.OutOfMemory = true, *ending.ExitCode != 0
+		if ending.Signal == 0 {
+			ending.Outcome = protocol.Exited
+		}
+	}
 }
 
 func NoteUsage(ending *protocol.Result, used process.Usage) {
@@ -166,11 +189,29 @@ func FailedStart(work *Job, err error) protocol.Result {
 	return failure.Result()
 }
 
-// AddOutputs adds the job's output files to the result. Figures and files share one limit.
+// AddOutputs adds the job's output files to the result. They share one limit with what a cell displayed: first the
+// files, which the caller asked for, and then the figures, the plain text, and the other formats.
 func (j *Job) AddOutputs(ending *protocol.Result, before files.Snapshot) {
 	room := j.Limits.OutputsBytes
-	for _, figure := range ending.Figures {
-		room -= len(figure.Content)
-	}
 	ending.Outputs, ending.OutputsTruncated = files.CollectOutputs(j.WorkingDir, j.Outputs, room, before)
+	fit := func(content *[]byte, omitted *bool) {
+		if len(*content) > room {
+			*content, *omitted = nil, true
+		}
+		room -= len(*content)
+	}
+	for _, list := range [][]protocol.OutputFile{ending.Outputs, ending.Figures} {
+		for index := range list {
+			fit(&list[index].Content, &list[index].Omitted)
+		}
+	}
+	for _, isPlain := range []bool{true, false} {
+		for _, bundle := range ending.Results {
+			for index, format := range bundle.Formats {
+				if (format.Type == protocol.PlainText) == isPlain {
+					fit(&bundle.Formats[index].Content, &bundle.Formats[index].Omitted)
+				}
+			}
+		}
+	}
 }

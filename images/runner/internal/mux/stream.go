@@ -221,19 +221,18 @@ func (s *Stream) SendAll(source syscall.Conn, frameBytes int) error {
 }
 
 // Finish sends DONE, the stream's last frame.
-func (s *Stream) Finish(ending *protocol.Result, err error) {
+func (s *Stream) Finish(answer protocol.Done, err error) {
 	s.abort()
 	s.input.close()
 	s.mutex.Lock()
 	if s.failure != nil {
-		ending, err = nil, s.failure
+		answer, err = protocol.Done{}, s.failure
 	}
 	if s.dropTimer != nil {
 		s.dropTimer.Stop()
 	}
 	s.finished.Store(true)
 	s.mutex.Unlock()
-	answer := protocol.Done{Result: ending}
 	if err != nil {
 		var errno syscall.Errno
 		errors.As(err, &errno)

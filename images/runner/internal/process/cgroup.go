@@ -5,7 +5,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"sandboxrun.dev/runner/internal/protocol"
 )
@@ -69,19 +68,10 @@ func readNumbers(root fs.FS, file string) map[string]int64 {
 	return numbers
 }
 
-// FreeMemory estimates how much more the sandbox can use. The limit is zero where it is unknown.
-func (kills Cgroup) FreeMemory(processes int, scratch []string) (free, limit int64) {
+// FreeMemory estimates how much more the sandbox can use under Linux. The limit is zero where it is unknown.
+func (kills Cgroup) FreeMemory() (free, limit int64) {
 	machine := readNumbers(kills.root, "proc/meminfo")
 	free, limit = machine["MemAvailable:"]<<10, machine["MemTotal:"]<<10
-	if kills.file == "" {
-		// gVisor shows the Pod's limit as the machine's memory. It leaves out its own use, and the scratch files
-		// that the node holds for it.
-		// Its own use starts near 24 MiB, and levels off near 136 MiB after some hundred processes have come and gone.
-		const bytesPerProcess = 512 << 10
-		ownBytes := min(136<<20, limit/3)
-		hiddenFiles := max(0, usedBytes(scratch, limit)-machine["Shmem:"]<<10)
-		return free - ownBytes - int64(processes)*bytesPerProcess - hiddenFiles, limit
-	}
 	cgroup := path.Dir(kills.file)
 	for _, name := range []string{"memory.max", "memory.limit_in_bytes"} {
 		if most, set := readNumbers(kills.root, path.Join(cgroup, name))[""]; set && most < limit {
@@ -93,23 +83,12 @@ func (kills Cgroup) FreeMemory(processes int, scratch []string) (free, limit int
 	return free, limit
 }
 
-// usedBytes leaves out volumes that are larger than the memory, as those are disks.
-func usedBytes(folders []string, memoryLimit int64) (used int64) {
-	for _, folder := range folders {
-		var volume syscall.Statfs_t
-		if syscall.Statfs(folder, &volume) == nil && int64(volume.Blocks)*volume.Bsize <= memoryLimit {
-			used += int64(volume.Blocks-volume.Bfree) * volume.Bsize
-		}
-	}
-	return used
-}
-
 // WatchKills carries out a job, and marks its result if a process was killed meanwhile.
 // The kernel counts before it signals, so the count is never behind the exit.
 func (kills Cgroup) WatchKills(carryOut func() protocol.Result) protocol.Result {
 	before, known := kills.count()
 	ending := carryOut()
 	after, _ := kills.count()
-	ending.MemoryKill = known && after > before
+	ending.MemoryKill = ending.MemoryKill || (known && after > before)
 	return ending
 }

@@ -66,7 +66,6 @@ func TestFreeMemoryUnderEachKindOfKernel(t *testing.T) {
 		free, limit int64
 	}{
 		"nothing is known": {map[string]string{}, 0, 0},
-		"gVisor":           {map[string]string{"proc/meminfo": small}, 400 - 136 - 5, 512},
 		"cgroup v2": {map[string]string{
 			"proc/meminfo": large, "proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.events": "oom_kill 0\n",
 			"sys/fs/cgroup/memory.max": "268435456\n", "sys/fs/cgroup/memory.stat": "anon 10485760\nfile 99999999\nshmem 1048576\n",
@@ -84,7 +83,7 @@ func TestFreeMemoryUnderEachKindOfKernel(t *testing.T) {
 		for path, text := range row.files {
 			root[path] = &fstest.MapFile{Data: []byte(text)}
 		}
-		if free, limit := FindCgroup(root).FreeMemory(10, nil); limit != row.limit<<20 || (limit > 0 && free != row.free<<20) {
+		if free, limit := FindCgroup(root).FreeMemory(); limit != row.limit<<20 || (limit > 0 && free != row.free<<20) {
 			t.Errorf("%s: %d of %d MiB", name, free>>20, limit>>20)
 		}
 	}

@@ -33,10 +33,21 @@ func BeginLineage(pid int) Lineage {
 	return Lineage(mark)
 }
 
+// LineageOf is zero for a process that has ended.
+func LineageOf(pid int) Lineage {
+	var limit syscall.Rlimit
+	_ = prlimit(pid, nil, &limit)
+	return Lineage(limit.Cur)
+}
+
+// IsMarked is false for a process that no job of a session has started, such as a standby.
+func (mark Lineage) IsMarked() bool {
+	return mark > firstLineage && mark < 2*firstLineage
+}
+
 func (mark Lineage) Members(spared int) (pids []int) {
 	for _, listed := range List() {
-		var limit syscall.Rlimit
-		if listed.PID != spared && !listed.zombie && prlimit(listed.PID, nil, &limit) == 0 && Lineage(limit.Cur) == mark {
+		if listed.PID != spared && !listed.Zombie && LineageOf(listed.PID) == mark {
 			pids = append(pids, listed.PID)
 		}
 	}

@@ -8,7 +8,9 @@ import (
 )
 
 const (
-	pumpBufferSize = 64 << 10
+	// The buffer and the pipe grow once a read has filled them, as each read and frame costs under gVisor.
+	pumpBufferSize, busyBufferSize = 64 << 10, 256 << 10
+	setPipeSize                    = 1031
 	// A pipe holds at most this much. Redirect stops there, in case a background process keeps writing.
 	maxPipeBytes = 1 << 20
 )
@@ -45,6 +47,10 @@ func (p *Pump) move(descriptor uintptr) (int, error) {
 	if count > 0 {
 		// Errors are dropped, so that a reader that has gone does not block the code.
 		_, _ = p.target.Write(p.buffer[:count])
+	}
+	if count == pumpBufferSize && len(p.buffer) < busyBufferSize {
+		p.buffer = make([]byte, busyBufferSize)
+		_, _, _ = syscall.Syscall(syscall.SYS_FCNTL, descriptor, setPipeSize, 2*busyBufferSize)
 	}
 	return count, err
 }

@@ -33,6 +33,12 @@ func OpenTerminal(size protocol.WindowSize) (ours, theirs *os.File, err error) {
 	if err == nil {
 		theirs, err = os.OpenFile(fmt.Sprintf("/dev/pts/%d", number), os.O_RDWR|syscall.O_NOCTTY, 0)
 	}
+	// With IUTF8, Backspace erases a whole character and not one byte of it.
+	var settings syscall.Termios
+	if err == nil && control(theirs, syscall.TCGETS, unsafe.Pointer(&settings)) == nil {
+		settings.Iflag |= syscall.IUTF8
+		_ = control(theirs, syscall.TCSETS, unsafe.Pointer(&settings))
+	}
 	if err != nil {
 		ours.Close()
 	}

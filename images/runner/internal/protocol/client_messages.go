@@ -13,7 +13,7 @@ type Hello struct {
 
 type Request struct {
 	Operation string `json:"operation"`
-	// These are for run, exec and follow.
+	// These are for run, exec, follow and spawn.
 	Job         StartRequest `json:"job"`
 	StreamInput bool         `json:"streamInput"`
 	Terminal    *WindowSize  `json:"terminal"`
@@ -25,6 +25,11 @@ type Request struct {
 	Globs []string `json:"globs"`
 	// Port is for connect.
 	Port uint16 `json:"port"`
+	// These are for background processes. CloseInput is for spawn and send, Follow for output, and Signal for kill.
+	ID         string `json:"id"`
+	CloseInput bool   `json:"closeInput"`
+	Follow     bool   `json:"follow"`
+	Signal     int    `json:"signal"`
 }
 
 // Done is the last frame of each operation.
@@ -32,6 +37,20 @@ type Done struct {
 	Result *Result `json:"result,omitempty"`
 	Error  string  `json:"error,omitempty"`
 	Errno  int     `json:"errno,omitempty"`
+	// Processes has the background processes that the operation was about.
+	Processes []ProcessInfo `json:"processes,omitempty"`
+	// OutputCut says that some output of a background process was no longer kept.
+	OutputCut bool `json:"outputCut,omitempty"`
+}
+
+type ProcessInfo struct {
+	ID      string   `json:"id"`
+	PID     int      `json:"pid"`
+	Command []string `json:"command"`
+	// StartTime is in seconds since 1970.
+	StartTime int64 `json:"startTime"`
+	// Result is set once the process has ended.
+	Result *Result `json:"result,omitempty"`
 }
 
 // Entry announces a file, whose content follows until the next entry or the end.
@@ -42,6 +61,9 @@ type Entry struct {
 	Bytes      int64  `json:"bytes"`
 	Executable bool   `json:"executable,omitempty"`
 	Target     string `json:"target,omitempty"`
+	// Mode has the permission bits, and Modified is in nanoseconds since 1970. Older peers send neither.
+	Mode     *uint32 `json:"mode,omitempty"`
+	Modified *int64  `json:"modified,omitempty"`
 }
 
 // WindowSize has the layout of struct winsize.

@@ -125,6 +125,22 @@ type OutputFile struct {
 	Omitted bool   `json:"omitted,omitempty"`
 }
 
+const PlainText = "text/plain"
+
+// Format is one form of a thing that a cell displayed.
+type Format struct {
+	Type    string `json:"type"` // a MIME type
+	Content []byte `json:"content,omitempty"`
+	Omitted bool   `json:"omitted,omitempty"`
+}
+
+// Bundle is one thing that a cell displayed.
+type Bundle struct {
+	Formats []Format `json:"formats,omitempty"`
+	// Figure is the place of its PNG among the figures, from 1.
+	Figure int `json:"figure,omitempty"`
+}
+
 type Result struct {
 	RunUID           string       `json:"runUID"`
 	Outcome          Outcome      `json:"outcome"`
@@ -142,6 +158,10 @@ type Result struct {
 	StateLost        bool         `json:"stateLost,omitempty"`
 	Value            string       `json:"value,omitempty"`
 	Figures          []OutputFile `json:"figures,omitempty"`
+	Results          []Bundle     `json:"results,omitempty"`
+	ResultsOmitted   int          `json:"resultsOmitted,omitempty"`
+	// OutOfMemory says that this very job was ended for memory, or that its allocation was refused.
+	OutOfMemory bool `json:"outOfMemory,omitempty"`
 }
 
 func Unstarted(err error) Result {

@@ -76,7 +76,7 @@ func decideStart(load commandLoad) startDecision {
 	case load.starting > 0 || load.youngest < min(time.Duration(load.running)*waitPerCommand, longestWait):
 		return startLater
 	case load.isOutOfMemory() && load.running >= leastCommandsToRefuse:
-		// Under gVisor, passing the memory limit ends the whole session.
+		// Starting it would get one of them killed.
 		return refuseStart
 	}
 	return startWithoutRoom
@@ -174,7 +174,7 @@ func (q *commandQueue) observe() commandLoad {
 	return load
 }
 
-func (c *command) started(first *process.Handle) {
+func (c *command) started(first *process.Handle, _ process.Lineage) {
 	c.queue.mutex.Lock()
 	defer c.queue.mutex.Unlock()
 	c.first, c.began = first, time.Now()

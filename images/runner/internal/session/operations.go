@@ -18,11 +18,13 @@ import (
 // portFrameBytes is the size of a port's largest OUT frame.
 const portFrameBytes = 64 << 10
 
+var errEmptyCommand = errors.New("the command is empty")
+
 // operation is one request of an attached client.
 type operation struct {
 	protocol.Request
 	client *mux.Stream
-	// ticket is the place of a run or an exec in its queue.
+	// ticket is the place of a run or a command in its queue.
 	ticket *ticket
 }
 
@@ -41,37 +43,45 @@ func (s *Session) beginOperation(client *mux.Stream, request []byte) {
 	switch op.Operation {
 	case "run":
 		op.ticket, client.Batched = s.runs.join(), true
-	case "exec":
+	case "exec", "spawn":
 		op.ticket = s.commands.waiting.join()
 	}
 	s.activity.begin()
 	go func() {
 		defer s.activity.end()
-		var ending *protocol.Result
+		var answer protocol.Done
 		if err == nil {
-			ending, err = op.dispatch(s)
+			answer, err = op.dispatch(s)
 		}
 		if op.ticket != nil {
 			op.ticket.leave()
 		}
-		client.Finish(ending, err)
+		client.Finish(answer, err)
 	}()
 }
 
-func (op *operation) dispatch(s *Session) (*protocol.Result, error) {
+func (op *operation) dispatch(s *Session) (answer protocol.Done, err error) {
 	switch op.Operation {
 	case "run", "exec":
-		return op.execute(s)
+		answer.Result, err = op.execute(s)
 	case "follow":
-		return op.follow(s)
+		answer.Result, err = op.follow(s)
 	case "watch":
-		return nil, op.watch(s.operator)
+		err = op.watch(s.operator)
 	case "upload", "download", "read", "list":
-		return nil, op.transfer(s)
+		err = op.transfer(s)
 	case "connect":
-		return nil, op.connect()
+		err = op.connect()
+	case "spawn":
+		return op.spawn(s)
+	case "processes":
+		answer.Processes = s.backgrounds.list()
+	case "process", "output", "send", "kill":
+		return op.onProcess(s)
+	default:
+		err = fmt.Errorf("this session's runner has no operation %q", op.Operation)
 	}
-	return nil, fmt.Errorf("this session's runner has no operation %q", op.Operation)
+	return answer, err
 }
 
 func (op *operation) transfer(s *Session) error {
@@ -79,7 +89,7 @@ func (op *operation) transfer(s *Session) error {
 	defer transfer.end()
 	switch op.Operation {
 	case "upload":
-		return transfer.receiveFiles(path, op.Name, strings.HasSuffix(op.Path, "/"))
+		return transfer.receiveFiles(path, op.Name, strings.HasSuffix(op.Path, "/"), s.host.Memory)
 	case "download":
 		return transfer.sendFiles(path, op.Globs)
 	case "read":
@@ -100,8 +110,11 @@ func (op *operation) execute(s *Session) (*protocol.Result, error) {
 	work := &job.Job{StartRequest: op.Job, Input: []io.WriterTo{op.input()}, Cancel: op.client.Aborted, Starting: func() {}}
 	work.Stdout, work.Stderr = op.client.Writer(protocol.KindOut), op.client.Writer(protocol.KindErr)
 	work.WorkingDir = s.resolve(work.WorkingDir)
+	for index, file := range work.Files {
+		work.Files[index].Path = s.resolve(file.Path)
+	}
 	if len(work.Command) == 0 && (work.Source == nil || op.Operation == "exec") {
-		return nil, errors.New("the command is empty")
+		return nil, errEmptyCommand
 	}
 	var ending protocol.Result
 	if op.Operation == "exec" {

@@ -7,12 +7,15 @@ import (
 	"io"
 	"maps"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/kernel"
+	"sandboxrun.dev/runner/internal/memory"
 	"sandboxrun.dev/runner/internal/mux"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
@@ -30,11 +33,12 @@ type Session struct {
 	activity      activity
 	spareLauncher *spareLauncher
 	commands      *commandQueue
+	backgrounds   backgrounds
 	inputBudget   mux.WindowBudget
 	transferSlots chan struct{}
 	// Only the run at the head of this queue may use the kernels and the standby.
 	runs    queue
-	kernels map[string]*warm.Kernel
+	kernels map[string]*kernel.Kernel
 	standby *warm.Standby
 
 	mutex     sync.Mutex
@@ -64,7 +68,7 @@ func Open(h *job.Host, operator operatorLink, settings protocol.OpenRequest, wai
 	opened.transferSlots = make(chan struct{}, transferSlots)
 	opened.commands = newCommandQueue(opened.measureRoom)
 	opened.spareLauncher = &spareLauncher{host: h, spare: make(chan *process.Child, 1)}
-	opened.kernels, opened.followers = map[string]*warm.Kernel{}, map[string]*follower{}
+	opened.kernels, opened.followers = map[string]*kernel.Kernel{}, map[string]*follower{}
 	opened.activity.report = operator.SetAttached
 	return opened
 }
@@ -78,11 +82,19 @@ func (s *Session) measureRoom(processes []process.Info) room {
 			measured.freeThreads -= int64(listed.Threads)
 		}
 	}
-	measured.freeMemory, measured.memoryLimit = s.host.Cgroup.FreeMemory(len(processes), s.host.Scratch)
+	if watch := s.host.Memory; watch != nil {
+		measured.freeMemory, measured.memoryLimit = watch.Free(), watch.Limit()
+	} else {
+		measured.freeMemory, measured.memoryLimit = s.host.Cgroup.FreeMemory()
+	}
 	return measured
 }
 
+// resolve makes a client's path absolute. As in a shell, a leading ~ is the home folder.
 func (s *Session) resolve(path string) string {
+	if home := s.settings.Env["HOME"]; home != "" && (path == "~" || strings.HasPrefix(path, "~/")) {
+		path = home + path[1:]
+	}
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}
@@ -179,6 +191,7 @@ func (s *Session) runProcess(work *job.Job, code *warm.Standby) protocol.Result 
 		code.Child.Close()
 		return failure.Result()
 	}
+	work.ReportStart(code.Child.Process, mark)
 	ending := s.host.Supervise(code.Child, work, func() { mark.KillWith(code.Child.Process) }, func() {})
 	job.NoteUsage(&ending, code.RunUsage(code.Child.Process.Used))
 	return ending
@@ -201,6 +214,7 @@ func (s *Session) runOnTerminal(work *job.Job, size protocol.WindowSize, resizes
 	if errors.As(code.Exec(work.Command, s.environment(work.Env), work.WorkingDir, false), &failure) {
 		return failure.Result()
 	}
+	work.ReportStart(code.Process, mark)
 	screen := process.StartPump(ours, work.Stdout)
 	go func() { _ = work.CopyInput(ours) }()
 	go func() {
@@ -215,7 +229,7 @@ func (s *Session) runOnTerminal(work *job.Job, size protocol.WindowSize, resizes
 			}
 		}
 	}()
-	ending := s.host.AwaitExit(code.Process, work, func() { mark.KillWith(code.Process) })
+	ending := s.host.AwaitExit(code.Process, work, memory.Terminal, func() { mark.KillWith(code.Process) })
 	screen.Redirect(io.Discard)
 	return ending
 }

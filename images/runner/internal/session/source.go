@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/kernel"
 	"sandboxrun.dev/runner/internal/protocol"
 	"sandboxrun.dev/runner/internal/warm"
 )
@@ -40,9 +41,10 @@ func (s *Session) runSource(work *job.Job) protocol.Result {
 }
 
 // saveSource writes the code to a new file, and never replaces one. Standalone code goes in the working folder, so that
-// it can import its neighbours. Other code goes in a temporary folder, where `git add` does not find it.
+// it can import its neighbours, and so does JavaScript, as Node looks for packages only from the script's folder. Other
+// code goes in a temporary folder, where `git add` does not find it.
 func saveSource(work *job.Job, name string) (script string, remove func(), err error) {
-	for work.Source.Standalone {
+	for work.Source.Standalone || filepath.Ext(name) == ".js" {
 		path := filepath.Join(work.WorkingDir, name)
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if errors.Is(err, os.ErrExist) {
@@ -106,17 +108,17 @@ func (s *Session) runInKernel(chosen protocol.Language, work *job.Job) protocol.
 		s.kernels[key] = python
 	}
 	work.Starting()
-	ending := python.Run(s.host, work)
+	ending := python.Run(work)
 	ending.StateLost = (afresh && (used || s.settings.Resumed)) || python.Child.Process.HasEnded()
 	return ending
 }
 
 // startKernel takes over the pool's interpreter, with its preloads, if that is still waiting.
-func (s *Session) startKernel(chosen protocol.Language) (*warm.Kernel, error) {
+func (s *Session) startKernel(chosen protocol.Language) (*kernel.Kernel, error) {
 	waiting := s.standby
 	if waiting != nil && waiting.Interpreter != nil && !waiting.Child.Process.HasEnded() && waiting.Interpreter.IsPython(chosen.Command) {
 		s.standby = nil
-		return warm.NewKernel(waiting.Child), nil
+		return kernel.New(s.host, waiting.Child, true), nil
 	}
 	command := append(slices.Clone(chosen.Command), chosen.FileName)
 	request := protocol.PrepareRequest{Interpreter: command, Env: s.settings.Env, WorkingDir: s.settings.WorkingDir}
@@ -124,5 +126,5 @@ func (s *Session) startKernel(chosen protocol.Language) (*warm.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return warm.NewKernel(waiting.Child), nil
+	return kernel.New(s.host, waiting.Child, true), nil
 }

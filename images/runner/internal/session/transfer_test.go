@@ -163,3 +163,47 @@ func TestStalledTransfersHoldNoBuffersAndBlockNoOther(t *testing.T) {
 		t.Errorf("a stalled read and write hold %d bytes", each)
 	}
 }
+
+func TestAWriteLeavesAFileAsOpeningItWould(t *testing.T) {
+	s, home := openSession(t), t.TempDir()
+	s.settings.Env = map[string]string{"HOME": home}
+	client := connectClient(t, s)
+	client.open(shell("mkdir real; touch tool secret real/target; chmod 750 tool; chmod 600 secret; ln secret twin; " +
+		"ln -s real/target link; ln -s real/new dangling; mkfifo pipe")).expectOutput("")
+	for _, path := range []string{"tool", "secret", "link", "dangling", "~/.rc", "./~"} {
+		if answer := client.upload(protocol.Request{Path: path}, fileFrames("", []byte("x"))...); answer.Error != "" {
+			t.Errorf("%s: %s", path, answer.Error)
+		}
+	}
+	client.open(shell("stat -c %a tool secret; readlink link; cat twin real/* ~/.rc ./~; ls -A | wc -l")).expectOutput("750\n600\nreal/target\nxxxxx8\n")
+	for _, path := range []string{"pipe", "real"} {
+		if answer := client.upload(protocol.Request{Path: path}, fileFrames("", []byte("x"))...); answer.Error == "" {
+			t.Errorf("%s was replaced", path)
+		}
+	}
+}
+
+func TestModesTimesAndLinksSurviveBothWays(t *testing.T) {
+	client := connectClient(t, openSession(t))
+	with := func(path, kind string, mode uint32, modified int64) protocol.Entry {
+		return protocol.Entry{Path: path, Type: kind, Mode: &mode, Modified: &modified}
+	}
+	sent := []protocol.Entry{with("", "folder", 0o750, 1), with("key", "file", 0o600, 2e9+1), with("link", "link", 0o777, 3e9), with("shared", "file", 0o666, 0)}
+	sent[2].Target = "key"
+	var frames []protocol.Frame
+	for _, each := range sent {
+		frames = append(frames, announced(each))
+	}
+	// The second upload replaces what the first has created.
+	for _, name := range []string{"tree", "twice", "twice"} {
+		client.upload(protocol.Request{Path: name}, frames...)
+	}
+	client.open(shell("touch -r tree twice")).expectOutput("")
+	client.open(shell("ln -s tree shortcut")).expectOutput("")
+	for _, path := range []string{"tree", "twice", "shortcut"} {
+		got := client.open(protocol.Request{Operation: "download", Path: path}).finish().entries
+		if !bytes.Equal(protocol.Marshal(got), protocol.Marshal(sent)) {
+			t.Errorf("%s: got %s", path, protocol.Marshal(got))
+		}
+	}
+}

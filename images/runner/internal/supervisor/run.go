@@ -5,6 +5,7 @@ import (
 
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/kernel"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
 	"sandboxrun.dev/runner/internal/warm"
@@ -59,7 +60,7 @@ func (box *sandbox) runCell(work *job.Job) protocol.Result {
 		return job.FailedStart(work, err)
 	}
 	work.Starting()
-	ending := warm.NewKernel(python.Child).Run(box.host, work)
+	ending := kernel.New(box.host, python.Child, false).Run(work)
 	ending.PeakMemoryBytes = python.RunUsage(process.Usage{PeakMemoryBytes: ending.PeakMemoryBytes}).PeakMemoryBytes
 	box.host.Tree.KillAll()
 	work.AddOutputs(&ending, nil)

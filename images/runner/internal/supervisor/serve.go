@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"sandboxrun.dev/runner/internal/memory"
 	"sandboxrun.dev/runner/internal/netproof"
 	"sandboxrun.dev/runner/internal/protocol"
 	"sandboxrun.dev/runner/internal/seccomp"
@@ -84,6 +85,9 @@ func Serve(args []string) error {
 	// An absent boot ID is reported as such, and fails the kernel proof.
 	bootID, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	box := newSandbox(config, rand.Text(), strings.TrimSpace(string(bootID)))
+	if memory.IsUnderGVisor() {
+		box.host.Memory = memory.StartWatch((&memory.GVisorGauge{Scratch: config.scratch}).Read)
+	}
 	go box.host.Tree.ReapForever()
 	go func() {
 		err := harden(box)

@@ -1,7 +1,7 @@
 """Holds `python main.py` in its start-up, with the preloads imported, until the runner has a run.
 
 Python then goes on to run main.py by itself, so `__main__`, tracebacks and exits are its own.
-In a session it becomes kernel.py instead.
+For a session or a cell it becomes a kernel instead: see ../kernel.
 This file runs in any image, so it keeps to old syntax and to modules that Python has loaded anyway.
 """
 

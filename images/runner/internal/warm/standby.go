@@ -1,5 +1,5 @@
-// Package warm has the processes that start before their code is known: the standby of a pool, and the Python kernel
-// that keeps variables between runs.
+// Package warm has the processes that start before their code is known: a pool's standby, and the Python that becomes a
+// kernel.
 package warm
 
 import (
