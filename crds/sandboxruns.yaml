@@ -352,7 +352,7 @@ spec:
                   in a new process.'
                 type: boolean
               display:
-                description: Run Python `code` as a notebook cell, and return `status.value` and `status.figures`.
+                description: Run Python `code` as a notebook cell, and return `status.value`, `status.figures` and `status.results`.
                 type: boolean
               cancelWithPod:
                 description: Cancel the run, within seconds, once this Pod of its namespace has ended or is gone.
@@ -637,8 +637,8 @@ spec:
                 maxLength: 1048576
                 type: string
               figures:
-                description: 'With `display`: the first 20 figures that `plt.show()` showed, as PNG. They share the cap of
-                  `outputs`.'
+                description: 'With `display`: the first 20 images that the cell showed, as PNG. They get what `outputs` leaves
+                  of its cap.'
                 maxItems: 20
                 type: array
                 items:
@@ -667,6 +667,41 @@ spec:
                     omitted:
                       description: True if the content is left out, because it did not fit or the file is not a regular one.
                       type: boolean
+              results:
+                description: 'With `display`: the first 100 things that the cell displayed, in order. They get what is left
+                  of that cap.'
+                maxItems: 100
+                type: array
+                items:
+                  required:
+                  - data
+                  type: object
+                  properties:
+                    data:
+                      additionalProperties:
+                        maxLength: 1048576
+                        type: string
+                      description: The content by MIME type, such as `text/plain` and `text/html`. JSON is text, and a JPEG
+                        is in base64.
+                      maxProperties: 8
+                      type: object
+                    figure:
+                      description: 'If the result has a PNG: its `path` in `status.figures`.'
+                      maxLength: 4096
+                      type: string
+                    omitted:
+                      description: The MIME types whose content did not fit.
+                      maxItems: 8
+                      type: array
+                      items:
+                        maxLength: 100
+                        pattern: ^[a-z]+/[-+.a-z0-9]+$
+                        type: string
+              resultsOmitted:
+                description: How many more things the cell displayed, past the 100 results or the 20 figures.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
               startTime:
                 description: When the code was started. If an ended run lacks this, its code never started, and a retry is
                   safe.

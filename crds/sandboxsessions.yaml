@@ -48,6 +48,9 @@ spec:
             - fieldPath: .suspend
               message: needs spec.storage, to keep the files
               rule: '!self.?suspend.orValue(false) || has(self.storage)'
+            - fieldPath: .onPodLoss
+              message: needs spec.storage, to keep the files
+              rule: self.?onPodLoss.orValue('') != 'Suspend' || has(self.storage)
             - fieldPath: .language
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
@@ -62,6 +65,9 @@ spec:
             - fieldPath: .storage
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage)'
+            - fieldPath: .onPodLoss
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.onPodLoss) ? has(oldSelf.onPodLoss) && self.onPodLoss == oldSelf.onPodLoss : !has(oldSelf.onPodLoss)'
             - fieldPath: .className
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
@@ -94,7 +100,8 @@ spec:
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
               idleTimeoutSeconds:
-                description: 'The session ends after this long with no run and no attached work. Default: from the class.'
+                description: 'The session ends after this long with no run, attached work or background process. Default:
+                  from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
@@ -124,6 +131,12 @@ spec:
               suspend:
                 description: True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`.
                 type: boolean
+              onPodLoss:
+                description: 'What becomes of a Ready session whose Pod dies. `Suspend` needs `storage`. Default: `End`.'
+                enum:
+                - End
+                - Suspend
+                type: string
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
                 maxLength: 253

@@ -90,11 +90,47 @@ data:
         },
         "spec": {
           "languages": {
+            "bash": {
+              "command": [
+                "bash"
+              ],
+              "fileName": "main.sh",
+              "image": "localhost/sandboxrun/python:0.1.0",
+              "runnerIncluded": true
+            },
+            "c": {
+              "command": [
+                "sh",
+                "-c",
+                "cc -O2 -pthread -I. -o /tmp/.sandboxrun-main \"$0\" -lm \u0026\u0026 exec /tmp/.sandboxrun-main \"$@\""
+              ],
+              "fileName": "main.c",
+              "image": "localhost/sandboxrun/dev:0.1.0",
+              "runnerIncluded": true
+            },
+            "cpp": {
+              "command": [
+                "sh",
+                "-c",
+                "c++ -std=gnu++20 -O2 -pthread -I. -o /tmp/.sandboxrun-main \"$0\" -lm \u0026\u0026 exec /tmp/.sandboxrun-main \"$@\""
+              ],
+              "fileName": "main.cpp",
+              "image": "localhost/sandboxrun/dev:0.1.0",
+              "runnerIncluded": true
+            },
             "dev": {
               "command": [
                 "python"
               ],
               "fileName": "main.py",
+              "image": "localhost/sandboxrun/dev:0.1.0",
+              "runnerIncluded": true
+            },
+            "javascript": {
+              "command": [
+                "node"
+              ],
+              "fileName": "main.js",
               "image": "localhost/sandboxrun/dev:0.1.0",
               "runnerIncluded": true
             },
@@ -475,7 +511,7 @@ spec:
                   in a new process.'
                 type: boolean
               display:
-                description: Run Python `code` as a notebook cell, and return `status.value` and `status.figures`.
+                description: Run Python `code` as a notebook cell, and return `status.value`, `status.figures` and `status.results`.
                 type: boolean
               cancelWithPod:
                 description: Cancel the run, within seconds, once this Pod of its namespace has ended or is gone.
@@ -760,8 +796,8 @@ spec:
                 maxLength: 1048576
                 type: string
               figures:
-                description: 'With `display`: the first 20 figures that `plt.show()` showed, as PNG. They share the cap of
-                  `outputs`.'
+                description: 'With `display`: the first 20 images that the cell showed, as PNG. They get what `outputs` leaves
+                  of its cap.'
                 maxItems: 20
                 type: array
                 items:
@@ -790,6 +826,41 @@ spec:
                     omitted:
                       description: True if the content is left out, because it did not fit or the file is not a regular one.
                       type: boolean
+              results:
+                description: 'With `display`: the first 100 things that the cell displayed, in order. They get what is left
+                  of that cap.'
+                maxItems: 100
+                type: array
+                items:
+                  required:
+                  - data
+                  type: object
+                  properties:
+                    data:
+                      additionalProperties:
+                        maxLength: 1048576
+                        type: string
+                      description: The content by MIME type, such as `text/plain` and `text/html`. JSON is text, and a JPEG
+                        is in base64.
+                      maxProperties: 8
+                      type: object
+                    figure:
+                      description: 'If the result has a PNG: its `path` in `status.figures`.'
+                      maxLength: 4096
+                      type: string
+                    omitted:
+                      description: The MIME types whose content did not fit.
+                      maxItems: 8
+                      type: array
+                      items:
+                        maxLength: 100
+                        pattern: ^[a-z]+/[-+.a-z0-9]+$
+                        type: string
+              resultsOmitted:
+                description: How many more things the cell displayed, past the 100 results or the 20 figures.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
               startTime:
                 description: When the code was started. If an ended run lacks this, its code never started, and a retry is
                   safe.
@@ -2172,6 +2243,9 @@ spec:
             - fieldPath: .suspend
               message: needs spec.storage, to keep the files
               rule: '!self.?suspend.orValue(false) || has(self.storage)'
+            - fieldPath: .onPodLoss
+              message: needs spec.storage, to keep the files
+              rule: self.?onPodLoss.orValue('') != 'Suspend' || has(self.storage)
             - fieldPath: .language
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
@@ -2186,6 +2260,9 @@ spec:
             - fieldPath: .storage
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.storage) ? has(oldSelf.storage) && self.storage == oldSelf.storage : !has(oldSelf.storage)'
+            - fieldPath: .onPodLoss
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.onPodLoss) ? has(oldSelf.onPodLoss) && self.onPodLoss == oldSelf.onPodLoss : !has(oldSelf.onPodLoss)'
             - fieldPath: .className
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
@@ -2218,7 +2295,8 @@ spec:
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
               idleTimeoutSeconds:
-                description: 'The session ends after this long with no run and no attached work. Default: from the class.'
+                description: 'The session ends after this long with no run, attached work or background process. Default:
+                  from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
@@ -2248,6 +2326,12 @@ spec:
               suspend:
                 description: True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`.
                 type: boolean
+              onPodLoss:
+                description: 'What becomes of a Ready session whose Pod dies. `Suspend` needs `storage`. Default: `End`.'
+                enum:
+                - End
+                - Suspend
+                type: string
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
                 maxLength: 253
@@ -3290,7 +3374,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: sandboxrun-seed-67a9d7b1
+  name: sandboxrun-seed-304f824b
   namespace: "sandboxrun-system"
   labels: {app.kubernetes.io/name: sandboxrun-seed}
   annotations:

@@ -146,3 +146,34 @@ async def test_the_next_run_is_not_sent_to_a_pod_that_is_being_removed(cluster):
     cluster.run("freeze", sessionName=session.name, timeoutSeconds=1)
     status = await cluster.run(sessionName=session.name).ending()
     assert "startTime" not in status, status["message"]
+
+
+LOSSES = {
+    "memory": (lambda cluster, pod: cluster.node.stop_container(pod, 137, "OOMKilled"), "OutOfMemory"),
+    "a crash": (lambda cluster, pod: cluster.node.stop_container(pod, 2), "SandboxLost"),
+}
+
+
+@pytest.mark.parametrize(("lose", "reason"), LOSSES.values(), ids=LOSSES)
+async def test_a_session_that_loses_its_pod_stays_suspended_until_its_spec_changes(cluster, lose, reason):
+    session = await cluster.session(storage={"size": "1Gi"}, onPodLoss="Suspend")
+    run = cluster.run("wait never", sessionName=session.name)
+    await until(lambda: cluster.started([run]))
+    waiting = cluster.run(sessionName=session.name)
+    lose(cluster, session.pod)
+    assert "session resume" in (await session.reaches(phase="Suspended", reason=reason))["message"]
+    assert (await run.ending())["reason"] == reason
+    async with cluster.operator_killed():
+        await asyncio.sleep(60)
+    await asyncio.sleep(60)
+    assert (session.status["phase"], waiting.status["reason"], cluster.pods()) == ("Suspended", "Queued", [])
+    session.edit(suspend=False)
+    assert await waiting.output() == "done\n"
+    assert len(cluster.store.list(kube.CLAIMS)) == 1
+
+
+async def test_a_pod_that_the_operator_gives_up_suspends_its_session_only_on_request(cluster):
+    for more, phase in (({"onPodLoss": "Suspend"}, "Suspended"), ({}, "Ended")):
+        session = await cluster.session(storage={"size": "1Gi"}, **more)
+        cluster.run("freeze", sessionName=session.name, timeoutSeconds=1)
+        await session.reaches(120, phase=phase, reason="SandboxLost")

@@ -160,7 +160,7 @@ class RunWork(Model):
     standalone: bool | None = None
     """In a session: run `code` as it would run without one, from a file in the working folder and in a new process."""
     display: bool | None = None
-    """Run Python `code` as a notebook cell, and return `status.value` and `status.figures`."""
+    """Run Python `code` as a notebook cell, and return `status.value`, `status.figures` and `status.results`."""
     cancel_with_pod: ObjectName | None = None
     """Cancel the run, within seconds, once this Pod of its namespace has ended or is gone."""
 

@@ -9,13 +9,14 @@ from sandboxrun.api.base import Conditions, Count, Model, ObjectName, ShortName,
 from sandboxrun.api.network import DeniedHosts
 from sandboxrun.api.shape import Resources
 from sandboxrun.common.constants import MIB
+from sandboxrun.common.display import MAX_FIGURES, MAX_FORMATS, MAX_RESULTS
 
 MAX_OUTPUT_FILES = 100
-MAX_FIGURES = 20
 MAX_HINTS = 16
 
 Kept = Annotated[str, Field(max_length=MIB)]
 Identifier = Annotated[str, Field(max_length=64)]
+MimeType = Annotated[str, Field(max_length=100, pattern=r"^[a-z]+/[-+.a-z0-9]+$")]
 
 
 class Phase(StrEnum):
@@ -86,6 +87,15 @@ class OutputFile(Model):
     """The file's bytes in base64, if it is not UTF-8."""
     omitted: bool | None = None
     """True if the content is left out, because it did not fit or the file is not a regular one."""
+
+
+class CellResult(Model):
+    data: Annotated[dict[str, Kept], Field(max_length=MAX_FORMATS)]
+    """The content by MIME type, such as `text/plain` and `text/html`. JSON is text, and a JPEG is in base64."""
+    figure: Text | None = None
+    """If the result has a PNG: its `path` in `status.figures`."""
+    omitted: Annotated[list[MimeType], Field(max_length=MAX_FORMATS)] | None = None
+    """The MIME types whose content did not fit."""
 
 
 class Timing(Model):
@@ -167,7 +177,11 @@ class RunStatus(Status):
     value: Kept | None = None
     """With `display`: the `repr` of the code's last expression, unless that is None. A cut is marked in it."""
     figures: Annotated[list[OutputFile], Field(max_length=MAX_FIGURES)] | None = None
-    """With `display`: the first 20 figures that `plt.show()` showed, as PNG. They share the cap of `outputs`."""
+    """With `display`: the first 20 images that the cell showed, as PNG. They get what `outputs` leaves of its cap."""
+    results: Annotated[list[CellResult], Field(max_length=MAX_RESULTS)] | None = None
+    """With `display`: the first 100 things that the cell displayed, in order. They get what is left of that cap."""
+    results_omitted: Count | None = None
+    """How many more things the cell displayed, past the 100 results or the 20 figures."""
     start_time: Time | None = None
     """When the code was started. If an ended run lacks this, its code never started, and a retry is safe."""
     completion_time: Time | None = None

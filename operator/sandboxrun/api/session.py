@@ -1,7 +1,7 @@
 """A SandboxSession: one sandbox for many runs and for attached clients."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -39,13 +39,15 @@ class SessionLife(Model):
     language: ShortName | None = None
     """The language whose image is used, and the default of the session's runs. Default: the class's."""
     idle_timeout_seconds: SessionSeconds | None = None
-    """The session ends after this long with no run and no attached work. Default: from the class."""
+    """The session ends after this long with no run, attached work or background process. Default: from the class."""
     lifetime_seconds: SessionSeconds | None = None
     """The session ends this long after it became Ready, or was last resumed. Default: from the class."""
     storage: Storage | None = None
     """Keep `/workspace` and `HOME` on a claim, which is deleted with the session."""
     suspend: bool | None = None
     """True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`."""
+    on_pod_loss: Literal["End", "Suspend"] | None = None
+    """What becomes of a Ready session whose Pod dies. `Suspend` needs `storage`. Default: `End`."""
 
 
 def _only_the_allow_list_changes() -> str:
@@ -62,6 +64,11 @@ def _only_the_allow_list_changes() -> str:
 def _add_spec_rules(schema: Object) -> None:
     schema |= validations(
         rule("!self.?suspend.orValue(false) || has(self.storage)", "needs spec.storage, to keep the files", "suspend"),
+        rule(
+            "self.?onPodLoss.orValue('') != 'Suspend' || has(self.storage)",
+            "needs spec.storage, to keep the files",
+            "onPodLoss",
+        ),
         *frozen_rules(schema, ["suspend", "network"], "session"),
         rule(_only_the_allow_list_changes(), "can change only in allow, and only in mode Proxy", "network"),
     )

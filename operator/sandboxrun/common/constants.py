@@ -41,5 +41,6 @@ CONTAINER = "sandboxrun-sandbox"
 RUNNER_FOLDER = "/.sandboxrun"
 RUNNER = f"{RUNNER_FOLDER}/runner"
 WORKSPACE = "/workspace"
+HOME = "/home/sandbox"
 
 Object = dict[str, Any]

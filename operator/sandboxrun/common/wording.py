@@ -5,6 +5,7 @@ import signal
 SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
 # Linux's numbers. The client's own system may lack these signals.
 SIGKILL, SIGXFSZ = 9, 25
+RAN_OUT_OF_MEMORY = "The code ran out of memory."
 STATE_LOST = "Python has started afresh, so the variables of earlier runs are gone."
 
 

@@ -1,6 +1,6 @@
 """Names and paths that the operator, its Pods and its policies share."""
 
-from sandboxrun.common.constants import GROUP, RUNNER, WORKSPACE
+from sandboxrun.common.constants import GROUP, HOME, RUNNER, WORKSPACE
 
 # A public label: with it, an owner offers a Secret, ConfigMap or claim to sandboxes.
 USE_LABEL = f"{GROUP}/use"
@@ -17,7 +17,6 @@ POLICY_ANNOTATION = f"{GROUP}/policy"
 
 BRIDGE_COMMAND = (RUNNER, "bridge")
 
-HOME = "/home/sandbox"
 SCRATCH_FOLDERS = {"workspace": WORKSPACE, "tmp": "/tmp", "home": HOME}
 
 

@@ -89,7 +89,12 @@ def egress(targets: str, *urls: str) -> dict[str, object]:
 
 
 def fill_memory(mebibytes: str) -> dict[str, object]:
-    return {"filled": len([b"x" * 2**20 for _ in range(int(mebibytes))])}
+    """Stops the runner meanwhile, as hostile code can. Its own watch would hide a limit that the node ignores."""
+    os.kill(1, signal.SIGSTOP)
+    try:
+        return {"filled": len([b"x" * 2**20 for _ in range(int(mebibytes))])}
+    finally:
+        os.kill(1, signal.SIGCONT)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
 
 from sandboxrun.api.base import Count, Model, Text
-from sandboxrun.api.run_status import MAX_FIGURES, MAX_OUTPUT_FILES, Identifier, Limits
+from sandboxrun.api.run_status import MAX_OUTPUT_FILES, Identifier, Limits, MimeType
 from sandboxrun.common.constants import KIB
+from sandboxrun.common.display import MAX_FIGURES, MAX_FORMATS, MAX_RESULTS
 
 
 def _decode(value: object) -> object:
@@ -120,6 +121,20 @@ class CollectedFile(Model):
         return path
 
 
+class Format(Model):
+    type: MimeType
+    content: Binary = b""
+    omitted: bool = False
+
+
+class Bundle(Model):
+    """One thing that a cell displayed."""
+
+    formats: Annotated[list[Format], Field(max_length=MAX_FORMATS)] = Field(default_factory=list)
+    # The place of its PNG among the figures, from 1.
+    figure: Annotated[int, Field(ge=0, le=MAX_FIGURES)] = 0
+
+
 class RunnerResult(Model):
     run_uid: RunUID
     outcome: Literal["exited", "signaled", "timedOut", "cancelled", "notFound", "notExecutable", "notStarted"]
@@ -133,11 +148,15 @@ class RunnerResult(Model):
     scratch_full: bool = False
     # The kernel killed some process of the sandbox for memory while the code ran.
     memory_kill: bool = False
+    # The runner ended this very code for memory, or its allocation was refused.
+    out_of_memory: bool = False
     outputs: Annotated[list[CollectedFile], Field(max_length=MAX_OUTPUT_FILES)] = Field(default_factory=list)
     outputs_truncated: bool = False
     state_lost: bool = False
     value: Annotated[str, Field(max_length=64 * KIB)] = ""
     figures: Annotated[list[CollectedFile], Field(max_length=MAX_FIGURES)] = Field(default_factory=list)
+    results: Annotated[list[Bundle], Field(max_length=MAX_RESULTS)] = Field(default_factory=list)
+    results_omitted: Count = 0
 
 
 @dataclass(frozen=True)

@@ -90,10 +90,13 @@ class Transcript:
         if (result.outcome == "notStarted") == self.started or (result.exit_code is None) == self.started:
             raise ProtocolError("a result that contradicts its earlier word")
         files = result.outputs + result.figures
-        if sum(len(file.content) for file in files) > self._outputs_bytes:
+        displayed = sum(len(each.content) for bundle in result.results for each in bundle.formats)
+        if displayed + sum(len(file.content) for file in files) > self._outputs_bytes:
             raise ProtocolError("more output files than the cap allows")
         if any(len(file.content) != (0 if file.omitted else file.size) for file in files):
             raise ProtocolError("an output file of the wrong size")
+        if any(bundle.figure > len(result.figures) for bundle in result.results):
+            raise ProtocolError("a result whose figure is missing")
         self.result = result
 
 

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandboxrun.api.run_status import Reason
+from sandboxrun.api.run_status import Reason, RunStatus
+from sandboxrun.client.calls.run_status import result_of
 from sandboxrun.core.run import output_budget, statuses
 from sandboxrun.core.verdicts import Failure
-from sandboxrun.protocol.runner import Captured, CollectedFile
+from sandboxrun.protocol.runner import Bundle, Captured, CollectedFile, Format
 from sandboxrun.protocol.transcript import Stream
 from tests.unit.samples import at, new_run, result, started
 
@@ -64,3 +65,20 @@ def test_the_runners_words_are_made_safe_for_a_terminal():
     assert statuses.ended(
         started(new_run(command=["\x1b]0;"])), cause, Captured(), Captured(), at(1)
     ).message.isprintable()
+
+
+@given(st.lists(st.binary(max_size=200), max_size=4), st.integers(250, 2000))
+def test_a_cells_results_fit_and_come_back_whole_or_marked(contents, room):
+    figures = [CollectedFile(path="figure-1.png", size=3, content=b"\x89PN")]
+    formats = [[Format(type="image/gif", content=each), Format(type="text/html", content=b"<b>")] for each in contents]
+    bundles = [Bundle(formats=each, figure=int(not index)) for index, each in enumerate(formats)]
+    fields = output_budget.fit_output(Captured(), Captured(), result(figures=figures, results=bundles), room)
+    status = RunStatus(**fields).to_object()
+    assert output_budget.encoded_size(status.get("results", [])) <= room
+    assert len(status.get("results", [])) + status.get("resultsOmitted", 0) == len(contents)
+    read = result_of({"status": status | {"reason": "Completed", "message": "", "startTime": "", "timing": {}}}).results
+    for index, (bundle, content) in enumerate(zip(read, contents, strict=False)):
+        assert bundle["image/gif"] in (content, None)
+        assert bundle["text/html"] in ("<b>", None)
+        assert bundle.get("image/png") == (None if index else b"\x89PN")
+        assert room < 1500 or None not in bundle.values()

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from sandboxrun.api.network import DenialReason
 from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
+from sandboxrun.common.display import display_hints
 from sandboxrun.common.limits import Limit, limits_reached
-from sandboxrun.common.wording import STATE_LOST, ended_for_memory, signal_name
+from sandboxrun.common.wording import RAN_OUT_OF_MEMORY, STATE_LOST, ended_for_memory, signal_name
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.verdicts import Failure, listed, plain, quoted
 from sandboxrun.protocol.runner import Captured, RunnerResult
@@ -45,18 +46,20 @@ def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> Explan
     if isinstance(cause, Failure):
         return Explanation(cause.reason, cause.message, [Limit.MEMORY] if cause.reason == Reason.OUT_OF_MEMORY else [])
     reason, headline = _headline(run, cause)
-    if cause.memory_kill and ended_for_memory(cause.outcome, cause.exit_code, in_session=bool(run.session_name)):
+    if cause.out_of_memory:
+        reason, headline = Reason.OUT_OF_MEMORY, RAN_OUT_OF_MEMORY
+    elif cause.memory_kill and ended_for_memory(cause.outcome, cause.exit_code, in_session=bool(run.session_name)):
         reason = Reason.OUT_OF_MEMORY
     failed = reason != Reason.COMPLETED
     reached = limits_reached(
         failed=failed,
         signal=cause.signal,
-        memory_kill=cause.memory_kill,
+        memory_kill=cause.memory_kill or cause.out_of_memory,
         processes_full=cause.processes_full,
         scratch_full=cause.scratch_full,
     )
     suspected = [limit for limit in _suspected_limits(run, stderr) if limit not in reached] if failed else []
-    hints = list(_limit_hints(run, reached, suspected))
+    hints = list(_limit_hints(run, cause, reached, suspected))
     if reason in (Reason.NON_ZERO_EXIT, Reason.COMMAND_NOT_FOUND):
         hints += list(_line_end_hints(run))[:1]
     if cause.state_lost:
@@ -113,7 +116,7 @@ def _suspected_limits(run: Run, stderr: Captured) -> list[Limit]:
     return [limit for limit in suspected if limit != Limit.SCRATCH or "mounts" not in run.stored["spec"]]
 
 
-def _limit_hints(run: Run, reached: list[Limit], suspected: list[Limit]) -> Iterator[str]:
+def _limit_hints(run: Run, result: RunnerResult, reached: list[Limit], suspected: list[Limit]) -> Iterator[str]:
     if not run.status.sandbox:
         return
     resources = run.status.sandbox.resources
@@ -126,8 +129,9 @@ def _limit_hints(run: Run, reached: list[Limit], suspected: list[Limit]) -> Iter
         Limit.FILE_SIZE: f"tried to write a file larger than {largest_file}",
     }
     if Limit.MEMORY in reached:
+        event = "A process was killed at" if result.memory_kill else "It asked for more than"
         yield (
-            f"A process was killed at the sandbox's memory limit of {resources.memory} (spec.resources.memory)."
+            f"{event} the sandbox's memory limit of {resources.memory} (spec.resources.memory)."
             " Files in scratch count too."
         )
     yield from (f"It {events[limit]}." for limit in reached if limit in events)
@@ -169,6 +173,7 @@ def output_file_hints(status: RunStatus) -> Iterator[str]:
         yield "More files may match spec.outputs than are listed."
     if omitted := sum(bool(file.omitted) for file in status.outputs or []):
         yield f"{omitted} of the outputs did not fit or are not regular files, and were omitted."
+    yield from display_hints(status.results_omitted or 0, sum(bool(file.omitted) for file in status.figures or []))
 
 
 def describe_cuts(run: Run, status: RunStatus) -> str:

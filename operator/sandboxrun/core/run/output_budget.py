@@ -3,11 +3,13 @@
 import base64
 import codecs
 
-from sandboxrun.api.run_status import OutputFile
+from sandboxrun.api.base import MAX_INTEGER
+from sandboxrun.api.run_status import CellResult, OutputFile
 from sandboxrun.common.constants import KIB, Object
 from sandboxrun.common.cutting import cut_to_fit, encoded_size
+from sandboxrun.common.display import is_binary
 from sandboxrun.core.verdicts import RefusedError
-from sandboxrun.protocol.runner import Captured, CollectedFile, RunnerResult
+from sandboxrun.protocol.runner import Bundle, Captured, CollectedFile, RunnerResult
 
 ETCD_REQUEST_BYTES = 1536 * KIB
 # Room for the rest of the status, its managed fields, and labels that are added later.
@@ -44,6 +46,11 @@ def fit_output(stdout: Captured, stderr: Captured, result: RunnerResult | None, 
     if result and (result.outputs or result.outputs_truncated):
         files = _fit_files(result.outputs, room - size)
         fields |= {"outputs": files, "outputs_truncated": result.outputs_truncated or len(files) < len(result.outputs)}
+        size += encoded_size([file.to_object() for file in files])
+    if result and (result.results or result.results_omitted):
+        kept = _fit_results(result.results, fields.get("figures", []), room - size)
+        omitted = result.results_omitted + len(result.results) - len(kept)
+        fields |= {"results": kept, "results_omitted": min(omitted, MAX_INTEGER) or None}
     return fields
 
 
@@ -94,3 +101,23 @@ def _fit_files(collected: list[CollectedFile], room: int) -> list[OutputFile]:
             )
             room -= size
     return files
+
+
+def _fit_results(bundles: list[Bundle], figures: list[OutputFile], room: int) -> list[CellResult]:
+    """Lists each result with all its formats omitted first, and then gives room to the contents while they fit."""
+    results = []
+    for bundle in bundles:
+        figure = figures[bundle.figure - 1].path if 0 < bundle.figure <= len(figures) else None
+        entry = CellResult(data={}, figure=figure, omitted=[each.type for each in bundle.formats])
+        if (room := room - encoded_size(entry.to_object()) - 1) < 0:
+            break
+        results.append(entry)
+    for index, bundle in enumerate(bundles[: len(results)]):
+        data = {}
+        for each in bundle.formats:
+            text = (base64.b64encode(each.content) if is_binary(each.type) else each.content).decode(errors="replace")
+            if not each.omitted and (size := encoded_size(text) + 1) <= room:
+                data[each.type], room = text, room - size
+        omitted = [each.type for each in bundle.formats if each.type not in data]
+        results[index] = results[index].model_copy(update={"data": data, "omitted": omitted or None})
+    return results

@@ -13,6 +13,7 @@ from sandboxrun.common.constants import (
     CANARY_DENIED_PORT,
     CONTAINER,
     GROUP,
+    HOME,
     MANAGED_BY,
     MIB,
     RUNNER,
@@ -228,7 +229,7 @@ def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[
         f"--processes={shape.allowance.processes}",
         f"--file-bytes={file_bytes}",
         f"--log-bytes={chosen.output.log_bytes}",
-        f"--home={names.HOME}",
+        f"--home={HOME}",
         *(f"--scratch={folder}" for folder in _scratch_volumes(shape).values()),
     ]
     if shape.network != NetworkMode.NONE:

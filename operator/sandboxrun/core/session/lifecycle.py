@@ -70,10 +70,8 @@ def decide(
         return Write(status) if status != session.status else RemovePod() if has_pod else Wait()
     if phase == SessionPhase.READY:
         return _while_ready(session, sandbox, last_active, now)
-    if session.status.reason == Reason.SUSPENDING and has_pod:
-        return RemovePod()
-    if session.status.reason in (Reason.SUSPENDING, Reason.SUSPENDED):
-        return Write(sessions.pending(session, RESUMING, now))
+    if phase == SessionPhase.SUSPENDED or session.status.reason == Reason.SUSPENDING:
+        return RemovePod() if has_pod else _while_suspended(session, now)
     seconds = plan.demand.start_seconds if plan else timeouts.default_start_seconds
     # A resume has no deadline, since an ending would cut the session off from its files.
     since = now if session.status.start_time else session.pending_since or first_seen
@@ -131,9 +129,18 @@ def _while_pending(
             return RemovePod() if is_unfit(sandbox) else Open(plan, deadline)
 
 
+def _while_suspended(session: Session, now: datetime) -> Action:
+    """`spec.suspend` is not set. The operator never writes a spec, so after a Pod's loss any edit asks to resume."""
+    if session.is_suspended_by_loss and not _is_unacknowledged(session):
+        return Wait()
+    return Write(sessions.pending(session, RESUMING, now))
+
+
 def _while_ready(session: Session, sandbox: Sandbox | None, last_active: datetime, now: datetime) -> Action:
     status = session.status
     if loss := find_loss(sandbox, status.sandbox):
+        if session.outlives_its_pod:
+            return Write(sessions.suspended_by_loss(session, loss, now))
         return _end(session, loss, now)
     expiry = status.expiry_time or now
     if now >= expiry:

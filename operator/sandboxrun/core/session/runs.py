@@ -81,11 +81,13 @@ def _fate(run: Run, session: Session | None) -> str:
         return f"{named} was deleted." if run.status.phase else f"spec.sessionName: there is no {named}."
     if session.status.phase == SessionPhase.ENDED:
         return f"{named} has ended: {session.status.message}"
+    if session.is_suspended_by_loss:
+        return f"{named} has lost its Pod: {session.status.message}"
     return f"{named} was suspended or replaced."
 
 
 def _awaited(session: Session, sandbox: Sandbox | None, place: Place) -> str | None:
-    if session.suspend:
+    if session.suspend or session.is_suspended_by_loss:
         return "the session to be resumed"
     channel = sandbox and sandbox.channel
     usable = session.status.phase == SessionPhase.READY and not find_loss(sandbox, session.status.sandbox)

@@ -13,6 +13,7 @@ from sandboxrun.core.verdicts import Failure, Waiting, parse_spec
 from sandboxrun.core.workloads import Workload
 
 NATURAL_ENDS = (Reason.IDLE_TIMEOUT, Reason.LIFETIME_EXCEEDED)
+POD_LOSSES = (Reason.OUT_OF_MEMORY, Reason.SANDBOX_LOST)
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +31,14 @@ class Session(Workload):
     @property
     def suspend(self) -> bool:
         return bool(self.stored["spec"].get("suspend"))
+
+    @property
+    def outlives_its_pod(self) -> bool:
+        return bool(self.stored["spec"].get("onPodLoss") == "Suspend")
+
+    @property
+    def is_suspended_by_loss(self) -> bool:
+        return self.status.phase == SessionPhase.SUSPENDED and self.status.reason in POD_LOSSES
 
     @property
     def claim_name(self) -> str | None:
@@ -60,6 +69,14 @@ def suspended(session: Session, now: datetime) -> SessionStatus:
     return _status(session, SessionPhase.SUSPENDED, Reason.SUSPENDED, message, now)
 
 
+def suspended_by_loss(session: Session, loss: Failure, now: datetime) -> SessionStatus:
+    advice = (
+        f"The files are kept. Resume with `sandboxrun session resume {session.name}`,"
+        " or set spec.suspend to true and then to false."
+    )
+    return _status(session, SessionPhase.SUSPENDED, loss.reason, f"{loss.message[:3600]} {advice}", now)
+
+
 def ended(session: Session, cause: Failure, now: datetime) -> SessionStatus:
     kept = session.claim_name and session.status.start_time
     note = f" Its files stay on the claim {session.claim_name} until it is deleted." if kept else ""
@@ -72,9 +89,7 @@ def _status(
 ) -> SessionStatus:
     previous = session.status.conditions
     # A resume that failed stays Pending.
-    failed = (
-        reason not in NATURAL_ENDS if phase == SessionPhase.ENDED else reason in (*NEVER_STARTED, Reason.SANDBOX_LOST)
-    )
+    failed = reason not in NATURAL_ENDS if phase == SessionPhase.ENDED else reason in (*NEVER_STARTED, *POD_LOSSES)
     return SessionStatus(
         observed_generation=session.metadata["generation"],
         phase=phase,

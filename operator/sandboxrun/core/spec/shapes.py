@@ -10,9 +10,9 @@ from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.quantity import millicores
 from sandboxrun.api.sandbox_class import DEFAULT_RESOURCES, Language, Size
 from sandboxrun.api.shape import Mount, Shape
-from sandboxrun.common.constants import RUNNER_FOLDER
+from sandboxrun.common.constants import HOME, RUNNER_FOLDER
 from sandboxrun.core.egress.proxy_settings import PROXY_ENVIRONMENT, TRUST_FILE
-from sandboxrun.core.names import HOME, SCRATCH_FOLDERS
+from sandboxrun.core.names import SCRATCH_FOLDERS
 from sandboxrun.core.spec import images
 from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.resources import Allowance
