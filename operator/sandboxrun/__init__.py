@@ -18,12 +18,14 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from sandboxrun.client.manifests import RunPlan, plan_run, plan_session
-    from sandboxrun.client.results import FileInfo, RunInfo, RunResult, Transfer
+    from sandboxrun.client.process import AsyncProcess, Process
+    from sandboxrun.client.results import FileInfo, ProcessOutput, RunInfo, RunResult, Transfer
     from sandboxrun.client.session import Session
     from sandboxrun.client.terminal import Terminal
 
 __all__ = [
     "AsyncClient",
+    "AsyncProcess",
     "AsyncSession",
     "Client",
     "ClusterError",
@@ -32,6 +34,8 @@ __all__ = [
     "NotFoundError",
     "NotStartedError",
     "PermissionDeniedError",
+    "Process",
+    "ProcessOutput",
     "RunInfo",
     "RunPlan",
     "RunResult",
@@ -50,7 +54,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Import a name on its first use, so that neither the operator nor the CLI loads more than it needs."""
-        modules = ("errors", "results", "terminal", "manifests", "client", "session", "asynchronous")
+        modules = ("errors", "results", "terminal", "manifests", "client", "session", "process", "asynchronous")
         for module in modules if name in __all__ else ():
             if found := getattr(import_module(f"{__name__}.client.{module}"), name, None):
                 return found

@@ -182,15 +182,15 @@ def print_list(output: str, resources: Iterable[Mapping[str, Any]]) -> None:
 def print_table(plural: str, selector: str) -> None:
     pages = _table_pages(client := open_client(), plural, selector)
     columns = {index: each["name"] for index, each in enumerate(pages[0]["columnDefinitions"]) if not each["priority"]}
-    rows = [
-        [printable("" if row["cells"][index] is None else str(row["cells"][index])) for index in columns]
-        for page in pages
-        for row in page["rows"]
-    ]
-    if not rows:
+    if rows := [[row["cells"][index] for index in columns] for page in pages for row in page["rows"]]:
+        print_rows(columns.values(), rows)
+    else:
         warn(f"There are no {plural} in the namespace {client.namespace}.")
-        return
-    rows.insert(0, [name.upper() for name in columns.values()])
+
+
+def print_rows(names: Iterable[str], cells: Iterable[Iterable[object]]) -> None:
+    rows = [[name.upper() for name in names]]
+    rows += [[printable("" if cell is None else str(cell)) for cell in row] for row in cells]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("   ".join(map(str.ljust, row, widths)).rstrip())
@@ -199,7 +199,9 @@ def print_table(plural: str, selector: str) -> None:
 def announce_skipped(transfer: Transfer | None) -> None:
     if transfer and transfer.skipped:
         more = f" and {len(transfer.skipped) - 5} more" if len(transfer.skipped) > 5 else ""
-        warn(f"Skipped links, special files and .git: {', '.join(transfer.skipped[:5])}{more}")
+        warn(
+            f"Skipped .git, special files, and links that lead out of the copy: {', '.join(transfer.skipped[:5])}{more}"
+        )
 
 
 def exit_code_of(result: RunResult) -> int:

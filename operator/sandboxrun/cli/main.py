@@ -12,17 +12,20 @@ from sandboxrun.cli import common
 from sandboxrun.common.constants import RELEASE
 
 NAME = "sandboxrun"
-RUNS_CODE = ("run", "exec", "step")
+RUNS_CODE = ("run", "exec", "attach", "step")
 # Each command's module in cli/commands, and its name there.
 COMMANDS = {
+    "attach": ("processes", "attach"),
     "cancel": ("run", "cancel"),
     "cp": ("inside", "copy"),
     "doctor": ("doctor", "doctor"),
     "exec": ("inside", "execute"),
+    "kill": ("processes", "kill"),
     "logs": ("logs", "logs"),
     "ls": ("run", "list_runs"),
     "mcp": ("mcp", "serve_mcp"),
     "port-forward": ("inside", "port_forward"),
+    "ps": ("processes", "list_processes"),
     "rm": ("run", "remove_runs"),
     "run": ("run", "run"),
     "secret": ("secrets", "secret"),

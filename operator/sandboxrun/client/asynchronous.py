@@ -1,6 +1,6 @@
 """`AsyncClient` and `AsyncSession`. They run the same code as `Client` and `Session`, which is in calls/."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Self, Unpack
 
@@ -8,7 +8,8 @@ from sandboxrun.client.calls.client import ClientCalls, mark_as_ours
 from sandboxrun.client.calls.session import SessionCalls
 from sandboxrun.client.client import BaseClient
 from sandboxrun.client.manifests import plan_session
-from sandboxrun.client.options import SessionOptions
+from sandboxrun.client.options import SessionOptions, SpawnOptions
+from sandboxrun.client.process import AsyncProcess
 from sandboxrun.client.runtime.bridge import awaitable, wait_on
 from sandboxrun.client.session import BaseSession
 
@@ -36,6 +37,18 @@ class AsyncSession(BaseSession):
     delete = awaitable(SessionCalls.delete)
     close = awaitable(SessionCalls.close)
 
+    async def spawn(self, command: str | Sequence[str], **options: Unpack[SpawnOptions]) -> AsyncProcess:
+        """Start a command in the background. It outlives this client. Without `stdin`, its input stays open."""
+        return AsyncProcess(await wait_on(lambda: self._calls.spawn(command, options)))
+
+    async def processes(self) -> list[AsyncProcess]:
+        """The background processes that any client has started here, oldest first."""
+        return list(map(AsyncProcess, await wait_on(self._calls.processes)))
+
+    async def get_process(self, process_id: str) -> AsyncProcess:
+        """A background process by its `id`."""
+        return AsyncProcess(await wait_on(lambda: self._calls.get_process(process_id)))
+
 
 class AsyncClient(BaseClient):
     """`Client` for asyncio. A call holds no thread while it waits, and listeners may be coroutines."""
@@ -58,7 +71,7 @@ class AsyncClient(BaseClient):
         """A session for the length of an `async with` block. It is deleted however the block is left."""
         manifest = mark_as_ours(plan_session(name, **options))
         try:
-            yield AsyncSession(await wait_on(lambda: self._calls.start_session(manifest)))
+            yield AsyncSession(await wait_on(lambda: self._calls.start_session(manifest, options)))
         finally:
             await wait_on(lambda: self._calls.remove_session(manifest))
 

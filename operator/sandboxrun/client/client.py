@@ -70,7 +70,7 @@ class Client(BaseClient):
         """A session for the length of a `with` block. It is deleted however the block is left."""
         manifest = mark_as_ours(plan_session(name, **options))
         try:
-            yield _session(block_on(lambda: self._calls.start_session(manifest)))
+            yield _session(block_on(lambda: self._calls.start_session(manifest, options)))
         finally:
             block_on(lambda: self._calls.remove_session(manifest))
 

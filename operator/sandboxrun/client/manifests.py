@@ -55,7 +55,9 @@ def plan_run(code: str | None = None, **options: Unpack[RunOptions]) -> RunPlan:
 def plan_session(name: str | None = None, **options: Unpack[SessionOptions]) -> Object:
     """The manifest that `Client.create_session` would create with these arguments. It needs no cluster."""
     settings = given(options, SessionOptions)
-    spec = _fields(settings, "language", "idle_timeout_seconds", "lifetime_seconds")
+    spec = _fields(settings, "language", "idle_timeout_seconds", "lifetime_seconds", "on_pod_loss")
+    if "storage" in settings:
+        spec.setdefault("onPodLoss", "Suspend")
     spec["storage"] = _fields(settings, "storage_class_name") | (
         {"size": settings["storage"]} if "storage" in settings else {}
     )

@@ -40,6 +40,14 @@ class SessionOptions(ShapeOptions, total=False):
     lifetime_seconds: int
     storage: str
     storage_class_name: str
+    on_pod_loss: Literal["End", "Suspend"]
+
+
+class SpawnOptions(TypedDict, total=False):
+    stdin: Input
+    working_dir: str
+    timeout_seconds: int
+    env: Mapping[str, str]
 
 
 class ProcessOptions(TypedDict, total=False):

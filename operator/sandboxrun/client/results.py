@@ -19,11 +19,28 @@ class FileInfo:
 
 @dataclass(frozen=True)
 class Transfer:
-    """`files` are local paths. `skipped` are links, devices and the like, by their path in what was copied."""
+    """`files` are local paths. `skipped` are unsafe links, devices and the like, by their path in what was copied."""
 
     files: list[Path] = field(default_factory=list)
     size: int = 0
     skipped: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ProcessOutput:
+    """What a session has kept of a background process's output. `truncated` means that its beginning is gone."""
+
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    truncated: bool
+
+    @property
+    def stdout(self) -> str:
+        return self.stdout_bytes.decode(errors="replace")
+
+    @property
+    def stderr(self) -> str:
+        return self.stderr_bytes.decode(errors="replace")
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,6 +112,9 @@ class RunResult:
     limits_reached: Sequence[str] = field(default_factory=list)
     # The remarks in `message` beyond how the code ended, and beyond a cut of its output.
     hints: Sequence[str] = field(default_factory=list, repr=False)
+    # With `display`: each thing that the cell displayed, by MIME type. An image is bytes, JSON is parsed, and the rest
+    # is text. The content is None if it did not fit.
+    results: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         # Where the whole sandbox was killed, the reason is all that is known.

@@ -1,11 +1,13 @@
 """`Session`, and what it shares with `AsyncSession`. The methods' code and documentation are in calls/session.py."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
 from sandboxrun.client.attach.remote import RemoteSession
 from sandboxrun.client.calls.session import SessionCalls
-from sandboxrun.client.runtime.bridge import Facade, blocking
+from sandboxrun.client.options import SpawnOptions
+from sandboxrun.client.process import Process
+from sandboxrun.client.runtime.bridge import Facade, block_on, blocking
 
 
 class BaseSession(Facade[SessionCalls]):
@@ -54,3 +56,15 @@ class Session(BaseSession):
     resume = blocking(SessionCalls.resume)
     delete = blocking(SessionCalls.delete)
     close = blocking(SessionCalls.close)
+
+    def spawn(self, command: str | Sequence[str], **options: Unpack[SpawnOptions]) -> Process:
+        """Start a command in the background. It outlives this client. Without `stdin`, its input stays open."""
+        return Process(block_on(lambda: self._calls.spawn(command, options)))
+
+    def processes(self) -> list[Process]:
+        """The background processes that any client has started here, oldest first."""
+        return list(map(Process, block_on(self._calls.processes)))
+
+    def get_process(self, process_id: str) -> Process:
+        """A background process by its `id`."""
+        return Process(block_on(lambda: self._calls.get_process(process_id)))

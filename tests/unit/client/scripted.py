@@ -246,6 +246,8 @@ class Cluster:
         name, spec = manifest["metadata"]["name"], manifest.get("spec", {})
         if encoded_size(manifest) > 1536 * KIB:
             return web.json_response({"message": "etcdserver: request is too large"}, status=500)
+        if name == "on-an-older-cluster" and "onPodLoss" in spec:
+            return web.json_response({"reason": "BadRequest", "message": "unknown field"}, status=400)
         if name == "throttled" and not self.released.is_set():
             return web.json_response({}, status=429, headers={"Retry-After": "30"})
         if name == "slow":

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sandboxrun import Client, NotFoundError, Terminal
+from sandboxrun import Client, InvalidRequestError, NotFoundError, Terminal
 from sandboxrun.client.attach import messages
 from sandboxrun.protocol.frames import Kind
 from tests.unit.client import scripted
@@ -54,6 +54,10 @@ class Watched(dict):
         return Watched(value, self.asked, prefix) if isinstance(value, dict) else value
 
 
+def replying(kind, message):
+    return lambda stream: stream.emit(kind, json.dumps(message).encode())
+
+
 @pytest.fixture
 def cluster(tmp_path):
     with scripted.serving(tmp_path, multiplexes=True) as served:
@@ -95,6 +99,12 @@ def test_the_sdk_writes_exactly_the_fields_of_the_samples(cluster, client, tmp_p
     box.download_matching(["*"], tmp_path / "out")
     box.connect(7, send=b"", on_data=print)
     client.run("code", session_name="box", on_stdout=print)
+    cluster.runner.do_spawn = cluster.runner.do_kill = cluster.runner.do_output = replying(
+        Kind.DONE, {"processes": sample("done")["processes"]}
+    )
+    process = box.spawn(["sleep"])
+    process.output()
+    process.kill()
 
     requests = [stream.request for stream in cluster.runner.streams]
     assert fields(requests) == without(fields(sample("request")), "job.", OPERATORS_JOB_FIELDS)
@@ -105,15 +115,14 @@ def test_the_sdk_writes_exactly_the_fields_of_the_samples(cluster, client, tmp_p
 def test_the_sdk_reads_exactly_the_fields_of_the_samples(cluster, client, tmp_path, monkeypatch):
     asked, done = defaultdict(set), sample("done")
     result = done.pop("result")
-    for files in (result["outputs"], result["figures"]):
+    (process,) = done["processes"]
+    process["result"] = result
+    for files in (result["outputs"], result["figures"], result["results"][0]["formats"]):
         files.append(files[0] | {"omitted": False})
 
     def watched(payload):
         message = json.loads(payload)
         return Watched(message, asked["hello" if "sessionUID" in message else "entry" if "type" in message else "done"])
-
-    def replying(kind, message):
-        return lambda stream: stream.emit(kind, json.dumps(message).encode())
 
     monkeypatch.setattr(messages, "json", SimpleNamespace(loads=watched, dumps=json.dumps))
     cluster.runner.do_exec, cluster.runner.do_read = replying(Kind.DONE, {"result": result}), replying(Kind.DONE, done)
@@ -121,11 +130,24 @@ def test_the_sdk_reads_exactly_the_fields_of_the_samples(cluster, client, tmp_pa
     box = client.get_session("box")
     box.exec(["true"])
     box.download_matching(["*"], tmp_path / "out")
+    cluster.runner.do_download = replying(Kind.ENTRY, sample("entry") | {"type": "link"})
+    box.download_matching(["*"], tmp_path / "out")
+    cluster.runner.do_process = cluster.runner.do_output = replying(Kind.DONE, {"processes": [process]})
+    box.get_process("id").output()
     with pytest.raises(NotFoundError):
         box.read("file")
 
+    of_done = without(fields(sample("done")), "result.", OPERATORS_RESULT_FIELDS)
     assert asked == {
         "hello": fields(sample("hello")),
-        "entry": without(fields(sample("entry")), "", ["target"]),
-        "done": without(fields(sample("done")), "result.", OPERATORS_RESULT_FIELDS),
+        "entry": fields(sample("entry")),
+        "done": without(of_done, "processes.result.", OPERATORS_RESULT_FIELDS),
     }
+
+
+def test_a_cluster_that_does_not_know_on_pod_loss_is_sent_it_only_on_request(cluster, client):
+    cluster.release()
+    with pytest.raises(InvalidRequestError):
+        client.create_session("on-an-older-cluster", storage="1Gi", on_pod_loss="Suspend")
+    assert client.create_session("on-an-older-cluster", storage="1Gi").resource["spec"] == {"storage": {"size": "1Gi"}}
+    assert client.create_session("new", storage="1Gi").resource["spec"]["onPodLoss"] == "Suspend"

@@ -20,14 +20,22 @@ REMOTE_PATH = re.compile(r"([a-z0-9][-.a-z0-9]*):(.*)", re.DOTALL)
 @click.argument("words", nargs=-1, metavar="-- COMMAND...")
 @click.option("-i", "--stdin", is_flag=True, help="Pass our input on.")
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
+@click.option("-d", "--detach", is_flag=True, help="Leave it running in the background, and print its ID.")
 @flags.process_flags
 @common.cluster_flags
-def execute(name: str, words: tuple[str, ...], after: list[str], stdin: bool, tty: bool, **given: Any) -> int:
+def execute(
+    name: str, words: tuple[str, ...], after: list[str], stdin: bool, tty: bool, detach: bool, **given: Any
+) -> int:
     """Run a command in a session. The exit codes are those of `run`."""
     if not (command := [*words, *after]):
         raise click.UsageError("Give a command after --.")
+    if detach and (stdin or tty):
+        raise click.UsageError("A background process has no terminal, and takes its input from `attach -i`.")
     options = flags.as_options(given)
     with closing(common.open_client().get_session(name)) as session:
+        if detach:
+            click.echo(session.spawn(command, **options).id)
+            return 0
         if tty:
             from sandboxrun.cli.terminal import run_on_terminal
 

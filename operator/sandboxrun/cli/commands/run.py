@@ -1,6 +1,5 @@
 """`sandboxrun run`, `ls`, `cancel` and `rm`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -8,12 +7,12 @@ import click
 from sandboxrun import NotStartedError, RunResult, SandboxLostError, plan_run
 from sandboxrun.cli import common, flags
 from sandboxrun.cli.common import RUNS, SESSIONS
+from sandboxrun.cli.languages import language_of
 from sandboxrun.cli.stdin import piped_stdin
 from sandboxrun.common.constants import KIB, Object
 from sandboxrun.common.wording import describe_cut
 
 MAX_CODE_BYTES = 512 * KIB
-LANGUAGES = {".py": "python", ".sh": "shell"}
 
 
 def read_code(name: str) -> str:
@@ -37,8 +36,9 @@ def _work(code: str | None, words: list[str], after: list[str], options: Object)
     if code is not None:
         return code, options | {"args": words + after}
     if words:
-        language = None if "language" in options else LANGUAGES.get(Path(words[0]).suffix.lower())
-        return read_code(words[0]), ({"language": language} if language else {}) | options | {"args": words[1:] + after}
+        code = read_code(words[0])
+        language = None if "language" in options else language_of(words[0], code, options)
+        return code, ({"language": language} if language else {}) | options | {"args": words[1:] + after}
     if not after:
         raise click.UsageError("Give a FILE, -c CODE, or -- and a COMMAND.")
     return None, options | {"command": after}

@@ -39,6 +39,11 @@ def session() -> None:
 @click.option("--lifetime", "lifetime_seconds", type=flags.duration, help="End it after this long.")
 @click.option("--storage", metavar="SIZE", help="Keep its files on a claim, so that it can be suspended.")
 @click.option("--storage-class", "storage_class_name", help="The claim's StorageClass.")
+@click.option(
+    "--on-pod-loss",
+    type=click.Choice(["End", "Suspend"], case_sensitive=False),
+    help="What to do if its Pod dies. Default: suspend with --storage, and otherwise end.",
+)
 @flags.shape_flags
 @flags.dry_run_flag
 @common.output_flag

@@ -74,6 +74,13 @@ class Attachment:
                 b"".join((STDIN, b"" if start else head, payload[start : start + MAX_SENT_MESSAGE_BYTES]))
             )
 
+    def send_together(self, stream_id: int, frames: list[Frame]) -> None:
+        """Sends all but the last frame in one message. Only the last may be large."""
+        if small := frames[:-1]:
+            address = stream_id if self.multiplexes else None
+            self._socket.send(b"".join([STDIN, *(frame.header(address) + frame.payload for frame in small)]))
+        self.send(stream_id, frames[-1])
+
     async def drain(self) -> None:
         with suppress(OSError):
             await self._socket.drain()

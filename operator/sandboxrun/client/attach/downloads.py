@@ -2,7 +2,9 @@
 
 import os
 import posixpath
+import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -16,6 +18,13 @@ from sandboxrun.protocol.frames import Frame, Kind
 DEFAULT_MAX_BYTES = 1024 * MIB
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 100
+MAX_TARGET_LENGTH = 1024
+# In nanoseconds, the latest time that common file systems can store.
+LATEST_TIME = 2**33 * 10**9
+UNKNOWN = -1
+# The most links that may lead to one another in a row.
+MAX_LINK_CHAIN = 8
+Parts = tuple[str, ...]
 
 
 def too_large(max_bytes: int) -> TransferError:
@@ -41,6 +50,24 @@ def _names_git_folder(part: str) -> bool:
     return "".join(filter(str.isascii, part)).lower().rstrip(". ") in (".git", "git~1")
 
 
+def _only_descends(link: Parts, target: str) -> bool:
+    """Whether a target climbs no higher than the download's root, and only at its start.
+
+    Links of that form stay inside whatever a later download makes of the links that they pass through.
+    """
+    steps = [step for step in target.split("/") if step not in ("", ".")]
+    climb = steps.count("..")
+    is_relative = bool(target) and not target.startswith("/") and target.isprintable()
+    return is_relative and climb < len(link) and set(steps[:climb]) <= {".."}
+
+
+def _set_time(path: Path, modified: int) -> None:
+    """Some file systems, and folders of other users, refuse this."""
+    if 0 <= modified <= LATEST_TIME:
+        with suppress(OSError, NotImplementedError):
+            os.utime(path, ns=(modified, modified), follow_symlinks=os.name == "nt")
+
+
 class Download:
     """The entry with the empty path is `root` itself. With globs, any entry that they do not match is refused."""
 
@@ -50,7 +77,13 @@ class Download:
         self._skipped: dict[str, None] = {}
         self._size = self._entries = 0
         self._open: PartialFile | None = None
+        self._modified = UNKNOWN
         self._swept: set[Path] = set()
+        # The folders that are known to be no links, and the times of those that this download has made.
+        self._folders: dict[Parts, Path] = {}
+        self._folder_times: dict[Path, int] = {}
+        # Each link's target and time. Links are made last, so that nothing is written through one.
+        self._links: dict[Parts, tuple[str, int]] = {}
 
     def take(self, frames: Iterable[Frame]) -> None:
         for frame in frames:
@@ -66,6 +99,9 @@ class Download:
 
     def complete(self) -> Transfer:
         self._complete_file()
+        self._make_links()
+        for folder, modified in self._folder_times.items():
+            _set_time(folder, modified)
         return Transfer(self._files, self._size, list(self._skipped))
 
     def close(self) -> None:
@@ -76,12 +112,13 @@ class Download:
     def _complete_file(self) -> None:
         if self._open:
             self._open.complete()
+            _set_time(self._open.path, self._modified)
             self._files.append(self._open.path)
             self._open = None
 
     def _begin(self, entry: object) -> None:
         name, kind = checked(entry, "path", ""), checked(entry, "type", "")
-        parts = plain_path(name).split("/") if name else []
+        parts = tuple(plain_path(name).split("/")) if name else ()
         self._entries += 1
         if self._entries > MAX_ENTRIES or len(parts) > MAX_DEPTH:
             message = f"A download holds at most {MAX_ENTRIES} entries, {MAX_DEPTH} folders deep. Pack them first."
@@ -93,29 +130,68 @@ class Download:
             raise too_large(self._max_bytes)
         git_depth = next((index for index, part in enumerate(parts, 1) if _names_git_folder(part)), None)
         git_depth = 0 if _names_git_folder(self._root.name) and not self._user_chose_root else git_depth
-        unnameable = os.name == "nt" and any(char in name for char in "\\:")
-        if git_depth is not None or unnameable or kind not in ("file", "folder"):
+        unnameable = os.name == "nt" and (kind == "link" or any(char in name for char in "\\:"))
+        mode, modified = checked(entry, "mode", UNKNOWN), checked(entry, "modified", UNKNOWN)
+        if git_depth is not None or unnameable or kind not in ("file", "folder", "link" if parts else "file"):
             self._skipped["/".join(parts[:git_depth]) or self._root.name] = None
+        elif kind == "link":
+            target = checked(entry, "target", "")
+            self._links[parts] = target if len(target) <= MAX_TARGET_LENGTH else "", modified
         elif kind == "folder":
-            self._make_folder(parts)
+            # The owner keeps all rights, or the folder could be neither filled nor deleted.
+            self._make_folder(parts, mode & 0o777 | stat.S_IRWXU, modified)
         else:
-            self._begin_file(parts, executable=checked(entry, "executable", False))
+            # Older runners send no mode. The set-ID bits are never taken, and the umask applies.
+            default = 0o777 if checked(entry, "executable", False) else 0o666
+            self._begin_file(parts, default if mode == UNKNOWN else mode & 0o777 | stat.S_IRUSR)
+            self._modified = modified
 
-    def _make_folder(self, parts: list[str]) -> Path:
-        folder = self._root
-        for part in ["", *parts]:
-            folder = folder / part
-            if folder.is_symlink() and (part or not self._user_chose_root):
-                raise TransferError("TransferFailed", f"{folder} is a link, and a download follows none. Move it away.")
-            folder.mkdir(exist_ok=True, parents=not part)
+    def _make_folder(self, parts: Parts, mode: int = 0o777, modified: int = UNKNOWN) -> Path:
+        if known := self._folders.get(parts):
+            return known
+        folder = self._make_folder(parts[:-1]) / parts[-1] if parts else self._root
+        if folder.is_symlink() and (parts or not self._user_chose_root):
+            raise TransferError("TransferFailed", f"{folder} is a link, and a download follows none. Move it away.")
+        if not folder.is_dir():
+            folder.mkdir(mode, exist_ok=True, parents=not parts)
+            self._folder_times[folder] = modified
+        self._folders[parts] = folder
         return folder
 
-    def _begin_file(self, parts: list[str], *, executable: bool) -> None:
+    def _free_place(self, parts: Parts) -> Path:
+        """The path for a file or link, where there is nothing but another file or link."""
         path = self._make_folder(parts[:-1]) / parts[-1] if parts else self._root
-        if path.exists() and not path.is_file() and not path.is_symlink():
-            raise TransferError("TransferFailed", f"{path} is in the way, and is not a regular file. Move it away.")
-        path.parent.mkdir(exist_ok=True, parents=True)
-        if path.parent not in self._swept:
-            self._swept.add(path.parent)
-            remove_abandoned(path.parent)
-        self._open = PartialFile(path, 0o777 if executable else 0o666)
+        with suppress(FileNotFoundError):
+            if stat.S_IFMT(path.lstat().st_mode) not in (stat.S_IFREG, stat.S_IFLNK):
+                message = f"{path} is in the way, and is not a regular file. Move it away."
+                raise TransferError("TransferFailed", message)
+        return path
+
+    def _begin_file(self, parts: Parts, mode: int) -> None:
+        path = self._free_place(parts)
+        if (folder := path.parent) not in self._swept:
+            self._swept.add(folder)
+            folder.mkdir(exist_ok=True, parents=True)
+            remove_abandoned(folder)
+        self._open = PartialFile(path, mode)
+
+    def _make_links(self) -> None:
+        """Makes each link that leads to a file or a new folder of this download, and so to nothing of the user's."""
+        if not self._links:
+            return
+        root = os.path.realpath(self._root)
+        brought = {str(root / path.relative_to(self._root)) for path in (*self._files, *self._folder_times)}
+        for _ in range(MAX_LINK_CHAIN):
+            for parts, (target, modified) in list(self._links.items()):
+                if not _only_descends(parts, target):
+                    continue
+                place = self._root.joinpath(*parts)
+                # After an earlier download, the link is there and its folder is not new.
+                if place.is_symlink() and os.readlink(place) == target:
+                    del self._links[parts]
+                elif os.path.realpath(place.parent / target) in brought:
+                    self._free_place(parts).unlink(missing_ok=True)
+                    place.symlink_to(target)
+                    _set_time(place, modified)
+                    del self._links[parts]
+        self._skipped |= dict.fromkeys(map("/".join, self._links))

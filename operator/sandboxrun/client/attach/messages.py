@@ -6,12 +6,14 @@ import json
 import re
 from typing import TypeVar
 
+from sandboxrun.client.display import content_of
 from sandboxrun.client.errors import NotFoundError, NotStartedError, TransferError, protocol_error
 from sandboxrun.client.kube.bodies import require_text
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
+from sandboxrun.common.display import PNG, display_hints
 from sandboxrun.common.limits import Limit, limits_reached
-from sandboxrun.common.wording import STATE_LOST, ended_for_memory, printable, signal_name
+from sandboxrun.common.wording import RAN_OUT_OF_MEMORY, STATE_LOST, ended_for_memory, printable, signal_name
 from sandboxrun.protocol.frames import Frame, Kind
 
 Value = TypeVar("Value")
@@ -30,7 +32,9 @@ LIMIT_HINTS = {
     Limit.FILE_SIZE: "It tried to write too large a file (resources.scratch, or the class's mountedFileSize).",
 }
 # Linux's numbers, which the client's own system may not share.
-ENOENT, EFBIG, ENOSPC, ETIMEDOUT = 2, 27, 28, 110
+ENOENT, ESRCH, EFBIG, ENOSPC, ETIMEDOUT = 2, 3, 27, 28, 110
+ROOM_ADVICE = dict.fromkeys((EFBIG, ENOSPC), " Ask for more scratch, and memory to hold it, or for more storage.")
+REFUSED_ALLOCATION = "It asked for more than the limit of memory (resources.memory)."
 
 
 def json_frame(kind: Kind, message: Object) -> Frame:
@@ -68,10 +72,9 @@ def raise_for_answer(answer: Object | None) -> Object:
     """Raise the error in an operation's last message, or else return the result in it."""
     if text := checked(answer, "error", ""):
         number = checked(answer, "errno", 0)
-        if number == ENOENT:
+        if number in (ENOENT, ESRCH):
             raise NotFoundError("NotFound", f"In the sandbox: {text}.")
-        hint = " Ask for more scratch, and memory to hold it, or for more storage." if number in (EFBIG, ENOSPC) else ""
-        raise TransferError("TransferFailed", f"In the sandbox: {text}.{hint}")
+        raise TransferError("TransferFailed", f"In the sandbox: {text}.{ROOM_ADVICE.get(number, '')}")
     return checked(answer, "result", {})
 
 
@@ -84,31 +87,34 @@ def result_from_runner(ending: Object) -> RunResult:
     if outcome not in OUTCOMES or not 0 <= exit_code <= 255:
         raise protocol_error("a result without an outcome")
     (reason, template), name = OUTCOMES[outcome], signal_name(number) if number else None
-    if checked(ending, "memoryKill", False) and ended_for_memory(outcome, exit_code, in_session=True):
+    memory_kill, out_of_memory = checked(ending, "memoryKill", False), checked(ending, "outOfMemory", False)
+    if out_of_memory:
+        reason, template = "OutOfMemory", RAN_OUT_OF_MEMORY
+    elif memory_kill and ended_for_memory(outcome, exit_code, in_session=True):
         reason = "OutOfMemory"
-    succeeded, state_lost = (outcome, exit_code) == ("exited", 0), checked(ending, "stateLost", False)
+    succeeded, state_lost = (reason, exit_code) == ("NonZeroExit", 0), checked(ending, "stateLost", False)
     reached = limits_reached(
         failed=not succeeded,
         signal=number,
-        memory_kill=checked(ending, "memoryKill", False),
+        memory_kill=memory_kill or out_of_memory,
         processes_full=checked(ending, "processesFull", False),
         scratch_full=checked(ending, "scratchFull", False),
     )
-    hints = [LIMIT_HINTS[limit] for limit in reached] + ([STATE_LOST] if state_lost else [])
-    figures: list[object] = checked(ending, "figures", [])
-    files: list[object] = checked(ending, "outputs", [])
+    files, images, bundles = (checked(ending, name, list[object]()) for name in ("outputs", "figures", "results"))
+    figures = list(map(_content, images))
+    limit_hints = LIMIT_HINTS | ({} if memory_kill else {Limit.MEMORY: REFUSED_ALLOCATION})
+    hints = [limit_hints[limit] for limit in reached] + ([STATE_LOST] if state_lost else [])
+    hints += display_hints(checked(ending, "resultsOmitted", 0), figures.count(None))
     return RunResult(
         reason="Completed" if succeeded else reason,
         message=printable(" ".join([template.format(exit_code=exit_code, signal=name, error=error), *hints])),
         exit_code=exit_code,
         signal=name,
-        outputs={
-            plain_path(checked(file, "path", "")): None if checked(file, "omitted", False) else decoded(file, "content")
-            for file in files
-        },
+        outputs={plain_path(checked(file, "path", "")): _content(file) for file in files},
         outputs_truncated=checked(ending, "outputsTruncated", False),
         value=checked(ending, "value", "").encode(errors="replace").decode() or None,
-        figures=[None if checked(file, "omitted", False) else decoded(file, "content") for file in figures],
+        figures=figures,
+        results=[_bundle(bundle, figures) for bundle in bundles],
         state_lost=state_lost,
         run_ms=checked(ending, "runMs", 0),
         cpu_ms=checked(ending, "cpuMs", 0),
@@ -116,6 +122,20 @@ def result_from_runner(ending: Object) -> RunResult:
         limits_reached=[limit.value for limit in reached],
         hints=hints,
     )
+
+
+def _content(message: object) -> bytes | None:
+    return None if checked(message, "omitted", False) else decoded(message, "content")
+
+
+def _bundle(message: object, figures: list[bytes | None]) -> Object:
+    bundle: Object = {}
+    for each in checked(message, "formats", list[object]()):
+        mime_type, data = printable(checked(each, "type", ""), 100), _content(each)
+        bundle[mime_type] = None if data is None else content_of(mime_type, data)
+    if 0 < (number := checked(message, "figure", 0)) <= len(figures):
+        bundle[PNG] = figures[number - 1]
+    return bundle
 
 
 def plain_path(path: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Protocol
@@ -19,7 +20,10 @@ ABORT_PATIENCE_SECONDS = PROBE_PATIENCE_SECONDS = 15
 PATIENCE_STEP_SECONDS = 1
 # A forged runner could otherwise keep a command queued for ever, in spite of its timeout.
 LONGEST_QUEUE_SECONDS = 3600
-Frames = AsyncGenerator[Frame, None]
+# Each message costs every relay on its way, so small frames that are ready together travel in one of this size.
+BATCH_BYTES = 64 * KIB
+# A list holds frames that are ready together.
+Frames = AsyncGenerator[Frame | list[Frame], None]
 
 
 class BrokenOffError(Exception):
@@ -34,6 +38,7 @@ class Carrier(Protocol):
     spare_window: int
 
     def send(self, stream_id: int, frame: Frame) -> None: ...
+    def send_together(self, stream_id: int, frames: list[Frame]) -> None: ...
     async def drain(self) -> None: ...
     async def answers_within(self, seconds: float) -> bool: ...
     def forget(self, stream_id: int) -> None: ...
@@ -211,10 +216,8 @@ class Operation:
     async def _feed(self, frames: Frames) -> None:
         try:
             async with aclosing(frames):
-                async for frame in frames:
-                    unsent: Frame | None = frame
-                    while unsent:
-                        unsent = await self._send_input(unsent)
+                async for ready in frames:
+                    await self._send_input(deque(ready if isinstance(ready, list) else [ready]))
         except BaseException as error:
             if not (self._has_ended or self.is_abandoned):
                 self._input_failure = error
@@ -222,17 +225,26 @@ class Operation:
         else:
             self.send(Frame(Kind.INPUT_END))
 
-    async def _send_input(self, frame: Frame) -> Frame | None:
-        """Send as much of a frame as the credit covers, since the runner holds each frame whole. Returns the rest."""
-        while self._input_credit <= 0:
-            self._writable.clear()
-            await self._writable.wait()
-        rest = None
+    async def _send_input(self, unsent: deque[Frame]) -> None:
+        while unsent:
+            while self._input_credit <= 0:
+                self._writable.clear()
+                await self._writable.wait()
+            batch, size = [], 0
+            while unsent and self._input_credit > 0 and size < BATCH_BYTES:
+                batch.append(frame := self._take_within_credit(unsent))
+                size += len(frame.payload)
+            if not self._has_ended:
+                self._carrier.send_together(self._id, batch)
+            await self._carrier.drain()
+            # With enough credit nothing above yields, and a large input would hold up all other calls.
+            await asyncio.sleep(0)
+
+    def _take_within_credit(self, unsent: deque[Frame]) -> Frame:
+        """As much of the next frame as the credit covers, since the runner holds each frame whole."""
+        frame = unsent.popleft()
         if frame.kind == Kind.INPUT and len(frame.payload) > (size := max(self._input_credit, LEAST_FRAME_COST)):
-            frame, rest = Frame(frame.kind, frame.payload[:size]), Frame(frame.kind, frame.payload[size:])
+            unsent.appendleft(Frame(frame.kind, frame.payload[size:]))
+            frame = Frame(frame.kind, frame.payload[:size])
         self._input_credit -= frame.cost
-        self.send(frame)
-        await self._carrier.drain()
-        # With enough credit nothing above yields, and a large input would hold up all other calls.
-        await asyncio.sleep(0)
-        return rest
+        return frame

@@ -26,19 +26,23 @@ class Traffic(enum.Enum):
     FOLLOW = enum.auto()
     COMMAND = enum.auto()
     FILES = enum.auto()
-    # These three can last for hours.
+    # These four can last for hours.
     TERMINAL = enum.auto()
     PORT = enum.auto()
     WATCH = enum.auto()
+    PROCESS = enum.auto()
 
     @classmethod
     def of(cls, request: Object) -> "Traffic":
-        named = {"run": cls.RUN, "follow": cls.FOLLOW, "exec": cls.COMMAND, "connect": cls.PORT, "watch": cls.WATCH}
+        if request["operation"] == "output" and request["follow"]:
+            return cls.PROCESS
+        named = {"run": cls.RUN, "follow": cls.FOLLOW, "exec": cls.COMMAND, "spawn": cls.COMMAND}
+        named |= {"connect": cls.PORT, "watch": cls.WATCH, "send": cls.PROCESS}
         return cls.TERMINAL if "terminal" in request else named.get(request["operation"], cls.FILES)
 
     @property
     def is_lasting(self) -> bool:
-        return self in (Traffic.TERMINAL, Traffic.PORT, Traffic.WATCH)
+        return self in (Traffic.TERMINAL, Traffic.PORT, Traffic.WATCH, Traffic.PROCESS)
 
 
 # Operations in flight: with a runner that multiplexes, and with one that needs an attachment for each.
@@ -51,6 +55,7 @@ LIMITS = {
     Traffic.TERMINAL: (64, 4),
     Traffic.PORT: (256, 8),
     Traffic.WATCH: (64, 2),
+    Traffic.PROCESS: (256, 2),
 }
 # Larger requests share a budget. Runs are exempt, since only one is in flight.
 SMALL_REQUEST_BYTES, LARGE_REQUESTS_BUDGET = 32 * KIB, 8 * MIB

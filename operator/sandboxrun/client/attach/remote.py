@@ -33,6 +33,12 @@ def _is_stalled(stored: Object) -> bool:
     return stalled and status["observedGeneration"] == stored["metadata"]["generation"]
 
 
+def _pod_loss(stored: Object) -> str:
+    """The reason of a session that the loss of its Pod has suspended, and otherwise nothing."""
+    status = stored.get("status", {})
+    return str(status["reason"]) if status.get("phase") == "Suspended" != status["reason"] else ""
+
+
 class RemoteSession:
     """`pool` returns the attachments that the client shares among all its handles to this session."""
 
@@ -58,7 +64,8 @@ class RemoteSession:
 
     async def await_ready(self, seconds: int | None = None) -> None:
         if (phase := await self.settle(seconds)) == "Suspended":
-            message = f"The session is suspended. Resume it with: sandboxrun session resume {self.name}"
+            cause = f" after the loss of its Pod ({loss})" if (loss := _pod_loss(self.stored)) else ""
+            message = f"The session is suspended{cause}. Resume it with: sandboxrun session resume {self.name}"
             raise NotStartedError(phase, message)
         if phase != "Ready":
             status = self.stored.get("status", {})
@@ -117,6 +124,8 @@ class RemoteSession:
             return kind("SandboxLost", f"The session {self.name} was deleted.")
         if self.stored["spec"].get("suspend"):
             return kind("Suspended", f"The session {self.name} was suspended.")
+        if loss := _pod_loss(self.stored):
+            return kind(loss, f"The session {self.name} has lost its Pod: {self.stored['status']['message']}")
         if phase_of(self.stored) != "Ended":
             return kind("ConnectionLost", f"The session {self.name} lives, but {error}.")
         status = self.stored["status"]
@@ -131,4 +140,5 @@ def _patience(request: Object, attachment: Attachment) -> float | None:
     timeout = request.get("job", {}).get("limits", {}).get("timeoutSeconds")
     if request["operation"] == "run":
         return 2 * int(timeout or attachment.default_timeout) + RESULT_GRACE_SECONDS
-    return timeout + RESULT_GRACE_SECONDS if timeout else None
+    # A spawn answers at its start, which its timeout says nothing about.
+    return timeout + RESULT_GRACE_SECONDS if timeout and request["operation"] != "spawn" else None

@@ -18,13 +18,19 @@ from sandboxrun.protocol.frames import Frame, Kind
 BATCH_BYTES = 4 * CHUNK_BYTES
 
 
-def _file_entry(name: str, *, executable: bool) -> Frame:
-    return json_frame(Kind.ENTRY, {"path": name, "type": "file", "executable": executable})
+def _entry(name: str, kind: str, status: os.stat_result, **more: object) -> Frame:
+    # A pipe's mode and time say nothing about what comes through it.
+    kept = {} if kind == "file" and not stat.S_ISREG(status.st_mode) else _mode_and_time(status)
+    return json_frame(Kind.ENTRY, {"path": name, "type": kind} | kept | more)
+
+
+def _mode_and_time(status: os.stat_result) -> dict[str, int]:
+    return {"mode": status.st_mode & 0o777, "modified": max(-(2**63), min(status.st_mtime_ns, 2**63 - 1))}
 
 
 async def file_frames(content: Input, *, executable: bool) -> Frames:
     """The frames that write one file."""
-    yield _file_entry("", executable=executable)
+    yield json_frame(Kind.ENTRY, {"path": "", "type": "file", "executable": executable})
     async for frame in input_frames(content):
         yield frame
 
@@ -44,8 +50,7 @@ class Upload:
         # The source may also be a pipe, whose reads can block for ever.
         run = run_brief if stat.S_ISDIR(mode) or stat.S_ISREG(mode) else run_blocking
         while batch := await run(self._next_batch, unsent):
-            for frame in batch:
-                yield frame
+            yield batch
 
     def _next_batch(self, unsent: Iterator[Frame]) -> list[Frame]:
         batch, cost = [], 0
@@ -60,22 +65,26 @@ class Upload:
 
     def _file(self, path: Path, name: str) -> Iterator[Frame]:
         with path.open("rb", buffering=0) as file:
-            yield _file_entry(name, executable=bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
+            status = os.fstat(file.fileno())
+            # Older runners know only `executable`.
+            yield _entry(name, "file", status, executable=bool(status.st_mode & stat.S_IXUSR))
             while piece := file.read(CHUNK_BYTES):
                 yield Frame(Kind.INPUT, piece)
         self.files.append(path)
 
     def _folder(self, folder: Path, prefix: str) -> Iterator[Frame]:
-        yield json_frame(Kind.ENTRY, {"path": prefix, "type": "folder"})
-        for path in sorted(folder.iterdir()):
-            name, mode = prefix + path.name, path.lstat().st_mode
-            if stat.S_ISLNK(mode):
-                yield json_frame(Kind.ENTRY, {"path": name, "type": "link", "target": os.readlink(path)})
-            elif path.name == "lost+found" and not os.access(path, os.R_OK):
+        yield _entry(prefix, "folder", folder.stat())
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            name, path = prefix + entry.name, folder / entry.name
+            if entry.is_symlink():
+                yield _entry(name, "link", path.lstat(), target=os.readlink(path))
+            elif entry.name == "lost+found" and not os.access(path, os.R_OK):
                 continue  # Most volumes have this folder, and only root can read it.
-            elif stat.S_ISDIR(mode):
+            elif entry.is_dir():
                 yield from self._folder(path, f"{name}/")
-            elif stat.S_ISREG(mode):
+            elif entry.is_file():
                 yield from self._file(path, name)
             else:
                 self.skipped.append(name)

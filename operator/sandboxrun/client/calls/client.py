@@ -168,15 +168,17 @@ class ClientCalls:
         """Return a session that is ready, or leave none behind."""
         manifest = mark_as_ours(plan_session(name, **options))
         try:
-            return await self.start_session(manifest)
+            return await self.start_session(manifest, options)
         except BaseException:
             await self.remove_session(manifest)
             raise
 
-    async def start_session(self, manifest: Object, seconds: int | None = None) -> "RemoteSession":
+    async def start_session(
+        self, manifest: Object, options: Mapping[str, object], seconds: int | None = None
+    ) -> "RemoteSession":
         """The caller must call `remove_session` afterwards, even if this fails."""
         try:
-            session = self._remote(await self.cluster.create(self.cluster.path(SESSIONS), manifest))
+            session = self._remote(await self._create_with_defaults(manifest, options))
         except asyncio.CancelledError:
             # A caller that is interrupted twice does not wait for the create, so its own removal can come too early.
             await self.remove_session(manifest)
@@ -198,6 +200,37 @@ class ClientCalls:
         with suppress(SandboxError):
             await uninterrupted(remove())
 
+    async def _create_with_defaults(self, manifest: Object, options: Mapping[str, object]) -> Object:
+        """An older cluster refuses `onPodLoss`. If the caller did not ask for that, the session does without it."""
+        try:
+            return await self._create_or_replace(manifest)
+        except InvalidRequestError as error:
+            if error.reason == "AlreadyExists" or options.get("on_pod_loss") or "onPodLoss" not in manifest["spec"]:
+                raise
+        del manifest["spec"]["onPodLoss"]
+        return await self._create_or_replace(manifest)
+
+    async def _create_or_replace(self, manifest: Object) -> Object:
+        """Replaces an ended session of the same name, unless its deletion would take a claim along."""
+        path, name = self.cluster.path(SESSIONS), manifest["metadata"]["name"]
+        try:
+            return await self.cluster.create(path, manifest)
+        except InvalidRequestError as error:
+            if error.reason != "AlreadyExists":
+                raise
+            with suppress(NotFoundError):
+                earlier = await self.cluster.get(SESSIONS, name)
+                if earlier.get("status", {}).get("phase") != "Ended":
+                    raise
+                if "storage" in earlier["spec"]:
+                    message = (
+                        f"The session {name} has ended, but replacing it would delete its claim."
+                        f" Use another name, or delete both with: sandboxrun session rm {name}"
+                    )
+                    raise InvalidRequestError(error.reason, message) from None
+                await self.cluster.delete(SESSIONS, name, earlier["metadata"]["uid"])
+        return await self.cluster.create(path, manifest)
+
     async def _run_streamed(self, plan: RunPlan, options: Object) -> RunResult:
         from sandboxrun.client.calls.streamed_runs import check_transfers, repeat_earlier, run_streamed
 
@@ -209,7 +242,7 @@ class ClientCalls:
             return await run_streamed(session, plan.run, options, self._progress)
         manifest = mark_as_ours(plan.session)
         try:
-            session = await self.start_session(manifest, options.get("start_timeout_seconds"))
+            session = await self.start_session(manifest, options, options.get("start_timeout_seconds"))
             return await run_streamed(session, plan.run, options, self._progress)
         finally:
             await self.remove_session(manifest)

@@ -2,9 +2,11 @@
 
 import base64
 
+from sandboxrun.client.display import content_of
 from sandboxrun.client.errors import NotStartedError, SandboxLostError
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
+from sandboxrun.common.display import PNG, is_binary
 from sandboxrun.common.wording import printable
 
 
@@ -17,6 +19,13 @@ def denied_hosts(status: Object) -> dict[str, int]:
     return {each["host"]: each["count"] for each in status.get("deniedHosts", [])}
 
 
+def _bundle(stored: Object, figures: dict[str, bytes | None]) -> Object:
+    bundle: Object = dict.fromkeys(stored.get("omitted", []))
+    for mime_type, text in stored["data"].items():
+        bundle[mime_type] = content_of(mime_type, base64.b64decode(text) if is_binary(mime_type) else text.encode())
+    return bundle | ({PNG: figures.get(stored["figure"])} if "figure" in stored else {})
+
+
 def result_of(run: Object) -> RunResult:
     """The result of an ended run. Raises if the code never started, or if its sandbox was lost."""
     status = run["status"]
@@ -24,6 +33,10 @@ def result_of(run: Object) -> RunResult:
         refused = NotStartedError(status["reason"], status["message"])
         refused.resource = run
         raise refused
+    figures = [
+        (file["path"], None if file.get("omitted") else kept_bytes(file, "content"))
+        for file in status.get("figures", [])
+    ]
     result = RunResult(
         reason=status["reason"],
         message=printable(status["message"]),
@@ -39,7 +52,8 @@ def result_of(run: Object) -> RunResult:
         },
         outputs_truncated=status.get("outputsTruncated", False),
         value=status.get("value"),
-        figures=[None if file.get("omitted") else kept_bytes(file, "content") for file in status.get("figures", [])],
+        figures=[content for _, content in figures],
+        results=[_bundle(each, dict(figures)) for each in status.get("results", [])],
         state_lost=status.get("stateLost", False),
         run_ms=status["timing"].get("runMs"),
         cpu_ms=status["timing"].get("cpuMs"),

@@ -20,20 +20,28 @@ from sandboxrun.client.attach.messages import (
 )
 from sandboxrun.client.attach.operation import Frames, Operation
 from sandboxrun.client.attach.output import Output
-from sandboxrun.client.attach.remote import RemoteSession
+from sandboxrun.client.attach.remote import RemoteSession, phase_of
 from sandboxrun.client.attach.uploads import Upload, file_frames
 from sandboxrun.client.calls import tokens
 from sandboxrun.client.calls.allow_lists import edit_allow_list
+from sandboxrun.client.calls.processes import ProcessCalls, only_state_in, states_in
 from sandboxrun.client.calls.run_status import denied_hosts
-from sandboxrun.client.errors import InvalidRequestError, NotFoundError, SandboxLostError, TransferError, local_error
+from sandboxrun.client.errors import (
+    InvalidRequestError,
+    NotFoundError,
+    NotStartedError,
+    SandboxLostError,
+    TransferError,
+    local_error,
+)
 from sandboxrun.client.kube.cluster import SESSIONS
 from sandboxrun.client.manifests import in_base64
-from sandboxrun.client.options import ExecOptions, Input, Listener, LocalPath, SessionRunOptions, given
+from sandboxrun.client.options import ExecOptions, Input, Listener, LocalPath, SessionRunOptions, SpawnOptions, given
 from sandboxrun.client.results import FileInfo, RunResult, Transfer
 from sandboxrun.client.runtime.bridge import caller
 from sandboxrun.client.runtime.workers import run_brief
 from sandboxrun.client.terminal import Terminal
-from sandboxrun.common.constants import KIB, MIB, WORKSPACE, Object
+from sandboxrun.common.constants import HOME, KIB, MIB, WORKSPACE, Object
 from sandboxrun.protocol.frames import Kind
 
 MAX_READ_BYTES = 256 * MIB
@@ -59,9 +67,7 @@ class SessionCalls:
     async def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> RunResult:
         """Run a command beside whatever else is going on. A string is for `sh -c`. There is no default timeout."""
         settings = given(options, ExecOptions)
-        if not command:
-            raise InvalidRequestError("Invalid", "The command is empty.")
-        job = _build_job(settings | {"command": ["sh", "-c", command] if isinstance(command, str) else command})
+        job = _build_command(command, settings)
         request: Object = {"operation": "exec", "job": job, "reportStart": "timeout_seconds" in settings}
         if terminal := settings.get("terminal"):
             job["env"].setdefault("TERM", "xterm")
@@ -70,6 +76,21 @@ class SessionCalls:
         if isinstance(stdin, str | bytes) and len(stdin) <= MAX_INLINE_STDIN:
             return await self._execute(request | {"job": job | {"stdin": in_base64(stdin)}}, settings)
         return await self._execute(request | {"streamInput": True}, settings)
+
+    async def spawn(self, command: str | Sequence[str], options: SpawnOptions) -> ProcessCalls:
+        settings = given(options, SpawnOptions)
+        job = _build_command(command, settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
+        answer = await self._ask({"operation": "spawn", "job": job, "closeInput": "stdin" in settings})
+        if ending := raise_for_answer(answer):
+            failed = result_from_runner(ending)
+            raise NotStartedError(failed.reason, failed.message)
+        return ProcessCalls(self.remote, only_state_in(answer))
+
+    async def processes(self) -> list[ProcessCalls]:
+        return [ProcessCalls(self.remote, state) for state in states_in(await self._ask({"operation": "processes"}))]
+
+    async def get_process(self, process_id: str) -> ProcessCalls:
+        return ProcessCalls(self.remote, only_state_in(await self._ask({"operation": "process", "id": process_id})))
 
     async def connect(self, port: int, *, send: Input, on_data: Listener) -> None:
         """Connect to a TCP port on the sandbox's loopback, and relay both ways until the server there closes."""
@@ -91,7 +112,7 @@ class SessionCalls:
             await operation.wait()
 
     async def write(self, path: str, content: Input, *, executable: bool = False) -> None:
-        """Write a file. Folders are made as needed, and the file appears whole or not at all."""
+        """Write a file, whole or not at all. Folders are made as needed, and a file that exists keeps its mode."""
         await self._send(path, "", file_frames(content, executable=executable))
 
     async def read(self, path: str, *, max_bytes: int = MAX_READ_BYTES) -> bytes:
@@ -120,7 +141,8 @@ class SessionCalls:
         return found
 
     async def upload(self, source: LocalPath, destination: str = ".") -> Transfer:
-        """Copy a file or folder in, as `cp -r` does. A source that ends in `/.` stands for what is in it."""
+        """Copy a file or folder in, as `cp -a` does. A source that ends in `/.` stands for what is in it."""
+        source = os.path.expanduser(source)  # noqa: ASYNC240 - it reads a variable
         upload = Upload(Path(source))
         name = os.path.basename(os.fspath(source).rstrip("/" + os.sep))
         try:
@@ -133,8 +155,8 @@ class SessionCalls:
     async def download(
         self, source: str, destination: LocalPath = ".", *, max_bytes: int = DEFAULT_MAX_BYTES
     ) -> Transfer:
-        """Copy a file or folder out, as `cp -r` does. Links and `.git` are skipped."""
-        name, root = posixpath.basename(source.rstrip("/")), Path(destination)
+        """Copy a file or folder out, as `cp -a` does. `.git`, and links that lead out of the copy, are skipped."""
+        name, root = posixpath.basename(HOME if source.rstrip("/") == "~" else source.rstrip("/")), _local(destination)
         is_folder = os.fspath(destination).endswith(("/", os.sep)) or await run_brief(root.is_dir)
         inside = is_folder and name not in ("", ".", "..")
         download = Download(root / name if inside else root, [], max_bytes, user_chose_root=not inside)
@@ -149,7 +171,7 @@ class SessionCalls:
         max_bytes: int = DEFAULT_MAX_BYTES,
     ) -> Transfer:
         """Copy out what the globs match under a folder, with the paths that it has there."""
-        download = Download(Path(destination), checked_globs(globs), max_bytes, user_chose_root=True)
+        download = Download(_local(destination), checked_globs(globs), max_bytes, user_chose_root=True)
         return await self._receive({"path": under, "globs": list(globs)}, download)
 
     async def set_allowed_hosts(self, hosts: Sequence[str]) -> None:
@@ -189,6 +211,10 @@ class SessionCalls:
     async def resume(self) -> None:
         """Give a suspended session a Pod again, and wait until it is ready."""
         self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": None})
+        if phase_of(self.remote.stored) == "Suspended":
+            # The loss of its Pod has suspended it, and only a change of the spec tells the operator to go on.
+            for suspend in (True, None):
+                self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": suspend})
         await self.remote.await_ready()
 
     async def delete(self) -> None:
@@ -216,6 +242,11 @@ class SessionCalls:
                 return error.result
             raise
         return output.added_to(result_from_runner(raise_for_answer(operation.answer)))
+
+    async def _ask(self, request: Object) -> Object | None:
+        async with self.remote.operate(request) as operation:
+            await operation.wait()
+        return operation.answer
 
     async def _send(self, path: str, name: str, frames: Frames) -> None:
         async with self.remote.operate({"operation": "upload", "path": path, "name": name}) as operation:
@@ -253,8 +284,23 @@ async def _open_terminal(terminal: Terminal, operation: Operation, requested_siz
         await caller().ask(terminal.on_open)
 
 
+def _local(path: LocalPath) -> Path:
+    return Path(os.path.expanduser(path))
+
+
+def _under(folder: str, path: str) -> str:
+    """A path in the sandbox. The runner knows what `~` stands for."""
+    return path if path == "~" or path.startswith("~/") else posixpath.join(folder, path)
+
+
+def _build_command(command: str | Sequence[str], options: Object) -> Object:
+    if not command:
+        raise InvalidRequestError("Invalid", "The command is empty.")
+    return _build_job(options | {"command": ["sh", "-c", command] if isinstance(command, str) else command})
+
+
 def _build_job(options: Object) -> Object:
-    working_dir = posixpath.join(WORKSPACE, options.get("working_dir", ""))
+    working_dir = _under(WORKSPACE, options.get("working_dir", ""))
     timeout, variables = options.get("timeout_seconds"), dict(options.get("env", {}))
     if timeout is not None and not (isinstance(timeout, int) and 0 < timeout < 2**31):
         raise InvalidRequestError(
@@ -270,7 +316,7 @@ def _build_job(options: Object) -> Object:
         "env": variables,
         "workingDir": working_dir,
         "files": [
-            {"path": posixpath.join(working_dir, path), "content": in_base64(content)}
+            {"path": _under(working_dir, path), "content": in_base64(content)}
             for path, content in options.get("files", {}).items()
         ],
         "outputs": list(options.get("outputs", [])),

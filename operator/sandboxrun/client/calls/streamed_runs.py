@@ -31,7 +31,7 @@ async def check_transfers(options: Object) -> None:
         checked_globs(options["download"])
     try:
         for path in options.get("upload", []):
-            await run_brief(os.stat, path)
+            await run_brief(os.stat, os.path.expanduser(path))  # noqa: ASYNC240 - it reads a variable
     except OSError as error:
         raise local_error(error) from None
 
@@ -55,7 +55,7 @@ async def repeat_earlier(cluster: Cluster, manifest: Object, options: Object, pr
 
 def place_of(source: LocalPath) -> tuple[str, str]:
     """The source as `Session.upload` wants it, and its folder inside. A path under the current folder is kept."""
-    path = Path(os.path.normpath(source))
+    path = Path(os.path.normpath(os.path.expanduser(source)))
     if path == Path() or os.fspath(source).endswith("/."):
         return f"{path}/.", ""
     return str(path), "" if path.is_absolute() or ".." in path.parts else path.parent.as_posix()
