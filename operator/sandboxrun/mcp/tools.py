@@ -3,15 +3,17 @@
 import base64
 import binascii
 import json
-from importlib.resources import files as package_files
+import mimetypes
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from mcp.server.mcpserver import MCPServer
-from mcp.types import CallToolResult, ToolAnnotations
+from mcp.types import BlobResourceContents, CallToolResult, EmbeddedResource, ToolAnnotations
 from pydantic import BaseModel, Field, ValidationError
 
 from sandboxrun import SandboxError
 from sandboxrun.common.constants import MIB
+from sandboxrun.mcp import sqlite
 from sandboxrun.mcp.outcomes import Outcome, Report, answer, as_image
 from sandboxrun.mcp.workbench import Workbench, caller
 
@@ -19,6 +21,7 @@ MAX_FILE_BYTES = 4 * MIB
 MAX_LISTED = 200
 READ_ONLY = ToolAnnotations(read_only_hint=True)
 SESSION_HELP = "Any name of your choice. Calls with the same name share files and Python's variables."
+TABLES_HELP = "CSV, .xlsx or Parquet. sales.csv becomes the table sales, and a workbook's sheet Q1 the table sales_Q1."
 
 Session = Annotated[str, Field(max_length=100, description=f"{SESSION_HELP} Empty: a fresh sandbox.")]
 NeededSession = Annotated[str, Field(min_length=1, max_length=100, description=SESSION_HELP)]
@@ -26,7 +29,7 @@ Timeout = Annotated[int, Field(ge=0, description="Only to shorten the server's t
 Files = Annotated[
     dict[str, str], Field(default_factory=dict, description="Text files to write first, by relative path.")
 ]
-Path = Annotated[str, Field(description="Absolute, or under /workspace.")]
+Path = Annotated[str, Field(description="Absolute, under /workspace, or under ~.")]
 
 
 class Table(BaseModel):
@@ -56,7 +59,10 @@ def add_code_tools(server: MCPServer[Any], bench: Workbench) -> None:
     async def execute_python(
         code: str, files: Files, session: Session = "", timeout_seconds: Timeout = 0
     ) -> Annotated[CallToolResult, Outcome]:
-        """Run Python as a notebook cell. Returns its output, its last value, and up to 20 plt.show() figures."""
+        """Run Python as a Jupyter cell, with await, %magics and !commands.
+
+        Returns its output, its last value, what it displays, and up to 20 figures and images.
+        """
         done = await bench.run(session, code, timeout_seconds, files=files, display=True)
         return answer(done.outcome, done.figures)
 
@@ -73,14 +79,13 @@ def add_code_tools(server: MCPServer[Any], bench: Workbench) -> None:
     async def run_sqlite_query(
         query: str,
         files: Files,
-        csv_files: Annotated[list[str], Field(default_factory=list, description="sales.csv becomes the table sales.")],
+        csv_files: Annotated[list[str], Field(default_factory=list, description=TABLES_HELP)],
         database: Annotated[str, Field(description="A SQLite file in the sandbox. Empty: one in memory.")] = "",
         session: Session = "",
     ) -> Annotated[CallToolResult, QueryOutcome]:
-        """Run SQL over a database or CSV files in the sandbox. Returns the rows of the last statement."""
+        """Run SQL over a database, or CSV, Excel or Parquet files. Returns the rows of the last statement."""
         request = {"query": query, "database": database, "csv_files": csv_files, "room": bench.settings.stdout_chars}
-        script = package_files(__package__).joinpath("sqlite_query.py").read_text()
-        done = await bench.run(session, script, files=files, stdin=json.dumps(request), standalone=True)
+        done = await bench.run(session, sqlite.program(), files=files, stdin=json.dumps(request), standalone=True)
         fields = done.outcome.model_dump()
         if done.outcome.ok:
             try:
@@ -145,10 +150,32 @@ def add_file_tools(server: MCPServer[Any], bench: Workbench) -> None:
         text, end = data.decode(errors="replace"), offset + bench.settings.stdout_chars
         if text.encode() != data:
             return answer(
-                FileText(ok=False, reason="NotText", message="It is not UTF-8. Read it with code.", size=len(data))
+                FileText(
+                    ok=False, reason="NotText", message="It is not UTF-8. Use code, or download_file.", size=len(data)
+                )
             )
         rest = end if end < len(text) else None
         return answer(FileText(ok=True, reason="Completed", content=text[offset:end], size=len(data), next_offset=rest))
+
+
+def add_session_tools(server: MCPServer[Any], bench: Workbench) -> None:
+    @server.tool(annotations=READ_ONLY)
+    async def download_file(path: Path, session: NeededSession) -> Annotated[CallToolResult, Report]:
+        """Hand a file of any kind, of up to 4 MiB, to the user. It comes as an embedded resource."""
+        notes: list[str] = []
+        try:
+            data = await bench.in_session(session, lambda box: box.read(path, max_bytes=MAX_FILE_BYTES), notes)
+        except SandboxError as error:
+            message = "The file is over 4 MiB. Compress or split it." if error.reason == "TooLarge" else error.message
+            return answer(Report(ok=False, reason=error.reason, message=message), notes=notes)
+        contents = BlobResourceContents(
+            uri=f"sandbox:///{quote(path.lstrip('/'))}",
+            mime_type=mimetypes.guess_type(path)[0] or "application/octet-stream",
+            blob=base64.b64encode(data).decode(),
+        )
+        result = answer(Report(ok=True, reason="Completed", message=f"Read {len(data)} bytes."), notes=notes)
+        result.content.append(EmbeddedResource(resource=contents))
+        return result
 
     @server.tool(annotations=READ_ONLY)
     async def list_files(session: NeededSession, path: Path = ".") -> Annotated[CallToolResult, Listing]:

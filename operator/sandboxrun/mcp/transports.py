@@ -21,7 +21,7 @@ from sandboxrun.mcp.calls import Cancellations, send_progress, with_session_ids
 from sandboxrun.mcp.images import PlainImages
 from sandboxrun.mcp.sandboxes import Sandboxes
 from sandboxrun.mcp.settings import Settings
-from sandboxrun.mcp.tools import add_code_tools, add_file_tools
+from sandboxrun.mcp.tools import add_code_tools, add_file_tools, add_session_tools
 from sandboxrun.mcp.workbench import Workbench
 
 # The library demands an issuer. No client is sent there, since we publish no OAuth metadata.
@@ -57,7 +57,7 @@ def _build(client: AsyncClient, settings: Settings, **access: Any) -> tuple[MCPS
     server = MCPServer("sandboxrun", instructions=instructions, version=RELEASE, log_level="WARNING", **access)
     server.middleware.extend([send_progress, PlainImages(settings.plain_images)])
     sandboxes = Sandboxes(client, settings)
-    for add_tools in (add_code_tools, add_file_tools):
+    for add_tools in (add_code_tools, add_file_tools, add_session_tools):
         add_tools(server, Workbench(sandboxes, settings))
     return server, sandboxes
 

@@ -10,7 +10,7 @@ from sandboxrun import AsyncSession, RunResult, SandboxError
 from sandboxrun.common.constants import Object
 from sandboxrun.common.cutting import cut_to_fit
 from sandboxrun.common.excerpt import Excerpt
-from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback, summary
+from sandboxrun.mcp.outcomes import Outcome, advice, find_limit, find_traceback, fit_results, summary
 from sandboxrun.mcp.sandboxes import Sandboxes
 from sandboxrun.mcp.settings import Settings
 
@@ -62,19 +62,19 @@ class Workbench:
             stream(getattr(result, f"{name}_bytes"))
             stream.note_total(status.get(f"{name}Bytes", 0))
         limit = find_limit(result, timeout, resources or status.get("sandbox", {}).get("resources", {}))
-        lost = (
-            [f"{result.figures.count(None)} of the figures were too large to return."] if None in result.figures else []
-        )
+        results, are_results_cut = fit_results(result, settings.stdout_chars)
+        is_value_cut = len(result.value or "") > settings.stdout_chars
         stderr = streams[1].text()
         outcome = Outcome(
             ok=result.ok,
             reason=result.reason,
-            message=" ".join([*notes, advice(limit) if limit else summary(result), *lost]),
+            message=" ".join([*notes, advice(limit) if limit else summary(result)]),
             exit_code=result.exit_code,
             stdout=streams[0].text(),
             stderr=stderr,
-            truncated=any(stream.is_cut for stream in streams) or len(result.value or "") > settings.stdout_chars,
+            truncated=any(stream.is_cut for stream in streams) or is_value_cut or are_results_cut,
             value=result.value and cut_to_fit(result.value, settings.stdout_chars),
+            results=results,
             traceback=None if result.ok else find_traceback(stderr, settings.stderr_chars // 2),
             limit=limit,
             state_lost=result.state_lost or bool(notes),

@@ -37,7 +37,7 @@ async def start(cluster, client, **options):
 
 async def draw(cluster, client):
     call, run = await start(cluster, client)
-    run.end(stdout="drawn", figures=[{"contentBase64": PNG}])
+    run.end(stdout="drawn", figures=[{"path": "figure-1.png", "contentBase64": PNG}])
     result = await call
     assert (json.loads(result.content[0].text)["stdout"], result.content[1].data) == ("drawn", PNG)
     return result
