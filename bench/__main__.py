@@ -1,11 +1,26 @@
 import argparse
 import asyncio
+import os
 import sys
 
 from bench import chart
 from bench.client import Bench
 from bench.comparison.rounds import DEFAULT_ROUNDS, run_comparison
-from bench.parts import cold, costs, egress, failover, integrations, peer, retention, sessions, tenants, warm
+from bench.parts import (
+    cells,
+    cold,
+    costs,
+    egress,
+    failover,
+    files,
+    integrations,
+    memory,
+    peer,
+    retention,
+    sessions,
+    tenants,
+    warm,
+)
 from bench.report import Report
 from cluster.choice import choose
 from cluster.shell import SetupError
@@ -17,6 +32,9 @@ PARTS = {
     "cold": cold.measure,
     "warm": warm.measure,
     "sessions": sessions.measure,
+    "cells": cells.measure,
+    "files": files.measure,
+    "memory": memory.measure,
     "integrations": integrations.measure,
     "egress": egress.measure,
     "costs": costs.measure,
@@ -74,6 +92,8 @@ def check_against(against: str, commit: str | None, rounds: int) -> bool:
 
 def main() -> None:
     arguments = parse_arguments()
+    # An installed package has bytecode. Without it, each timed command would also compile its modules.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     try:
         if arguments.against:
             passed = check_against(arguments.against, arguments.candidate, arguments.rounds or DEFAULT_ROUNDS)
