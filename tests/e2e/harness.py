@@ -24,6 +24,8 @@ LONGEST_COMMAND = 300
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 # Shell code that prints the name and state of each process in a sandbox.
 PROCESSES = "cut -d' ' -f2,3 /proc/[0-9]*/stat 2>/dev/null; true"
+# Python that makes the node kill the whole sandbox: it stops the runner, whose memory watch would act first.
+UNWATCHED_HOG = "import os, signal; os.kill(1, signal.SIGSTOP); [b'x' * 2**20 for _ in range(2048)]"
 
 
 class KubectlError(Exception):

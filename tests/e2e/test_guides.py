@@ -21,7 +21,9 @@ from tests.e2e.harness import LONGEST_COMMAND, SCRIPTS, kubectl, unique
 BLOCK = re.compile(
     r"(?:[Ss]ave\sthis\sas\s`(?P<file>[^`]+)`:\n\n)?^```(?P<language>\w*)\n(?P<text>.*?)^```$", re.M | re.S
 )
-GUIDES = sorted((ROOT / "docs/guides").glob("*.md"))
+# tests/platforms follows this one, as it needs Docker.
+IMAGE_GUIDE = ROOT / "docs/guides/build-an-image.md"
+GUIDES = sorted({*(ROOT / "docs/guides").glob("*.md")} - {IMAGE_GUIDE})
 # A guide that creates a namespace gives it this name.
 TEAM = "team-a"
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+import io
 import json
 import os
 import subprocess
 from contextlib import asynccontextmanager
 
 import httpx2
+import openpyxl
 import pytest
 import yaml
 from mcp import Client, StdioServerParameters
@@ -30,7 +32,9 @@ async def call(client, tool, **arguments):
     result = await client.call_tool(tool, arguments)
     assert result.structured_content, result.content
     assert result.is_error != result.structured_content["ok"]
-    return result.structured_content | {"images": [base64.b64decode(part.data) for part in result.content[1:]]}
+    return result.structured_content | {
+        "images": [base64.b64decode(part.data) for part in result.content[1:] if part.type == "image"]
+    }
 
 
 def test_fresh_calls_share_nothing_and_no_argument_widens_the_limits(space):
@@ -101,6 +105,46 @@ def test_a_session_keeps_state_and_goes_with_its_client(space):
 
     asyncio.run(main())
     assert space.list("sandboxsessions") == []
+
+
+def test_an_analysis_from_a_workbook_to_a_report_survives_its_mistakes(space):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for row in (["Sales in 2024"], [], ["region", "amount"], ["北", 1200.5], ["南", 30], ["北", 9.5]):
+        book.active.append(row)
+    book.save(saved)
+
+    async def main():
+        async with over_stdio(space) as client:
+
+            def inside(tool, **arguments):
+                return call(client, tool, session="analysis", **arguments)
+
+            def cell(code):
+                return inside("execute_python", code=code)
+
+            await inside(
+                "write_file", path="sales.xlsx", content=base64.b64encode(saved.getvalue()).decode(), encoding="base64"
+            )
+            assert (await cell("!ls"))["stdout"] == "sales.xlsx\n"
+            wrong = await cell("import pandas as pd\nsales = pd.read_excel('sales.xlsx')\nsales.amount")
+            assert "has no attribute 'amount'" in wrong["traceback"]
+            table = await cell(
+                "sales = pd.read_excel('sales.xlsx', header=2)\nsales.groupby('region').amount.describe()"
+            )
+            assert ("75%" in table["value"], "<th>75%</th>" in table["results"][0]["text/html"]) == (True, True)
+            for mistake in ("sales.loc[sales.index.repeat(10**10)]", "!python -c \"b'x' * 400 * 2**20\""):
+                failed = await cell(mistake)
+                assert (failed["limit"], failed["state_lost"]) == ({"name": "memory", "value": "512Mi"}, False), failed
+            plot = await cell("sales.to_parquet('clean.parquet')\nsales.groupby('region').amount.sum().plot.bar()")
+            assert ([image[:4] for image in plot["images"]], plot["stderr"]) == ([b"\x89PNG"], "")
+            query = "SELECT sum(amount) FROM sales UNION ALL SELECT sum(amount) FROM clean"
+            sums = await inside("run_sqlite_query", query=query, csv_files=["sales.xlsx", "clean.parquet"])
+            assert sums["rows"] == [[1240], [1240]]
+            await cell("sales.groupby('region').sum().to_excel('report.xlsx')")
+            reply = await client.call_tool("download_file", {"path": "report.xlsx", "session": "analysis"})
+            return base64.b64decode(reply.content[1].resource.blob)
+
+    assert list(openpyxl.load_workbook(io.BytesIO(asyncio.run(main()))).active.values)[1:] == [("北", 1210), ("南", 30)]
 
 
 @pytest.fixture

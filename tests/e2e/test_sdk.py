@@ -15,7 +15,7 @@ import yaml
 import sandboxrun
 from sandboxrun import AsyncClient, Client
 from sandboxrun.client.kube import bodies, websocket
-from tests.e2e.harness import GO_IMAGE, PROCESSES, Namespace, eventually
+from tests.e2e.harness import GO_IMAGE, PROCESSES, UNWATCHED_HOG, Namespace, eventually
 
 ALL_BYTES = bytes(range(256))
 
@@ -227,7 +227,7 @@ def test_a_transfer_that_fails_leaves_no_half_file(box, tmp_path):
 def test_a_session_is_removed_on_any_exit_and_a_memory_kill_is_a_result(space):
     def fail_inside():
         with space.client().session(memory="256Mi") as session:
-            result = session.run("print('begun'); import time; time.sleep(0.2); b'x' * 2**30")
+            result = session.run("print('begun'); import time; time.sleep(0.2); " + UNWATCHED_HOG)
             assert (result.reason, result.stdout, result.state_lost) == ("OutOfMemory", "begun\n", True)
             session.run("1")
 

@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.e2e.harness import PROCESSES, KubectlError, Namespace, eventually, manifest, never_started, offered, shell
+from tests.e2e.harness import (
+    PROCESSES,
+    UNWATCHED_HOG,
+    KubectlError,
+    Namespace,
+    eventually,
+    manifest,
+    never_started,
+    offered,
+    shell,
+)
 
 
 class InSession(Namespace):
@@ -131,7 +141,7 @@ def test_attached_work_is_not_idleness(space):
 
 @pytest.mark.parametrize(
     ("code", "reason", "words"),
-    [("b'x' * 2**30", "OutOfMemory", "256Mi"), ("import os; os.kill(1, 9); time.sleep(9)", "SandboxLost", "stopped")],
+    [(UNWATCHED_HOG, "OutOfMemory", "256Mi"), ("import os; os.kill(1, 9); time.sleep(9)", "SandboxLost", "stopped")],
 )
 def test_when_the_pod_dies_the_session_and_its_runs_say_why(space, code, reason, words):
     name = space.session(resources={"memory": "256Mi"})

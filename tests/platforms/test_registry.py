@@ -9,6 +9,7 @@ from cluster.registry import ADDRESS
 from cluster.shell import run
 from dev import images, install
 from dev.paths import ROOT
+from tests.e2e import test_guides
 from tests.e2e.harness import SYSTEM, kubectl, unique
 
 pytestmark = pytest.mark.disruptive
@@ -42,3 +43,13 @@ def test_an_existing_cluster_pulls_what_make_up_pushes(provider, target, space):
     assert_served_from(target, space)
     run("make", "down", *existing, cwd=ROOT)
     assert space.output(code="print(1)") == "1\n"
+
+
+follow = test_guides.follow
+
+
+def test_the_guide_to_an_image_of_ones_own(follow):
+    try:
+        follow(test_guides.IMAGE_GUIDE.read_text())
+    finally:
+        kubectl("patch", "sandboxclass/default", "--type=merge", '--patch={"spec": {"languages": {"mine": null}}}')
