@@ -50,6 +50,7 @@ follow = test_guides.follow
 
 def test_the_guide_to_an_image_of_ones_own(follow):
     try:
-        follow(test_guides.IMAGE_GUIDE.read_text())
+        # The stand-in engine has its registry on another port.
+        follow(test_guides.IMAGE_GUIDE.read_text().replace("localhost:5001", ADDRESS))
     finally:
         kubectl("patch", "sandboxclass/default", "--type=merge", '--patch={"spec": {"languages": {"mine": null}}}')
