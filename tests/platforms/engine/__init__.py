@@ -123,8 +123,9 @@ def _gather(context):
 
 
 def _load(buildah, reference, name):
-    if not succeeds("docker", "image", "inspect", name):
+    """The engine keeps its images, so the public name may still stand for an earlier stand-in."""
+    if not succeeds("docker", "image", "inspect", reference):
         with step(f"Giving Docker a stand-in for {name}"), tempfile.TemporaryDirectory(dir=HOME) as folder:
             buildah.save(reference, Path(folder, "image.tar"))
             run("docker", "load", "--input", Path(folder, "image.tar"))
-            run("docker", "tag", reference, name)
+    run("docker", "tag", reference, name)
