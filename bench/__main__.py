@@ -7,6 +7,7 @@ from bench import chart
 from bench.client import Bench
 from bench.comparison.rounds import DEFAULT_ROUNDS, run_comparison
 from bench.parts import (
+    cases,
     cells,
     cold,
     costs,
@@ -16,6 +17,7 @@ from bench.parts import (
     integrations,
     memory,
     peer,
+    rate,
     retention,
     sessions,
     tenants,
@@ -35,12 +37,16 @@ PARTS = {
     "cells": cells.measure,
     "files": files.measure,
     "memory": memory.measure,
+    "cases": cases.measure,
+    "growth": cases.measure_growth,
     "integrations": integrations.measure,
     "egress": egress.measure,
     "costs": costs.measure,
     "tenants": tenants.measure,
     "failover": failover.measure,
     "retention": retention.measure,
+    # Last, since the operator goes on counting the simulated node's cores for ten minutes.
+    "rate": rate.measure,
 }
 RESULTS, CHART, COMPARISON = "dist/bench.json", "dist/bench.svg", "dist/comparison.json"
 

@@ -92,6 +92,30 @@ spec:
                       default: false
                       description: True if the image has the runner at `/.sandboxrun/runner`, which saves an init container.
                       type: boolean
+                    forCases:
+                      description: Takes the place of `command` in isolated cases, so that a program is compiled once for
+                        all its inputs.
+                      required:
+                      - compile
+                      - run
+                      type: object
+                      properties:
+                        compile:
+                          description: What builds the code into the working folder. The file's name is added to it.
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          items:
+                            maxLength: 32767
+                            type: string
+                        run:
+                          description: What starts the built program. The case's `args` are added to it.
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          items:
+                            maxLength: 32767
+                            type: string
                 description: What a run's `language` may be, by name.
                 maxProperties: 32
                 minProperties: 1

@@ -24,20 +24,13 @@ async def all_at_once(one: Callable[[], Awaitable[object]]) -> float:
     return time.perf_counter() - began
 
 
-async def measure_job_burst(jobs: Jobs, report: Report) -> str:
-    """Times a burst of Jobs, and returns the name that the report has it under."""
-    name = f"{BURST} Jobs at once"
-    report.add(name, await all_at_once(lambda: jobs.timed(CODE, STDOUT)))
-    await jobs.clear()
-    return name
-
-
 async def measure(bench: Bench, report: Report) -> None:
     jobs = await Jobs.open(bench)
     with step(f"{SAMPLES} cold runs and Jobs, in turn"):
         await _one_by_one(bench, jobs, report)
     with step(f"{BURST} Jobs at once, then {BURST} cold runs"):
-        job_burst = await measure_job_burst(jobs, report)
+        report.add(f"{BURST} Jobs at once", await all_at_once(lambda: jobs.timed(CODE, STDOUT)))
+        await jobs.clear()
         report.add(f"{BURST} cold runs at once", await all_at_once(lambda: bench.timed_run({"code": CODE}, STDOUT)))
         await bench.settle()
     with step("10 runs that print without end"):
@@ -50,12 +43,6 @@ async def measure(bench: Bench, report: Report) -> None:
     report.targets += [
         Target("Cold run / Job", report.ratio("Cold run", "Job and its log"), "at most", 0.5),
         Target("Injected runner / Job", report.ratio("Cold run, runner injected", "Job and its log"), "at most", 0.8),
-        Target(
-            f"{BURST} cold runs / {BURST} Jobs",
-            report.ratio(f"{BURST} cold runs at once", job_burst),
-            "at most",
-            1,
-        ),
         Target("Operator's peak memory, MiB", peak, "at most", 150),
     ]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from collections.abc import Awaitable, Callable
 
 from mcp import Client as McpClient
@@ -21,12 +22,23 @@ from sandboxrun.controllers.run.custom_runs import CUSTOM_RUNS
 SAMPLES, STATEMENTS = 15, 200
 SDK_FRESH, MCP_FRESH = "SDK: a warm cell", "MCP: execute_python, warm"
 SDK_SESSION, MCP_SESSION = "SDK: a cell in a session", "MCP: execute_python in a session"
+NOTHING = "MCP: a tool that does nothing"
+# The same library and transport as ours.
+IDLE_SERVER = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("idle")
+@server.tool()
+async def nothing(code: str) -> str:
+    return ""
+server.run()
+"""
 PLAIN, CUSTOM = "Warm run beside CustomRun", "Warm CustomRun"
 
 
 async def measure(bench: Bench, report: Report) -> None:
     server = StdioServerParameters(command=SANDBOXRUN, args=["mcp", "-n", bench.namespace], env=dict(os.environ))
-    async with McpClient(server) as mcp, AsyncClient(bench.namespace) as client:
+    idle_server = StdioServerParameters(command=sys.executable, args=["-c", IDLE_SERVER], env=dict(os.environ))
+    async with McpClient(server) as mcp, McpClient(idle_server) as idle, AsyncClient(bench.namespace) as client:
 
         async def through_mcp(session: str = "") -> None:
             result = await mcp.call_tool("execute_python", {"code": CODE, "session": session})
@@ -40,6 +52,7 @@ async def measure(bench: Bench, report: Report) -> None:
                 for _ in range(STATEMENTS):
                     report.add(SDK_SESSION, await seconds_until(box.run(CODE, display=True, timeout_seconds=60)))
                     report.add(MCP_SESSION, await seconds_until(through_mcp("bench")))
+                    report.add(f"{NOTHING}, in turn", await seconds_until(idle.call_tool("nothing", {"code": CODE})))
             await mcp.call_tool("end_session", {"session": "bench"})
         await bench.settle()
         with step("Warm runs through the SDK, MCP and CustomRuns"), custom_run_kind():
@@ -49,6 +62,7 @@ async def measure(bench: Bench, report: Report) -> None:
                 ways: dict[str, Callable[[], Awaitable[object]]] = {
                     SDK_FRESH: through_sdk,
                     MCP_FRESH: through_mcp,
+                    f"{NOTHING}, after a pause": lambda: idle.call_tool("nothing", {"code": CODE}),
                     PLAIN: lambda: warm_run(bench, CODE, STDOUT),
                     CUSTOM: lambda: _custom_run(bench, watch),
                 }
@@ -58,11 +72,10 @@ async def measure(bench: Bench, report: Report) -> None:
                         await refill()
                         await asyncio.sleep(PAUSE_SECONDS)
                         report.add(name, await seconds_until(way()))
-    for ours, theirs in ((MCP_FRESH, SDK_FRESH), (MCP_SESSION, SDK_SESSION)):
+    for ours, theirs, pace in ((MCP_FRESH, SDK_FRESH, "after a pause"), (MCP_SESSION, SDK_SESSION, "in turn")):
+        added = report.median(ours) - report.median(theirs) - report.median(f"{NOTHING}, {pace}")
         allowed = round(max(5, report.median(theirs) / 10), 1)
-        report.targets.append(
-            Target(f"{ours}: ms added", report.median(ours) - report.median(theirs), "at most", allowed)
-        )
+        report.targets.append(Target(f"{ours}: ms beyond the SDK and an idle tool", added, "at most", allowed))
     report.targets.append(Target("Warm CustomRun / warm run", report.ratio(CUSTOM, PLAIN), "at most", 2))
 
 

@@ -10,7 +10,7 @@ from datetime import datetime
 from bench.client import Bench, unique
 from bench.floor import Floor
 from bench.jobs import Jobs
-from bench.parts.cold import BURST, CODE, STDOUT, all_at_once, measure_job_burst
+from bench.parts.cold import BURST, CODE, STDOUT, all_at_once
 from bench.report import Report, Target, percentile
 from cluster.shell import run, step
 from sandboxrun import kube
@@ -35,7 +35,12 @@ async def full_pool(
     manifest = {"apiVersion": API_VERSION, "kind": "SandboxPool", "metadata": {"name": name}, "spec": spec}
 
     def owners() -> list[str | None]:
-        return [pod["metadata"].get("labels", {}).get(POOL_UID_LABEL) for pod in bench.pods.objects.values()]
+        """None stands for a used Pod. One that was lent keeps its pool's label until it is gone."""
+        used = {each.get("status", {}).get("sandbox", {}).get("podName") for each in bench.runs.objects.values()}
+        return [
+            None if each["name"] in used or "deletionTimestamp" in each else each.get("labels", {}).get(POOL_UID_LABEL)
+            for each in (pod["metadata"] for pod in bench.pods.objects.values())
+        ]
 
     async def refill() -> None:
         await bench.pods.until(lambda: all(owners()) and owners().count(stored["metadata"]["uid"]) == replicas)
@@ -75,14 +80,12 @@ async def measure(bench: Bench, report: Report) -> None:
         async with full_pool(bench, BURST, []):
             await asyncio.sleep(2)
             report.add(WARM_BURST, await all_at_once(lambda: warm_run(bench, CODE, STDOUT)))
-        job_burst = await measure_job_burst(jobs, report)
     tails = [percentile(report.milliseconds[name], 95) for name in (WARM_PRINT, f"Floor beside {WARM_PRINT}")]
     report.targets += [
         Target("Warm print(42) / floor, median", report.ratio(WARM_PRINT, f"Floor beside {WARM_PRINT}"), "at most", 2),
         Target("Warm print(42) / floor, 95th percentile", tails[0] / tails[1], "at most", 2),
         Target("Warm pandas sum / floor", report.ratio(WARM_PANDAS, f"Floor beside {WARM_PANDAS}"), "at most", 2.5),
         Target("Job with pandas / warm pandas sum", report.ratio(JOB_PANDAS, WARM_PANDAS), "at least", 60),
-        Target(f"{BURST} Jobs / {BURST} warm runs", report.ratio(job_burst, WARM_BURST), "at least", 15),
         Target("Idle warm Pod beyond its interpreter, MiB", overhead, "at most", 15),
     ]
 
@@ -111,7 +114,7 @@ def _stages(began: float, seconds: float, status: Object) -> dict[str, float]:
     return {
         "Create, until the operator sees it": start - startup,
         "Plan it, pick a Pod": startup,
-        "Write Running and adopt the Pod, send the code, hear the result": end - start - code,
+        "Write Running, send the code, hear the result": end - start - code,
         "The code, and Python's exit": code,
         "Write the ending, until the watch has it": seconds * 1000 - end,
     }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 
+	"sandboxrun.dev/runner/internal/isolation"
 	"sandboxrun.dev/runner/internal/netproof"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/supervisor"
@@ -22,6 +23,7 @@ var commands = map[string]func(args []string) error{
 	"bridge":  supervisor.Bridge,
 	"attach":  supervisor.Attach,
 	"launch":  process.Launch,
+	"case":    isolation.ServeCase,
 	"install": install,
 	"canary":  netproof.ServeCanary,
 }
@@ -30,7 +32,7 @@ func main() {
 	// Every thread of ours counts against the sandbox's process limit and memory.
 	runtime.GOMAXPROCS(1)
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: runner serve|bridge|attach|launch|install|canary [ARGUMENTS]")
+		fmt.Fprintln(os.Stderr, "usage: runner serve|bridge|attach|launch|case|install|canary [ARGUMENTS]")
 		os.Exit(2)
 	}
 	if err := commands[os.Args[1]](os.Args[2:]); err != nil {

@@ -47,6 +47,48 @@ spec:
           - {name: stdout, valueFrom: {jsonPath: "{.status.stdout}"}}
           - {name: stdoutTruncated, valueFrom: {jsonPath: "{.status.stdoutTruncated}"}}
 
+    - name: grade
+      serviceAccountName: sandboxrun-argo
+      inputs:
+        parameters:
+          - {name: code}
+          - {name: cases}
+          - {name: caseLimits, value: "{}"}
+          - {name: language, value: python}
+          - {name: className, value: default}
+      resource:
+        action: apply
+        flags: [--server-side]
+        # Argo reads the outputs only of a step that succeeds, and a wrong submission is no failure of the step.
+        successCondition: status.completionTime
+        # As in `light`. In the cases' JSON, two braces meet only within a text.
+        manifest: |
+          {
+            "apiVersion": "sandboxrun.dev/v1alpha1",
+            "kind": "SandboxRun",
+            "metadata": {
+              "name": "{{workflow.name}}-{{=lower(sprig.randAlphaNum(10))}}",
+              "labels": {"workflows.argoproj.io/workflow": "{{workflow.name}}"},
+              "ownerReferences": [
+                {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "name": "{{workflow.name}}", "uid": "{{workflow.uid}}"}
+              ]
+            },
+            "spec": {
+              "code": {{=replace(replace(toJson(inputs.parameters.code), '$', '\\u0024'), '{', '\\u007b')}},
+              "cases": {{=replace(replace(toJson(fromJSON(inputs.parameters.cases)), '$', '\\u0024'), '{' + '{', '\\u007b\\u007b')}},
+              "caseLimits": {{=toJson(fromJSON(inputs.parameters.caseLimits))}},
+              "language": {{=toJson(inputs.parameters.language)}},
+              "className": {{=toJson(inputs.parameters.className)}},
+              "cancelWithPod": "{{pod.name}}"
+            }
+          }
+      outputs:
+        parameters:
+          - {name: reason, valueFrom: {jsonPath: "{.status.reason}"}}
+          - {name: message, valueFrom: {jsonPath: "{.status.message}"}}
+          - {name: casesPassed, valueFrom: {jsonPath: "{.status.casesPassed}"}}
+          - {name: verdicts, valueFrom: {jsonPath: "{.status.cases[*].reason}"}}
+
     - name: full
       serviceAccountName: sandboxrun-argo
       inputs:

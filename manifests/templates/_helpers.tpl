@@ -104,13 +104,17 @@ request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:san
 {{- $dev := include "sandboxrun.image" (list . "dev") }}
 {{- /* The source file is $0, and the run's arguments follow it. A compiler's errors go to stderr. */}}
 {{- $compile := `%s -O2 -pthread -I. -o /tmp/.sandboxrun-main "$0" -lm && exec /tmp/.sandboxrun-main "$@"` }}
+{{- $build := `exec %s -O2 -pthread -I. -o .sandboxrun-main "$0" -lm` }}
+{{- $built := list "./.sandboxrun-main" }}
 {{- $languages := dict
   "python" (dict "image" $image "command" (list "python") "fileName" "main.py" "runnerIncluded" true)
   "dev" (dict "image" $dev "command" (list "python") "fileName" "main.py" "runnerIncluded" true)
   "bash" (dict "image" $image "command" (list "bash") "fileName" "main.sh" "runnerIncluded" true)
   "javascript" (dict "image" $dev "command" (list "node") "fileName" "main.js" "runnerIncluded" true)
-  "c" (dict "image" $dev "command" (list "sh" "-c" (printf $compile "cc")) "fileName" "main.c" "runnerIncluded" true)
-  "cpp" (dict "image" $dev "command" (list "sh" "-c" (printf $compile "c++ -std=gnu++20")) "fileName" "main.cpp" "runnerIncluded" true)
+  "c" (dict "image" $dev "command" (list "sh" "-c" (printf $compile "cc")) "fileName" "main.c" "runnerIncluded" true
+    "forCases" (dict "compile" (list "sh" "-c" (printf $build "cc")) "run" $built))
+  "cpp" (dict "image" $dev "command" (list "sh" "-c" (printf $compile "c++ -std=gnu++20")) "fileName" "main.cpp" "runnerIncluded" true
+    "forCases" (dict "compile" (list "sh" "-c" (printf $build "c++ -std=gnu++20")) "run" $built))
   "shell" (dict "image" $image "command" (list "sh") "fileName" "main.sh" "runnerIncluded" true) }}
 {{- $objects := list }}
 {{- range $name, $spec := .Values.classes }}{{ if $spec }}

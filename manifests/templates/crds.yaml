@@ -40,6 +40,10 @@ spec:
       type: string
       jsonPath: .status.message
       priority: 1
+    - name: Passed
+      type: integer
+      jsonPath: .status.casesPassed
+      priority: 1
     schema:
       openAPIV3Schema:
         type: object
@@ -53,13 +57,14 @@ spec:
             x-kubernetes-validations:
             - message: set exactly one of code and command
               rule: '[has(self.code), has(self.command)].exists_one(set, set)'
-            - message: 'code, command, args, stdin, env and files are too large: together they may hold 524288 characters.
+            - message: 'code, command, args, stdin, env, files and cases are too large: together they may hold 524288 characters.
                 Put large data in a ConfigMap (files[].configMapKeyRef) or on a claim (mounts)'
               rule: '(has(self.code) ? size(self.code) : 0) + (has(self.stdin) ? size(self.stdin) : 0) + (has(self.command)
                 ? self.command.map(item, size(item)).sum() : 0) + (has(self.args) ? self.args.map(item, size(item)).sum()
                 : 0) + (has(self.env) ? self.env.map(item, (has(item.value) ? size(item.value) : 0)).sum() : 0) + (has(self.files)
                 ? self.files.map(item, (has(item.content) ? size(item.content) : 0) + (has(item.contentBase64) ? size(item.contentBase64)
-                : 0)).sum() : 0) <= 524288'
+                : 0)).sum() : 0) + (has(self.cases) ? self.cases.map(item, (has(item.stdin) ? size(item.stdin) : 0) + (has(item.expectedStdout)
+                ? size(item.expectedStdout) : 0)).sum() : 0) <= 524288'
             - fieldPath: .cancel
               message: cannot be taken back
               rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
@@ -69,6 +74,13 @@ spec:
             - fieldPath: .display
               message: needs code that is not standalone
               rule: '!self.?display.orValue(false) || has(self.code) && !self.?standalone.orValue(false)'
+            - fieldPath: .cases
+              message: cannot go with stdin, outputs, workingDir or display. Each case has a stdin of its own
+              rule: '!has(self.cases) || !(has(self.stdin) || has(self.outputs) || has(self.workingDir) || has(self.display))'
+            - fieldPath: .cases
+              message: is needed by caseLimits, compare, checker, setup and preload
+              rule: has(self.cases) || !(has(self.caseLimits) || has(self.compare) || has(self.checker) || has(self.setup)
+                || has(self.preload))
             - fieldPath: .className
               message: 'comes from the session: remove it, or sessionName'
               rule: '!has(self.sessionName) || !has(self.className)'
@@ -135,6 +147,24 @@ spec:
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.cancelWithPod) ? has(oldSelf.cancelWithPod) && self.cancelWithPod == oldSelf.cancelWithPod :
                 !has(oldSelf.cancelWithPod)'
+            - fieldPath: .cases
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.cases) ? has(oldSelf.cases) && self.cases == oldSelf.cases : !has(oldSelf.cases)'
+            - fieldPath: .caseLimits
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.caseLimits) ? has(oldSelf.caseLimits) && self.caseLimits == oldSelf.caseLimits : !has(oldSelf.caseLimits)'
+            - fieldPath: .compare
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.compare) ? has(oldSelf.compare) && self.compare == oldSelf.compare : !has(oldSelf.compare)'
+            - fieldPath: .checker
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.checker) ? has(oldSelf.checker) && self.checker == oldSelf.checker : !has(oldSelf.checker)'
+            - fieldPath: .setup
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.setup) ? has(oldSelf.setup) && self.setup == oldSelf.setup : !has(oldSelf.setup)'
+            - fieldPath: .preload
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.preload) ? has(oldSelf.preload) && self.preload == oldSelf.preload : !has(oldSelf.preload)'
             - fieldPath: .className
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.className) ? has(oldSelf.className) && self.className == oldSelf.className : !has(oldSelf.className)'
@@ -323,7 +353,7 @@ spec:
                 - message: must not contain '..'
                   rule: '!self.matches(''(^|/)[.][.](/|$)'')'
               timeoutSeconds:
-                description: 'How long the code may run. Default: from `size`, or else from the class.'
+                description: 'How long the code may run. Default: from `size`, or else from the class. `cases` add their own.'
                 maximum: 604800
                 minimum: 1
                 type: integer
@@ -359,6 +389,142 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              cases:
+                description: Run the code once for each of these, isolated from the others, and judge each output.
+                maxItems: 200
+                minItems: 1
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      description: A name for the case in the status.
+                      maxLength: 100
+                      minLength: 1
+                      type: string
+                    stdin:
+                      description: Standard input.
+                      maxLength: 524288
+                      type: string
+                    args:
+                      description: Arguments, after the run's own.
+                      maxItems: 32
+                      type: array
+                      items:
+                        maxLength: 32767
+                        type: string
+                    expectedStdout:
+                      description: The right output. Without it and without a checker, a case passes if it exits with 0.
+                      maxLength: 524288
+                      type: string
+                    timeoutSeconds:
+                      description: 'How long the case may run, such as `2` or `0.5`. Default: 10.'
+                      maximum: 86400
+                      minimum: 0.001
+                      type: number
+                    cpuSeconds:
+                      description: 'The most CPU time of all the case''s processes. Default: no limit.'
+                      maximum: 86400
+                      minimum: 0.001
+                      type: number
+                    memory:
+                      description: 'The most memory of all the case''s processes. Default: what the sandbox has.'
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity such as 512Mi or 2Gi
+                        rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                    processes:
+                      description: 'Most processes and threads at once. Default: the sandbox''s.'
+                      maximum: 32768
+                      minimum: 1
+                      type: integer
+                    scratch:
+                      description: 'Space for the case''s own files. Default: the sandbox''s.'
+                      maxLength: 20
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity such as 512Mi or 2Gi
+                        rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              caseLimits:
+                description: The limits of each case that has none of its own.
+                type: object
+                properties:
+                  timeoutSeconds:
+                    description: 'How long the case may run, such as `2` or `0.5`. Default: 10.'
+                    maximum: 86400
+                    minimum: 0.001
+                    type: number
+                  cpuSeconds:
+                    description: 'The most CPU time of all the case''s processes. Default: no limit.'
+                    maximum: 86400
+                    minimum: 0.001
+                    type: number
+                  memory:
+                    description: 'The most memory of all the case''s processes. Default: what the sandbox has.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  processes:
+                    description: 'Most processes and threads at once. Default: the sandbox''s.'
+                    maximum: 32768
+                    minimum: 1
+                    type: integer
+                  scratch:
+                    description: 'Space for the case''s own files. Default: the sandbox''s.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+              compare:
+                description: '`Trimmed` ignores white space at the end of lines and of the output, and is the default. `Words`
+                  ignores all.'
+                enum:
+                - Trimmed
+                - Exact
+                - Words
+                type: string
+              checker:
+                description: Judges each case's output, in place of `compare`.
+                required:
+                - code
+                type: object
+                properties:
+                  code:
+                    description: A program that gets the files `input`, `output` and `answer`. It exits with 0 to accept,
+                      and 1 or 2 to reject.
+                    maxLength: 524288
+                    type: string
+                  language:
+                    description: 'One of the class''s `languages` that the run''s image can serve. Default: `python`.'
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                    type: string
+                  timeoutSeconds:
+                    description: 'How long it may take for each case. Default: 10.'
+                    maximum: 86400
+                    minimum: 0.001
+                    type: number
+              setup:
+                description: A command, such as a compiler, that runs once before the cases. They share the files that it
+                  leaves.
+                maxItems: 256
+                minItems: 1
+                type: array
+                items:
+                  maxLength: 32767
+                  type: string
+              preload:
+                description: Python modules to import once, and not in each case.
+                maxItems: 64
+                type: array
+                items:
+                  maxLength: 200
+                  pattern: ^[_A-Za-z][_A-Za-z0-9]*([.][_A-Za-z][_A-Za-z0-9]*)*$
+                  type: string
               className:
                 description: 'The SandboxClass that gives defaults and ceilings. Default: `default`.'
                 maxLength: 253
@@ -702,6 +868,85 @@ spec:
                 maximum: 9007199254740991
                 minimum: 0
                 type: integer
+              cases:
+                description: The verdict of each of `spec.cases`, in order. Their output shares the cap of output files.
+                maxItems: 200
+                type: array
+                items:
+                  required:
+                  - reason
+                  type: object
+                  properties:
+                    name:
+                      description: The case's name, if it has one.
+                      maxLength: 100
+                      minLength: 1
+                      type: string
+                    reason:
+                      description: The verdict. `Completed` means that the case passed, and `NotStarted` that the run ended
+                        before its turn.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                      type: string
+                    message:
+                      description: 'For a person: why the case did not pass.'
+                      maxLength: 4096
+                      type: string
+                    limitsReached:
+                      description: The limits that the case reached, as for a run.
+                      maxItems: 16
+                      type: array
+                      items:
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                        type: string
+                    exitCode:
+                      description: 'The exit code: 128 + n after signal n.'
+                      maximum: 255
+                      minimum: 0
+                      type: integer
+                    stdout:
+                      description: The beginning of standard output.
+                      maxLength: 1048576
+                      type: string
+                    stdoutTruncated:
+                      description: True if `stdout` was cut.
+                      type: boolean
+                    stdoutBase64:
+                      description: The kept bytes in base64, only where they are not UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    stderr:
+                      description: The end of standard error, up to 2 KiB.
+                      maxLength: 1048576
+                      type: string
+                    stderrTruncated:
+                      description: True if `stderr` was cut.
+                      type: boolean
+                    stderrBase64:
+                      description: The kept bytes in base64, only where they are not UTF-8.
+                      maxLength: 1048576
+                      type: string
+                    runMs:
+                      description: How long the case ran.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    cpuMs:
+                      description: The CPU time of all its processes.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    peakMemoryBytes:
+                      description: Its peak resident memory.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+              casesPassed:
+                description: How many of the cases passed.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
               startTime:
                 description: When the code was started. If an ended run lacks this, its code never started, and a retry is
                   safe.
@@ -1014,6 +1259,30 @@ spec:
                       default: false
                       description: True if the image has the runner at `/.sandboxrun/runner`, which saves an init container.
                       type: boolean
+                    forCases:
+                      description: Takes the place of `command` in isolated cases, so that a program is compiled once for
+                        all its inputs.
+                      required:
+                      - compile
+                      - run
+                      type: object
+                      properties:
+                        compile:
+                          description: What builds the code into the working folder. The file's name is added to it.
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          items:
+                            maxLength: 32767
+                            type: string
+                        run:
+                          description: What starts the built program. The case's `args` are added to it.
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          items:
+                            maxLength: 32767
+                            type: string
                 description: What a run's `language` may be, by name.
                 maxProperties: 32
                 minProperties: 1

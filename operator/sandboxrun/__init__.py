@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sandboxrun.client.asynchronous import AsyncClient, AsyncSession
+    from sandboxrun.client.cases import check_case
     from sandboxrun.client.client import Client
     from sandboxrun.client.errors import (
         ClusterError,
@@ -46,6 +47,7 @@ __all__ = [
     "Transfer",
     "TransferError",
     "WaitTimeoutError",
+    "check_case",
     "plan_run",
     "plan_session",
 ]
@@ -54,7 +56,17 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         """Import a name on its first use, so that neither the operator nor the CLI loads more than it needs."""
-        modules = ("errors", "results", "terminal", "manifests", "client", "session", "process", "asynchronous")
+        modules = (
+            "errors",
+            "results",
+            "terminal",
+            "manifests",
+            "client",
+            "session",
+            "process",
+            "asynchronous",
+            "cases",
+        )
         for module in modules if name in __all__ else ():
             if found := getattr(import_module(f"{__name__}.client.{module}"), name, None):
                 return found

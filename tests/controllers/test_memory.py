@@ -47,7 +47,7 @@ async def test_no_connection_leaks_when_deleted_during_adoption(cluster, resourc
     pool = await cluster.pool()
     name = cluster.warm_pods(pool)[0]["metadata"]["name"]
     with cluster.fault("PATCH", kube.PODS, on_answer=True) as adoption:
-        workload = cluster.workload(resource)
+        workload = cluster.workload(resource, "wait never")
         await until(lambda: adoption.hits)
         workload.delete()
         await asyncio.sleep(2)

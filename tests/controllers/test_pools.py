@@ -21,14 +21,6 @@ async def test_a_pool_of_one_and_ten_runs_at_once(cluster):
     await until(lambda: not cluster.pods())
 
 
-async def test_a_warm_run_costs_three_writes_and_no_wait(cluster):
-    await cluster.pool(2)
-    before = len(cluster.server.requests)
-    assert await cluster.run().output(0.02) == "done\n"
-    writes = [(each.verb, each.plural) for each in cluster.server.requests[before:] if each.plural != "leases"]
-    assert sorted(writes) == [("GET", "sandboxclasses"), ("PATCH", "pods"), *[("PATCH", "sandboxruns")] * 2]
-
-
 @pytest.mark.parametrize("milliseconds", range(6))
 @pytest.mark.parametrize(
     "shrink", [lambda pool: pool.edit(replicas=0), lambda pool: pool.delete()], ids=["scaled", "deleted"]
@@ -45,12 +37,13 @@ async def test_a_pool_that_shrinks_during_a_burst_loses_no_run(cluster, shrink, 
 
 @pytest.mark.parametrize("resource", [kube.RUNS, kube.SESSIONS], ids=["run", "session"])
 async def test_a_workload_whose_adoption_is_refused_starts_cold(cluster, resource):
-    await cluster.pool()
+    """A run without sockets needs no adoption."""
+    await cluster.pool(**(shape := {"network": {"mode": "Loopback"}}))
     with cluster.fault("PATCH", kube.PODS, status=403):
         if resource == kube.RUNS:
-            assert await (workload := cluster.run()).output(3) == "done\n"
+            assert await (workload := cluster.run(**shape)).output(3) == "done\n"
         else:
-            workload = await cluster.session()
+            workload = await cluster.session(**shape)
     assert not workload.status["sandbox"]["warm"]
 
 

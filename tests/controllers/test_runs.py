@@ -184,3 +184,13 @@ async def test_an_outage_of_exec_alone_postpones_a_deadline_by_five_minutes_at_m
     await until(lambda: cluster.started([run]))
     with cluster.fault("EXEC", status=503):
         assert (await run.ending(340))["reason"] == "SandboxLost"
+
+
+async def test_runs_expire_as_fast_as_they_come(cluster):
+    """A request takes 40 ms here, so one deletion at a time would manage half of the 50 runs a second."""
+    names = [(await cluster.session()).name for _ in range(10)]
+    cluster.server.latency, runs = lambda: 0.02, []
+    for name in names * 100:
+        runs.append(cluster.run(sessionName=name, ttlSecondsAfterFinished=10))
+        await asyncio.sleep(0.02)
+    assert sum(bool(run.stored) for run in runs) < 50 * 11

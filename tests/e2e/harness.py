@@ -170,7 +170,11 @@ class Namespace:
 
     def spare_pods(self, pool, status=None):
         pods = self.list("pods", f"{(status or self.get('sandboxpool', pool)['status'])['selector']}")
-        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        # A Pod that was lent to a short run keeps the pool's labels until it goes.
+        used = {run.get("status", {}).get("sandbox", {}).get("podName") for run in self.list("sandboxruns")}
+        return [
+            pod for pod in pods if "deletionTimestamp" not in pod["metadata"] and pod["metadata"]["name"] not in used
+        ]
 
     def session(self, name=None, wait=True, **spec):
         name = name or unique("session")

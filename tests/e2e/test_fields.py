@@ -43,8 +43,8 @@ def test_a_run_reports_everything_and_leaves_no_pod(space):
     header, row = (line.split() for line in space.kubectl("get", "sbr").splitlines())
     assert header == ["NAME", "PHASE", "REASON", "EXIT", "DURATION", "AGE"]
     assert row[:5] == [name, "Succeeded", "Completed", "0", status["duration"]]
-    eventually(lambda: space.events(name).keys() == {"Started", "Completed"})
     space.assert_no_pod_is_left()
+    assert not space.events(name)
 
 
 def test_the_python_image_has_its_tools_and_no_others(common):
@@ -135,7 +135,7 @@ def test_secrets_and_config_maps_arrive_and_show_nowhere_else(space):
         ),
     )
     name = space.submit(
-        **shell(f"echo ${{#TOKEN}} $A; od -An -tx1 b; echo {marker}; sleep 2"),
+        **shell(f"echo ${{#TOKEN}} $A; od -An -tx1 b; echo {marker}; sleep 2; exit 1"),
         env=[
             {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "token", "key": "token"}}},
             {"name": "A", "valueFrom": {"configMapKeyRef": {"name": "data", "key": "a"}}},
@@ -144,7 +144,7 @@ def test_secrets_and_config_maps_arrive_and_show_nowhere_else(space):
     )
     pod = space.get("pod", space.running(name)["sandbox"]["podName"])
     assert space.ending(name)["stdout"] == f"{len(secret)} text\n ff\n{marker}\n"
-    eventually(lambda: "Completed" in space.events(name))
+    eventually(lambda: "NonZeroExit" in space.events(name))
     log = operator_log()
     for place in (json.dumps(pod), json.dumps(space.list("events")), log):
         assert secret not in place
@@ -152,7 +152,7 @@ def test_secrets_and_config_maps_arrive_and_show_nowhere_else(space):
     lines = [json.loads(line) for line in log.splitlines()]
     assert [line["phase"] for line in lines if (line.get("run"), line["message"]) == (name, "run changed")][-2:] == [
         "Running",
-        "Succeeded",
+        "Failed",
     ]
 
 

@@ -165,7 +165,7 @@ def test_scaling_and_replacing_dead_pods(space):
 
 
 def test_a_run_whose_adoption_is_refused_starts_cold_and_once(space, witness):
-    (spare,) = space.full(space.pool(mounts=witness.mounts))
+    (spare,) = space.full(space.pool(mounts=witness.mounts, network=(network := {"mode": "Loopback"})))
 
     def is_active():
         with suppress(KubectlError):
@@ -173,6 +173,6 @@ def test_a_run_whose_adoption_is_refused_starts_cold_and_once(space, witness):
         return True
 
     with admission_rule(space, "", "pods", "request.operation == 'CREATE'", is_active):
-        status = space.run(**witness.spec("echo done"))
+        status = space.run(**witness.spec("echo done"), network=network)
     assert (status["stdout"], status["sandbox"]["warm"]) == ("done\n", False)
     assert witness.starts() == ["start"]

@@ -162,3 +162,12 @@ def test_stopping_a_workflow_cancels_its_runs_and_deleting_it_removes_them(team)
     assert [team.ending(run["metadata"]["name"])["reason"] for run in runs_of(team, name)] == ["Cancelled"] * 2
     team.kubectl("delete", "workflow", name)
     eventually(lambda: not runs_of(team, name))
+
+
+def test_the_step_that_grades(team):
+    cases = [{"stdin": AWKWARD, "expectedStdout": AWKWARD}, {"stdin": "$$", "expectedStdout": "$"}]
+    name = submit(team, step("grade", code=ECHO, cases=json.dumps(cases), caseLimits='{"timeoutSeconds": 20.5}'))
+    (node,) = ending(team, name, "Succeeded")
+    wanted = {"reason": "WrongOutput", "casesPassed": "1", "verdicts": "Completed WrongOutput"}
+    assert wanted.items() <= outputs(node).items()
+    assert runs_of(team, name)[0]["spec"]["cases"] == cases

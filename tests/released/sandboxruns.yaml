@@ -339,3 +339,201 @@ status:
   phase: Failed
   reason: NonZeroExit
   startTime: '2026-12-29T11:00:01.000Z'
+---
+apiVersion: sandboxrun.dev/v1alpha1
+kind: SandboxRun
+metadata:
+  name: compared
+spec:
+  cases:
+  - expectedStdout: a b
+  code: print("a  b")
+  compare: Words
+status:
+  cases:
+  - cpuMs: 50
+    exitCode: 0
+    peakMemoryBytes: 16125952
+    reason: Completed
+    runMs: 65
+    stderr: ''
+    stdout: 'a  b
+
+      '
+  casesPassed: 1
+  completionTime: '2026-12-29T18:43:25.039Z'
+  conditions:
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: ''
+    reason: Completed
+    status: 'True'
+    type: Finished
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: ''
+    reason: Completed
+    status: 'True'
+    type: Succeeded
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: ''
+    reason: Completed
+    status: 'False'
+    type: Reconciling
+  - lastTransitionTime: '2026-12-29T18:43:21.000Z'
+    message: ''
+    reason: Completed
+    status: 'False'
+    type: Stalled
+  duration: 949ms
+  exitCode: 0
+  limits:
+    outputsBytes: 524288
+    stderrBytes: 32768
+    stdoutBytes: 65536
+    timeoutSeconds: 71
+  message: 1 of 1 cases passed.
+  observedGeneration: 1
+  peakMemoryBytes: 16125952
+  phase: Succeeded
+  reason: Completed
+  sandbox:
+    imageID: sha256:e5b6015f36877c1283e584db6386877e03e7443bb47c8377d8289d55263611f0
+    instance: AZXFZ3446WM5CVI446ZPW34JPB
+    podName: sandbox-57901841-c926-4fea-b94c-5a332ec921e7
+    podUID: c6d003d9-05d1-4aad-884b-b975b647aa0a
+    resources:
+      cpu: '1'
+      memory: 512Mi
+      processes: 64
+      scratch: 128Mi
+    runtimeClassName: gvisor
+    warm: false
+  startTime: '2026-12-29T18:43:24.009Z'
+  stderr: ''
+  stderrBytes: 0
+  stderrTruncated: false
+  stdout: ''
+  stdoutBytes: 0
+  stdoutTruncated: false
+  timing:
+    cpuMs: 50
+    runMs: 949
+    startupMs: 2699
+---
+apiVersion: sandboxrun.dev/v1alpha1
+kind: SandboxRun
+metadata:
+  name: graded
+spec:
+  caseLimits:
+    cpuSeconds: 2
+    memory: 64Mi
+    processes: 8
+    scratch: 1Mi
+    timeoutSeconds: 5.5
+  cases:
+  - args:
+    - one
+    cpuSeconds: 1.5
+    expectedStdout: a
+    memory: 32Mi
+    name: right
+    processes: 4
+    scratch: 2Mi
+    stdin: a
+    timeoutSeconds: 4
+  - stdin: bytes
+  checker:
+    code: assert open('output', 'rb').read() == b'a'
+    language: python
+    timeoutSeconds: 5
+  code: 'import sys
+
+    line = input()
+
+    sys.stdout.buffer.write(b"\xff" if line == "bytes" else line.encode())
+
+    '
+  preload:
+  - json
+  setup:
+  - touch
+  - made
+status:
+  cases:
+  - cpuMs: 30
+    exitCode: 0
+    name: right
+    peakMemoryBytes: 16158720
+    reason: Completed
+    runMs: 33
+    stderr: ''
+    stdout: a
+  - cpuMs: 30
+    exitCode: 0
+    message: 'The checker rejected the output. It said: AssertionError'
+    peakMemoryBytes: 16158720
+    reason: WrongOutput
+    runMs: 40
+    stderr: ''
+    stdout: "\uFFFD"
+    stdoutBase64: /w==
+  casesPassed: 1
+  completionTime: '2026-12-29T18:43:25.906Z'
+  conditions:
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: ''
+    reason: WrongOutput
+    status: 'True'
+    type: Finished
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: ''
+    reason: WrongOutput
+    status: 'False'
+    type: Succeeded
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: ''
+    reason: WrongOutput
+    status: 'False'
+    type: Reconciling
+  - lastTransitionTime: '2026-12-29T18:43:25.000Z'
+    message: '1 of 2 cases passed. Case 2: The checker rejected the output. It said:
+      AssertionError'
+    reason: WrongOutput
+    status: 'True'
+    type: Stalled
+  duration: 1.8s
+  exitCode: 0
+  limits:
+    outputsBytes: 524288
+    stderrBytes: 32768
+    stdoutBytes: 65536
+    timeoutSeconds: 84
+  message: '1 of 2 cases passed. Case 2: The checker rejected the output. It said:
+    AssertionError'
+  observedGeneration: 1
+  peakMemoryBytes: 16158720
+  phase: Failed
+  reason: WrongOutput
+  sandbox:
+    imageID: sha256:e5b6015f36877c1283e584db6386877e03e7443bb47c8377d8289d55263611f0
+    instance: TAZWPYFGVZDWXI57T3IYNTAQKU
+    podName: sandbox-82bed2f0-6cab-4614-bedf-df407bef6653
+    podUID: b3378f77-879a-4bae-a5af-201caf148c1b
+    resources:
+      cpu: '1'
+      memory: 512Mi
+      processes: 64
+      scratch: 128Mi
+    runtimeClassName: gvisor
+    warm: false
+  startTime: '2026-12-29T18:43:24.017Z'
+  stderr: ''
+  stderrBytes: 0
+  stderrTruncated: false
+  stdout: ''
+  stdoutBytes: 0
+  stdoutTruncated: false
+  timing:
+    cpuMs: 60
+    runMs: 1841
+    startupMs: 2738

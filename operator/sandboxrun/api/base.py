@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 from pydantic.alias_generators import to_camel
 
 from sandboxrun.common import patterns
-from sandboxrun.common.constants import KIB, Object
+from sandboxrun.common.constants import KIB, MIB, Object
 
 DAY_SECONDS = 24 * 3600
 MAX_INTEGER = 2**53 - 1
+MAX_TEXT_BYTES = 512 * KIB
 
 
 class Model(BaseModel):
@@ -70,6 +71,10 @@ def format_time(time: datetime) -> str:
 Time = Annotated[datetime, PlainSerializer(format_time, when_used="json"), Field(json_schema_extra={"maxLength": 40})]
 Count = Annotated[int, Field(ge=0, le=MAX_INTEGER)]
 Text = Annotated[str, Field(max_length=4 * KIB)]
+# Text that an author gives, and text that a status keeps.
+Content = Annotated[str, Field(max_length=MAX_TEXT_BYTES)]
+Kept = Annotated[str, Field(max_length=MIB)]
+ModuleName = Annotated[str, Field(max_length=200, pattern=patterns.MODULE_NAME)]
 ObjectName = Annotated[str, Field(max_length=253, pattern=patterns.OBJECT_NAME)]
 ShortName = Annotated[str, Field(max_length=63, pattern=patterns.SHORT_NAME)]
 VariableName = Annotated[str, Field(max_length=253, pattern=patterns.VARIABLE_NAME)]

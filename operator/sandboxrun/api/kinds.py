@@ -48,6 +48,7 @@ RUN = Kind(
         Column("Duration", ".status.duration"),
         AGE,
         Column("Message", ".status.message", wide=True),
+        Column("Passed", ".status.casesPassed", "integer", wide=True),
     ),
 )
 CLASS = Kind(

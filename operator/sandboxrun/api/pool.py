@@ -4,10 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sandboxrun.api.base import DAY_SECONDS, Conditions, Count, Model, ShortName, Status, Text
+from sandboxrun.api.base import DAY_SECONDS, Conditions, Count, Model, ModuleName, ShortName, Status, Text
 from sandboxrun.api.shape import Shape
-
-ModuleName = Annotated[str, Field(max_length=200, pattern=r"^[_A-Za-z][_A-Za-z0-9]*([.][_A-Za-z][_A-Za-z0-9]*)*$")]
 
 
 class PoolSize(Model):

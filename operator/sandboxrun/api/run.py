@@ -7,10 +7,13 @@ from pydantic.alias_generators import to_camel
 
 from sandboxrun.api.base import (
     DAY_SECONDS,
+    MAX_TEXT_BYTES,
     AbsolutePath,
     Argument,
+    Content,
     KeyName,
     Model,
+    ModuleName,
     ObjectName,
     RelativePath,
     ShortName,
@@ -20,14 +23,14 @@ from sandboxrun.api.base import (
     rule,
     validations,
 )
+from sandboxrun.api.cases import MAX_CASES, Case, CaseLimits, Checker, Comparison
 from sandboxrun.api.shape import Shape
-from sandboxrun.common.constants import KIB, Object
+from sandboxrun.common.constants import Object
 
-MAX_TEXT_BYTES = 512 * KIB
 EDITABLE_FIELDS = ("ttlSecondsAfterFinished", "cancel")
+CASE_SETTINGS = ("caseLimits", "compare", "checker", "setup", "preload")
 KEEP = -1
 
-Content = Annotated[str, Field(max_length=MAX_TEXT_BYTES)]
 Seconds = Annotated[int, Field(ge=1, le=7 * DAY_SECONDS)]
 
 
@@ -98,10 +101,12 @@ def _size_rule() -> Object:
         total("args", "size(item)"),
         total("env", size("item.value")),
         total("files", f"{size('item.content')} + {size('item.contentBase64')}"),
+        total("cases", f"{size('item.stdin')} + {size('item.expectedStdout')}"),
     ]
     return rule(
         f"{' + '.join(parts)} <= {MAX_TEXT_BYTES}",
-        f"code, command, args, stdin, env and files are too large: together they may hold {MAX_TEXT_BYTES} characters."
+        "code, command, args, stdin, env, files and cases are too large:"
+        f" together they may hold {MAX_TEXT_BYTES} characters."
         " Put large data in a ConfigMap (files[].configMapKeyRef) or on a claim (mounts)",
     )
 
@@ -122,6 +127,16 @@ def _add_spec_rules(schema: Object) -> None:
             "!self.?display.orValue(false) || has(self.code) && !self.?standalone.orValue(false)",
             "needs code that is not standalone",
             "display",
+        ),
+        rule(
+            "!has(self.cases) || !(has(self.stdin) || has(self.outputs) || has(self.workingDir) || has(self.display))",
+            "cannot go with stdin, outputs, workingDir or display. Each case has a stdin of its own",
+            "cases",
+        ),
+        rule(
+            f"has(self.cases) || !({' || '.join(f'has(self.{field})' for field in CASE_SETTINGS)})",
+            f"is needed by {', '.join(CASE_SETTINGS[:-1])} and {CASE_SETTINGS[-1]}",
+            "cases",
         ),
         *shapeless,
         *frozen_rules(schema, EDITABLE_FIELDS, "run"),
@@ -148,7 +163,7 @@ class RunWork(Model):
     working_dir: AbsolutePath | None = None
     """The working folder. Default: `/workspace`."""
     timeout_seconds: Seconds | None = None
-    """How long the code may run. Default: from `size`, or else from the class."""
+    """How long the code may run. Default: from `size`, or else from the class. `cases` add their own."""
     start_timeout_seconds: Seconds | None = None
     """How long queueing, scheduling and pulling may take. Default: from the class."""
     ttl_seconds_after_finished: Annotated[int, Field(ge=KEEP, le=365 * DAY_SECONDS)] | None = None
@@ -163,6 +178,18 @@ class RunWork(Model):
     """Run Python `code` as a notebook cell, and return `status.value`, `status.figures` and `status.results`."""
     cancel_with_pod: ObjectName | None = None
     """Cancel the run, within seconds, once this Pod of its namespace has ended or is gone."""
+    cases: Annotated[list[Case], Field(min_length=1, max_length=MAX_CASES)] | None = None
+    """Run the code once for each of these, isolated from the others, and judge each output."""
+    case_limits: CaseLimits | None = None
+    """The limits of each case that has none of its own."""
+    compare: Comparison | None = None
+    """`Trimmed` ignores white space at the end of lines and of the output, and is the default. `Words` ignores all."""
+    checker: Checker | None = None
+    """Judges each case's output, in place of `compare`."""
+    setup: Annotated[list[Argument], Field(min_length=1, max_length=256)] | None = None
+    """A command, such as a compiler, that runs once before the cases. They share the files that it leaves."""
+    preload: Annotated[list[ModuleName], Field(max_length=64)] | None = None
+    """Python modules to import once, and not in each case."""
 
 
 class RunSpec(Shape, RunWork):

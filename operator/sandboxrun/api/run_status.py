@@ -5,16 +5,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sandboxrun.api.base import Conditions, Count, Model, ObjectName, ShortName, Status, Text, Time
+from sandboxrun.api.base import Conditions, Count, Kept, Model, ObjectName, ShortName, Status, Text, Time
+from sandboxrun.api.cases import MAX_CASES, CaseStatus
 from sandboxrun.api.network import DeniedHosts
 from sandboxrun.api.shape import Resources
-from sandboxrun.common.constants import MIB
 from sandboxrun.common.display import MAX_FIGURES, MAX_FORMATS, MAX_RESULTS
 
 MAX_OUTPUT_FILES = 100
 MAX_HINTS = 16
 
-Kept = Annotated[str, Field(max_length=MIB)]
 Identifier = Annotated[str, Field(max_length=64)]
 MimeType = Annotated[str, Field(max_length=100, pattern=r"^[a-z]+/[-+.a-z0-9]+$")]
 
@@ -42,6 +41,11 @@ class Reason(StrEnum):
     TIMED_OUT = "TimedOut"
     OUT_OF_MEMORY = "OutOfMemory"
     COMMAND_NOT_FOUND = "CommandNotFound"
+    # Only runs with cases have these reasons.
+    WRONG_OUTPUT = "WrongOutput"
+    CPU_TIME_EXCEEDED = "CpuTimeExceeded"
+    SETUP_FAILED = "SetupFailed"
+    CHECKER_FAILED = "CheckerFailed"
     # The code never started.
     REJECTED = "Rejected"
     IMAGE_PULL_FAILED = "ImagePullFailed"
@@ -73,6 +77,7 @@ NEVER_STARTED = frozenset(
 ENDINGS = NEVER_STARTED | {
     *(Reason.COMPLETED, Reason.NON_ZERO_EXIT, Reason.SIGNALED, Reason.TIMED_OUT, Reason.OUT_OF_MEMORY),
     *(Reason.COMMAND_NOT_FOUND, Reason.CANCELLED, Reason.SANDBOX_LOST),
+    *(Reason.WRONG_OUTPUT, Reason.CPU_TIME_EXCEEDED, Reason.SETUP_FAILED, Reason.CHECKER_FAILED),
 }
 
 
@@ -182,6 +187,10 @@ class RunStatus(Status):
     """With `display`: the first 100 things that the cell displayed, in order. They get what is left of that cap."""
     results_omitted: Count | None = None
     """How many more things the cell displayed, past the 100 results or the 20 figures."""
+    cases: Annotated[list[CaseStatus], Field(max_length=MAX_CASES)] | None = None
+    """The verdict of each of `spec.cases`, in order. Their output shares the cap of output files."""
+    cases_passed: Count | None = None
+    """How many of the cases passed."""
     start_time: Time | None = None
     """When the code was started. If an ended run lacks this, its code never started, and a retry is safe."""
     completion_time: Time | None = None

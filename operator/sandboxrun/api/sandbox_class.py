@@ -35,17 +35,27 @@ Lifetime = Annotated[int, Field(ge=0, le=365 * DAY_SECONDS)]
 Identity = Annotated[int, Field(ge=1, le=2**31 - 1)]
 LabelText = Annotated[str, Field(max_length=317)]
 Labels = Annotated[dict[str, LabelText], Field(max_length=64)]
+Command = Annotated[list[Argument], Field(min_length=1, max_length=32)]
+
+
+class Compilation(Model):
+    compile: Command
+    """What builds the code into the working folder. The file's name is added to it."""
+    run: Command
+    """What starts the built program. The case's `args` are added to it."""
 
 
 class Language(Model):
     image: ImageName
     """The image, unless a run names another. It is allowed whatever `allowedImages` says."""
-    command: Annotated[list[Argument], Field(min_length=1, max_length=32)]
+    command: Command
     """What runs the code. The file's name and the run's `args` are added to it."""
     file_name: ShortName
     """The name that the code is saved under."""
     runner_included: bool = False
     """True if the image has the runner at `/.sandboxrun/runner`, which saves an init container."""
+    for_cases: Compilation | None = None
+    """Takes the place of `command` in isolated cases, so that a program is compiled once for all its inputs."""
 
 
 class Size(Model):

@@ -18,7 +18,8 @@ from sandboxrun.common.wording import printable
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 COULD_NOT_RUN = 125
-EXIT_CODES = {"TimedOut": 124, "OutOfMemory": 137, "Cancelled": 130}
+EXIT_CODES = {"TimedOut": 124, "OutOfMemory": 137, "Cancelled": 130, "CpuTimeExceeded": 124, "WrongOutput": 1}
+EXIT_CODES |= {"CheckerFailed": COULD_NOT_RUN}
 # A shorter wait is not shown, so that the line does not flicker.
 PROGRESS_DELAY_SECONDS = 0.5
 # Without a terminal, an ordinary start must add nothing to stderr, which a script may take for the code's.

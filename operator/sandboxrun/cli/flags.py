@@ -22,6 +22,12 @@ def duration(text: str) -> int:
     return _amount(text, SECONDS, "90, 90s, 5m or 2h")
 
 
+def seconds(text: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]*\.?[0-9]+)(ms|s|m|h|)", str(text).strip())):
+        raise ValueError(f"{text!r} is not an amount such as 2, 0.5s, 500ms or 5m.")
+    return float(match[1]) * SECONDS.get(match[2], 0.001)
+
+
 def size(text: str) -> int:
     return _amount(text, BYTE_UNITS, "500Mi or 2Gi")
 

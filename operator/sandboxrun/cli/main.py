@@ -12,10 +12,11 @@ from sandboxrun.cli import common
 from sandboxrun.common.constants import RELEASE
 
 NAME = "sandboxrun"
-RUNS_CODE = ("run", "exec", "attach", "step")
+RUNS_CODE = ("run", "exec", "attach", "step", "batch")
 # Each command's module in cli/commands, and its name there.
 COMMANDS = {
     "attach": ("processes", "attach"),
+    "batch": ("batch", "batch"),
     "cancel": ("run", "cancel"),
     "cp": ("inside", "copy"),
     "doctor": ("doctor", "doctor"),

@@ -1,16 +1,19 @@
 """`AsyncClient` and `AsyncSession`. They run the same code as `Client` and `Session`, which is in calls/."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Self, Unpack
 
 from sandboxrun.client.calls.client import ClientCalls, mark_as_ours
 from sandboxrun.client.calls.session import SessionCalls
+from sandboxrun.client.cases import Case
 from sandboxrun.client.client import BaseClient
 from sandboxrun.client.manifests import plan_session
-from sandboxrun.client.options import SessionOptions, SpawnOptions
+from sandboxrun.client.options import MapOptions, SessionOptions, SpawnOptions
 from sandboxrun.client.process import AsyncProcess
+from sandboxrun.client.results import RunResult
 from sandboxrun.client.runtime.bridge import awaitable, wait_on
+from sandboxrun.client.runtime.streams import iterate_async
 from sandboxrun.client.session import BaseSession
 
 
@@ -65,6 +68,12 @@ class AsyncClient(BaseClient):
     request = awaitable(ClientCalls.request)
     request_pages = awaitable(ClientCalls.request_pages)
     close = awaitable(ClientCalls.close)
+
+    def map(
+        self, cases: Iterable[Case] | AsyncIterable[Case], **options: Unpack[MapOptions]
+    ) -> AsyncGenerator[RunResult, None]:
+        """`Client.map`, for `async for`."""
+        return iterate_async(self._calls.map(cases, options))
 
     @asynccontextmanager
     async def session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> AsyncIterator[AsyncSession]:

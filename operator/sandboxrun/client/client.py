@@ -1,18 +1,21 @@
 """`Client`, and what it shares with `AsyncClient`. The methods' code and documentation are in calls/client.py."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self, Unpack
 
 from sandboxrun.client.calls.client import ClientCalls, mark_as_ours
 from sandboxrun.client.kube.kubeconfig import find_target
 from sandboxrun.client.manifests import plan_session
-from sandboxrun.client.options import LocalPath, Progress, SessionOptions
+from sandboxrun.client.options import LocalPath, MapOptions, Progress, SessionOptions
+from sandboxrun.client.results import RunResult
 from sandboxrun.client.runtime.bridge import Facade, block_on, blocking
+from sandboxrun.client.runtime.streams import iterate
 
 if TYPE_CHECKING:
     from sandboxrun.client.attach.remote import RemoteSession
+    from sandboxrun.client.cases import Case
     from sandboxrun.client.session import Session
 
 
@@ -64,6 +67,13 @@ class Client(BaseClient):
     request = blocking(ClientCalls.request)
     request_pages = blocking(ClientCalls.request_pages)
     close = blocking(ClientCalls.close)
+
+    def map(self, cases: Iterable["Case"], **options: Unpack[MapOptions]) -> Generator[RunResult, None, None]:
+        """Run any number of isolated cases in sandboxes of their own, and yield one result for each, in order.
+
+        The cases are read as there is room for them. The sandboxes are deleted however the iteration ends.
+        """
+        return iterate(self._calls.map(cases, options))
 
     @contextmanager
     def session(self, name: str | None = None, **options: Unpack[SessionOptions]) -> Iterator["Session"]:

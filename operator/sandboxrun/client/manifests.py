@@ -36,6 +36,8 @@ def plan_run(code: str | None = None, **options: Unpack[RunOptions]) -> RunPlan:
     settings = given(options, RunOptions)
     text = _inline_stdin(settings.get("stdin", ""))
     work = settings | {"stdin": text or None}
+    if "cases" in settings and (text is None or any(settings.get(name) for name in STREAMING_OPTIONS)):
+        raise InvalidRequestError("Invalid", "A run with cases takes no stdin, listener, upload or download.")
     if text is not None and not any(settings.get(name) for name in STREAMING_OPTIONS):
         return RunPlan(_run_manifest(code, work))
     in_kernel = settings.get("display") or ("session_name" in settings and not settings.get("standalone"))
@@ -93,7 +95,22 @@ def _run_manifest(code: str | None, options: Object) -> Object:
         {"path": path} | ({"content": content} if isinstance(content, str) else {"contentBase64": in_base64(content)})
         for path, content in options.get("files", {}).items()
     ]
+    spec |= _case_fields(options)
     return _manifest("SandboxRun", options.get("name") or new_name("run"), options, {"code": code} | spec)
+
+
+def _case_fields(options: Object) -> Object:
+    checker, setup = options.get("checker", {}), options.get("setup", [])
+    if "cases" in options and not options["cases"]:
+        raise InvalidRequestError("Invalid", "cases is empty.")
+    return {
+        "cases": [_fields(dict(case), *case) for case in options.get("cases", [])],
+        "caseLimits": _fields(limits := dict(options.get("case_limits", {})), *limits),
+        "compare": options["compare"].title() if "compare" in options else None,
+        "checker": {"code": checker} if isinstance(checker, str) else _fields(dict(checker), *checker),
+        "setup": ["sh", "-c", setup] if isinstance(setup, str) else list(setup),
+        "preload": list(options.get("preload", [])),
+    }
 
 
 def new_name(prefix: str) -> str:

@@ -53,12 +53,44 @@ class SpawnOptions(TypedDict, total=False):
 class ProcessOptions(TypedDict, total=False):
     stdin: Input
     working_dir: str
-    timeout_seconds: int
+    # Only a case may have a fraction.
+    timeout_seconds: float
     on_stdout: Listener
     on_stderr: Listener
 
 
-class ExecOptions(ProcessOptions, total=False):
+class JudgingOptions(TypedDict, total=False):
+    compare: str
+    # Python code, or a mapping with code and a language.
+    checker: str | Mapping[str, Any]
+    preload: Sequence[str]
+
+
+class CaseOptions(JudgingOptions, total=False):
+    """All but the first need it to be true."""
+
+    isolated: bool
+    cpu_seconds: float
+    memory: str | int
+    processes: int
+    scratch: str | int
+    output_bytes: str | int
+    expected_stdout: str | bytes
+
+
+class MapOptions(ShapeOptions, total=False):
+    sandboxes: int
+    language: str
+    # The arguments of each case that does not have them.
+    defaults: Mapping[str, Any]
+    preload: Sequence[str]
+    # These two make the files that all cases share.
+    setup: str | Sequence[str]
+    files: Mapping[str, str | bytes]
+    setup_timeout_seconds: float
+
+
+class ExecOptions(ProcessOptions, CaseOptions, total=False):
     terminal: Terminal
     env: Mapping[str, str]
 
@@ -73,11 +105,11 @@ class WorkOptions(ProcessOptions, total=False):
     display: bool
 
 
-class SessionRunOptions(WorkOptions, total=False):
+class SessionRunOptions(WorkOptions, CaseOptions, total=False):
     env: Mapping[str, str]
 
 
-class RunOptions(ShapeOptions, WorkOptions, total=False):
+class RunOptions(ShapeOptions, WorkOptions, JudgingOptions, total=False):
     name: str
     # A value may also be a manifest's valueFrom, such as {"secretKeyRef": {"name": "a", "key": "b"}}.
     env: Mapping[str, str | Mapping[str, Any]]
@@ -88,13 +120,17 @@ class RunOptions(ShapeOptions, WorkOptions, total=False):
     download: Sequence[str]
     download_to: LocalPath
     max_download_bytes: int
+    # These are as in a manifest, with the fields' names in snake case.
+    cases: Sequence[Mapping[str, Any]]
+    case_limits: Mapping[str, Any]
+    setup: str | Sequence[str]
 
 
 def given(options: Mapping[str, Any], allowed: type) -> Object:
     """Return the options that are not None. Unknown ones raise, so that a misspelt limit is never ignored."""
     if unknown := options.keys() - allowed.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    for name in ("command", "args", "outputs", "upload", "download", "allow", "presets", "credentials"):
+    for name in ("command", "args", "outputs", "upload", "download", "allow", "presets", "credentials", "preload"):
         if isinstance(options.get(name), str | os.PathLike):
             raise TypeError(f"{name} must be a list")
     return {name: value for name, value in options.items() if value is not None}

@@ -26,13 +26,9 @@ class Transfer:
     skipped: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class ProcessOutput:
-    """What a session has kept of a background process's output. `truncated` means that its beginning is gone."""
-
+class _Streams:
     stdout_bytes: bytes
     stderr_bytes: bytes
-    truncated: bool
 
     @property
     def stdout(self) -> str:
@@ -41,6 +37,15 @@ class ProcessOutput:
     @property
     def stderr(self) -> str:
         return self.stderr_bytes.decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class ProcessOutput(_Streams):
+    """What a session has kept of a background process's output. `truncated` means that its beginning is gone."""
+
+    stdout_bytes: bytes
+    stderr_bytes: bytes
+    truncated: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +87,7 @@ class RunInfo:
 
 
 @dataclass(frozen=True)
-class RunResult:
+class RunResult(_Streams):
     """The ending of code that did start. The fields follow a SandboxRun's status."""
 
     reason: str
@@ -115,6 +120,8 @@ class RunResult:
     # With `display`: each thing that the cell displayed, by MIME type. An image is bytes, JSON is parsed, and the rest
     # is text. The content is None if it did not fit.
     results: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
+    # For a run with `cases`: the result of each, in order.
+    cases: Sequence["RunResult"] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         # Where the whole sandbox was killed, the reason is all that is known.
@@ -124,11 +131,3 @@ class RunResult:
     @property
     def ok(self) -> bool:
         return self.reason == "Completed"
-
-    @property
-    def stdout(self) -> str:
-        return self.stdout_bytes.decode(errors="replace")
-
-    @property
-    def stderr(self) -> str:
-        return self.stderr_bytes.decode(errors="replace")

@@ -38,17 +38,16 @@ class Caches:
         self.runs = Cache(api, kube.RUNS, namespaces, large=True, slim=runs.slim, groups=_run_groups)
         self.sessions = Cache(api, kube.SESSIONS, namespaces, groups=_session_groups)
         self.pools = Cache(api, kube.POOLS, namespaces)
-        # Pods are listed before their owners, so that the owner of each listed Pod is known.
         self.watched_by_kopf = (
             self.runtime_classes,
             self.classes,
             self.policies,
             self.budgets,
-            self.pods,
             self.pools,
             self.sessions,
         )
-        self.all = (*self.watched_by_kopf, self.runs)
+        # Pods are listed before their owners, so that the owner of each listed Pod is known.
+        self.all = (self.pods, *self.watched_by_kopf, self.runs)
 
     def pods_of_run(self, uid: str) -> list[Object]:
         return self.pods.group(f"run/{uid}")

@@ -8,6 +8,7 @@ from sandboxrun.controllers.deferred_work import DeferredWork
 from sandboxrun.controllers.egress.denials import Denials
 from sandboxrun.controllers.planner import Planner
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
+from sandboxrun.controllers.scheduling.loans import Loans
 from sandboxrun.controllers.scheduling.scheduler import Scheduler
 from sandboxrun.controllers.scheduling.start_limiter import StartLimiter
 from sandboxrun.controllers.scheduling.warm_pods import WarmPods
@@ -23,6 +24,7 @@ class Context:
     planner: Planner
     sandboxes: Sandboxes
     warm_pods: WarmPods
+    loans: Loans
     start_limiter: StartLimiter
     scheduler: Scheduler
     run_states: States[RunState]

@@ -32,7 +32,10 @@ class DeferredWork:
             await asyncio.sleep(0.01)
 
     def was_busy_lately(self) -> bool:
-        return now() - self._last_activity < LATELY
+        return bool(self._steps) or now() - self._last_activity < LATELY
+
+    def is_serving(self) -> bool:
+        return bool(self._steps) or now() - self._last_activity < QUIET
 
     def postpone(self, latest: datetime) -> datetime | None:
         """Returns when to ask again, or None to do the work now."""

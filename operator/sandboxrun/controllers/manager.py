@@ -20,6 +20,7 @@ from sandboxrun.controllers.run.custom_runs import CustomRunController
 from sandboxrun.controllers.sandbox.budgets import keep_budgets_forever
 from sandboxrun.controllers.sandbox.canary import CanaryController
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
+from sandboxrun.controllers.scheduling.loans import Loans
 from sandboxrun.controllers.scheduling.scheduler import Scheduler
 from sandboxrun.controllers.scheduling.start_limiter import StartLimiter
 from sandboxrun.controllers.scheduling.warm_pods import WarmPods
@@ -52,6 +53,7 @@ async def lead(
     keys, planner.expects_proxy = Keys(api, settings.namespace), settings.proxy
     limiter, events = StartLimiter(), Events(api, deferred)
     sandboxes = Sandboxes(api, execs, caches, keys, canary, settings.namespace, limiter.note_node)
+    loans = Loans(api, caches, sandboxes, spared=settings.spare_busy_pods)
     warm_pods = WarmPods(api, caches, sandboxes)
     scheduler = Scheduler(
         caches, planner, sandboxes, warm_pods, limiter, events, spare_busy_pods=settings.spare_busy_pods
@@ -64,6 +66,7 @@ async def lead(
         planner=planner,
         sandboxes=sandboxes,
         warm_pods=warm_pods,
+        loans=loans,
         start_limiter=limiter,
         scheduler=scheduler,
         run_states=runs,

@@ -16,7 +16,7 @@ from sandboxrun.common.cutting import encoded_size
 from sandboxrun.controllers.caches import Caches
 from sandboxrun.core.pool.plans import PoolPlan, plan_pool
 from sandboxrun.core.run import output_budget
-from sandboxrun.core.run.lifecycle import Planned
+from sandboxrun.core.run.lifecycle import DEFAULT_TIMEOUTS, Planned
 from sandboxrun.core.run.plans import RunPlan, plan_run, plan_run_in_session
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox.pod_builder import Installation, build_template
@@ -43,6 +43,7 @@ class Planner:
         self._api, self._caches = api, caches
         self._parsed: dict[str, tuple[int, classes.SandboxClass]] = {}
         self._retentions: dict[str, Retention] = {}
+        self._timeouts: dict[str, Timeouts] = {}
         self._readers = asyncio.Semaphore(4)
         caches.classes.listeners.append(self._on_class)
 
@@ -140,8 +141,7 @@ class Planner:
         return self._retentions.get(class_name) or Retention()
 
     def timeouts(self, class_name: str) -> Timeouts:
-        stored = self._caches.class_named(class_name) or {}
-        return Timeouts.model_validate(stored.get("spec", {}).get("timeouts", {}))
+        return self._timeouts.get(class_name) or DEFAULT_TIMEOUTS
 
     async def read_references(self, namespace: str, references: Iterable[Reference]) -> Referenced:
         """Bounds bytes and concurrency: a spec can name hundreds of large objects, and many specs can come at once."""
@@ -170,5 +170,6 @@ class Planner:
     def _on_class(self, old: Object | None, new: Object | None) -> None:
         if new:
             self._retentions[new["metadata"]["name"]] = Retention.model_validate(new["spec"].get("ttl", {}))
+            self._timeouts[new["metadata"]["name"]] = Timeouts.model_validate(new["spec"].get("timeouts", {}))
         elif old:
             self._parsed.pop(uid_of(old), None)

@@ -18,8 +18,10 @@ from sandboxrun.core.names import warm_pod_name
 from sandboxrun.core.pool import pools
 from sandboxrun.core.pool.plans import PoolPlan
 from sandboxrun.core.pool.pools import Member, Stage
+from sandboxrun.core.pool.status_pace import StatusPace
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.ownership import kept_by_pool, pool_uid_of, workload_uid_of
+from sandboxrun.core.sandbox.sandboxes import Sandbox
 from sandboxrun.core.verdicts import Failure, RefusedError, Waiting, parse_spec
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
@@ -28,8 +30,8 @@ from sandboxrun.kube.work_queue import WorkQueue
 log = logging.getLogger(__name__)
 # How long steady traffic may put off a pool's upkeep.
 LONGEST_DELAY = timedelta(seconds=10)
-# How long it may put off the status. A warm run is usually over by then, and so does not compete with the write.
-LONGEST_STATUS_DELAY = timedelta(milliseconds=100)
+# The same, for a pool that is half drained, and would be empty before the traffic pauses.
+DRAINED_DELAY = timedelta(milliseconds=100)
 
 
 @dataclass
@@ -46,9 +48,13 @@ class Upkeep:
     retry_at: datetime = field(default_factory=now)
     make_way_at: datetime = field(default_factory=now)
     postponed_since: datetime | None = None
-    status_due: datetime | None = None
-    # The Pods as they were last assessed.
+    drained_since: datetime | None = None
+    status_pace: StatusPace = field(default_factory=lambda: StatusPace.rested(now()))
+    # When to try again a write that traffic has held back.
+    status_retry_at: datetime | None = None
+    # The Pods as they were last assessed, and by UID what was observed of them then.
     members: list[Member] = field(default_factory=list)
+    observed: dict[str, Sandbox] = field(default_factory=dict)
 
     def fail(self, problem: Failure | Waiting) -> None:
         self.problem = problem
@@ -105,8 +111,10 @@ class PoolController:
                 await self._sandboxes.delete(pod, unchanged=True)
             return None
         upkeep = self._upkeep.setdefault(uid, Upkeep())
+        upkeep.status_retry_at = None
         try:
-            return await self._defer(stored, upkeep) or await self._maintain(stored, upkeep)
+            again = await self._defer(stored, upkeep) or await self._maintain(stored, upkeep)
+            return min(filter(None, (again, upkeep.status_retry_at)), default=None)
         except kube.ApiError as error:
             if error.is_stale:
                 await self._caches.pools.refresh(stored)
@@ -117,20 +125,19 @@ class PoolController:
 
     async def _defer(self, stored: Object, upkeep: Upkeep) -> datetime | None:
         """While runs are being served, only keeps the status true. Returns when to ask again, or None to refill now."""
-        since = upkeep.postponed_since = upkeep.postponed_since or now()
-        again = self._deferred.postpone(since + LONGEST_DELAY)
+        latest = (upkeep.postponed_since or now()) + LONGEST_DELAY
+        ready = sum(each.stage == Stage.READY for each in self._remaining(upkeep))
+        if stored["spec"]["replicas"] > max(1, 2 * ready):
+            upkeep.drained_since = upkeep.drained_since or now()
+            latest = min(latest, upkeep.drained_since + DRAINED_DELAY)
+        again = self._deferred.postpone(latest)
         is_urgent = self._scheduler.awaits_pool(namespace_of(stored)) or upkeep.basis != self._basis(stored)
         if not again or not upkeep.plan or is_urgent:
-            upkeep.postponed_since = None
+            upkeep.postponed_since = upkeep.drained_since = None
             return None
-        ready = sum(each.stage == Stage.READY for each in self._remaining(upkeep))
-        if ready == stored["status"].get("readyReplicas"):
-            return again
-        # The delay counts from the change itself, so that the write misses the run that caused it.
-        upkeep.status_due = upkeep.status_due or now() + LONGEST_STATUS_DELAY
-        if now() < upkeep.status_due:
-            return min(again, upkeep.status_due)
-        await self._report(stored, upkeep)
+        upkeep.postponed_since = upkeep.postponed_since or now()
+        if ready != stored["status"].get("readyReplicas"):
+            await self._report(stored, upkeep)
         return again
 
     async def _maintain(self, stored: Object, upkeep: Upkeep) -> datetime | None:
@@ -190,13 +197,18 @@ class PoolController:
         return spec
 
     def _assess(self, stored: Object, spec: PoolSpec, upkeep: Upkeep) -> list[Member]:
-        members, were_ready = [], {uid_of(each.pod) for each in upkeep.members if each.stage == Stage.READY}
+        members, were_ready = [], {uid_of(each.pod): each for each in upkeep.members if each.stage == Stage.READY}
+        before, upkeep.observed = upkeep.observed, {}
         for pod in self._pods(uid_of(stored)):
             if not upkeep.plan or namespace_of(pod) != namespace_of(stored):
                 members.append(Member(pod, Stage.DEAD))
                 continue
             runner = self._sandboxes.connect(pod, partial(self.queue.add, uid_of(stored)))
-            member = pools.assess(self._sandboxes.observe(pod), upkeep.plan, spec, now())
+            sandbox = upkeep.observed[uid_of(pod)] = self._sandboxes.observe(pod)
+            # Each change of any Pod brings the whole pool here, and most of its Pods are just as they were.
+            member = were_ready.get(uid_of(pod))
+            if not (member and member.look_again and now() < member.look_again and sandbox == before[uid_of(pod)]):
+                member = pools.assess(sandbox, upkeep.plan, spec, now())
             if member.stage == Stage.PROVEN and runner:
                 runner.prepare(upkeep.plan.request)
             elif member.stage == Stage.FAILED and member.problem:
@@ -239,10 +251,18 @@ class PoolController:
 
     async def _report(self, stored: Object, upkeep: Upkeep) -> Object:
         """Writes the status if it has changed, and returns the pool's latest version."""
+        pace, is_busy = upkeep.status_pace, self._deferred.was_busy_lately()
+        if is_busy and now() < pace.paid_until:
+            upkeep.status_retry_at = pace.paid_until
+            return stored
         members = self._remaining(upkeep)
         status = pools.pool_status(stored, members, upkeep.error or upkeep.problem or _unschedulable(members), now())
-        before, upkeep.status_due = PoolStatus.model_validate(stored.get("status", {})), None
-        if status == before:
+        before, upkeep.status_retry_at = PoolStatus.model_validate(stored.get("status", {})), None
+        if is_busy and status != before:
+            upkeep.status_retry_at = pace.postpone(before, status, now(), is_serving=self._deferred.is_serving())
+        if not upkeep.status_retry_at:
+            pace.changed_at = None
+        if upkeep.status_retry_at or status == before:
             return stored
         self._caches.pools.put(written := await self._api.write_status(kube.POOLS, stored, status))
         stalled = next(condition for condition in status.conditions or [] if condition.type == "Stalled")

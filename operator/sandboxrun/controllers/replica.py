@@ -36,7 +36,7 @@ class Replica:
         self.deferred = DeferredWork()
         self._settings, self._connector = settings, connector
         # Each reflector holds one connection for each namespace.
-        self._api = connector.api(API_CONNECTIONS + 2 * len(settings.watch_namespace))
+        self._api = connector.api(API_CONNECTIONS + 3 * len(settings.watch_namespace))
         # The Lease has its own connections, so that a flood of runs cannot delay a renewal.
         self._lease = Lease(
             connector.api(2), settings.namespace, settings.lease, settings.pod_name, settings.watch_namespace
@@ -48,7 +48,9 @@ class Replica:
         self._health = WatchHealth()
         for cache in self._caches.watched_by_kopf:
             self._health.expect(cache)
-        self._runs = Reflector(self._api, self._caches.runs, self._health)
+        self._reflectors = [
+            Reflector(self._api, cache, self._health) for cache in (self._caches.pods, self._caches.runs)
+        ]
         self._canary = CanaryController(connector.api(CANARY_CONNECTIONS), settings.namespace, self._health)
 
     async def run(self) -> None:
@@ -59,7 +61,7 @@ class Replica:
             await first_of(
                 stopping.wait(),
                 self._connector.watch(self._caches.watched_by_kopf, self._caches.namespaces, self._health, stopping),
-                self._runs.run_forever(),
+                *(reflector.run_forever() for reflector in self._reflectors),
                 self._canary.run_forever(),
                 self._health.report_forever(self.ready),
                 self._reload_forever(),

@@ -12,6 +12,7 @@ from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.sandbox.sandboxes import Sandboxes
 from sandboxrun.controllers.scheduling.scheduler import Scheduler
 from sandboxrun.core.run.lifecycle import Planned
+from sandboxrun.core.run.runs import Run
 from sandboxrun.core.scheduling.queue import Entry
 from sandboxrun.core.session.plans import SessionPlan
 from sandboxrun.core.workloads import Workload
@@ -32,6 +33,8 @@ class WorkloadState:
 
 @dataclass
 class RunState(WorkloadState):
+    # The run's latest version, which has parsed its spec and status once.
+    run: Run | None = None
     planned: Planned | None = None
     # Whether an earlier leader may have sent the code.
     resumed: bool = False

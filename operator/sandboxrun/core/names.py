@@ -10,6 +10,9 @@ POOL_UID_LABEL = f"{GROUP}/pool-uid"
 OURS = "app.kubernetes.io/managed-by=sandboxrun"
 SHAPE_ANNOTATION = f"{GROUP}/shape"
 WARMUP_ANNOTATION = f"{GROUP}/warmup"
+# In place of that, on a Pod that may be lent. An older operator, as after a rollback, then does not take the Pod for a
+# warm one. It would take a loan for a failed adoption, and start the run again elsewhere.
+LENDABLE_ANNOTATION = f"{GROUP}/lendable-warmup"
 CLASS_ANNOTATION = f"{GROUP}/class"
 INHERITED_ANNOTATION = f"{GROUP}/inherited-labels"
 AUTHORITY_ANNOTATION = f"{GROUP}/authority"

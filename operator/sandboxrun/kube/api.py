@@ -142,10 +142,16 @@ class Api:
     async def write_status(self, resource: Resource, stored: Object, status: Model) -> Object:
         return await self.patch(resource, stored, {"/status": status.to_object()}, "/status")
 
-    async def delete(self, resource: Resource, stored: Object, *, unchanged: bool = False) -> Object:
+    async def delete(
+        self, resource: Resource, stored: Object, *, unchanged: bool = False, grace_seconds: int | None = None
+    ) -> Object:
         """Never deletes a namesake. With `unchanged`, not even a later version of the object."""
         keys = ("uid", "resourceVersion") if unchanged else ("uid",)
-        options = {"preconditions": {key: stored["metadata"][key] for key in keys}, "propagationPolicy": "Background"}
+        options: Object = {
+            "preconditions": {key: stored["metadata"][key] for key in keys},
+            "propagationPolicy": "Background",
+        }
+        options |= {} if grace_seconds is None else {"gracePeriodSeconds": grace_seconds}
         return await self._call("DELETE", resource.path_of(stored), options)
 
     async def close(self) -> None:

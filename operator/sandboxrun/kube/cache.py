@@ -58,7 +58,9 @@ class Cache:
         self.selectors = {"labelSelector": label_selector} if label_selector else {}
         # Each is called with the old and the new version. One of them is None at creation and deletion.
         self.listeners: list[Listener] = []
-        self._api, self._slim, self._groups_of, self._large = api, slim, groups, large
+        # Turns each new version into what the cache keeps of it.
+        self.slim = slim
+        self._api, self._groups_of, self._large = api, groups, large
         self._objects: dict[str, Object] = {}
         # By UID: the version at which an object was gone, and when to forget that.
         self._tombstones: OrderedDict[str, tuple[float, float]] = OrderedDict()
@@ -78,9 +80,14 @@ class Cache:
         old = self._objects.get(uid_of(stored))
         if not self._is_news(stored):
             return old
-        new = self._slim(stored)
+        new = self.slim(stored)
         self._replace(uid_of(new), old, new)
         return new
+
+    def slim_again(self, uid: str) -> None:
+        """For when `slim` would now give something else."""
+        if (old := self._objects.get(uid)) and (new := self.slim(old)) is not old:
+            self._replace(uid, old, new)
 
     def remove(self, uid: str, version: float = math.inf) -> None:
         """Records that the object was gone as of `version`. A later one can exist where it only lost its label."""

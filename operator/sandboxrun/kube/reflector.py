@@ -1,7 +1,8 @@
-"""Lists and watches one resource into a cache, for the three cases that kopf cannot serve.
+"""Lists and watches one resource into a cache, for the four cases that kopf cannot serve.
 
 - SandboxRuns: kopf lists without pages and gives no sign of the list's end, so a replica would read every stored result
   twice. It also hands events to one worker for each object, which loses the order of creation.
+- Sandboxes' Pods: each changes about eight times, and kopf's handling of an event costs more than ours.
 - CustomRuns: kopf looks for a kind only at its start, and Tekton may be installed after us.
 - The canary's Pods and policies: kopf has one label selector for each resource, and one list of namespaces for all.
 """

@@ -47,7 +47,7 @@ class WorkQueue:
                     continue
                 if again:
                     # Set the timer a little late, as the loop's timers can fire early.
-                    delay = (again - now()).total_seconds() + 0.002
+                    delay = max(0, (again - now()).total_seconds()) + 0.002
                     self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
         finally:
             del self._workers[key]

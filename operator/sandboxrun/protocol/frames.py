@@ -34,6 +34,7 @@ class Kind(IntEnum):
     STDOUT = 2
     STDERR = 3
     RESULT = 4
+    CASE = 5
     # To the runner.
     START = 64
     CANCEL = 65

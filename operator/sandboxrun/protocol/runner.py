@@ -3,23 +3,18 @@
 The code can forge whatever the runner sends, so those models bound every field.
 """
 
-import base64
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, field_validator
+from pydantic import Field, field_validator
 
 from sandboxrun.api.base import Count, Model, Text
 from sandboxrun.api.run_status import MAX_OUTPUT_FILES, Identifier, Limits, MimeType
 from sandboxrun.common.constants import KIB
 from sandboxrun.common.display import MAX_FIGURES, MAX_FORMATS, MAX_RESULTS
+from sandboxrun.protocol.cases import Batch
+from sandboxrun.protocol.fields import Binary, RunnerLanguage
 
-
-def _decode(value: object) -> object:
-    return base64.b64decode(value, validate=True) if isinstance(value, str) else value
-
-
-Binary = Annotated[bytes, BeforeValidator(_decode), PlainSerializer(lambda data: base64.b64encode(data).decode())]
 RunUID = Annotated[Identifier, Field(alias="runUID")]
 SessionUID = Annotated[Identifier, Field(alias="sessionUID")]
 
@@ -69,6 +64,7 @@ class StartRequest(Order):
     working_dir: str
     outputs: list[str]
     limits: Limits
+    batch: Batch | None = None
 
 
 class PrepareRequest(Order):
@@ -77,16 +73,10 @@ class PrepareRequest(Order):
     working_dir: str
 
 
-class SessionLanguage(Model):
-    command: list[str]
-    file_name: str
-    stateful: bool
-
-
 class OpenRequest(Order):
     session_uid: SessionUID
     working_dir: str
-    languages: dict[str, SessionLanguage]
+    languages: dict[str, RunnerLanguage]
     default_language: str
     limits: Limits
     resumed: bool
@@ -105,6 +95,8 @@ class RunnerState(Model):
     session_uid: SessionUID = ""
     busy: bool = False
     attached: bool = False
+    # Whether the runner understands a batch.
+    isolates: bool = False
 
 
 class CollectedFile(Model):
@@ -157,6 +149,21 @@ class RunnerResult(Model):
     figures: Annotated[list[CollectedFile], Field(max_length=MAX_FIGURES)] = Field(default_factory=list)
     results: Annotated[list[Bundle], Field(max_length=MAX_RESULTS)] = Field(default_factory=list)
     results_omitted: Count = 0
+    # The rest is for cases.
+    cpu_exceeded: bool = False
+    setup_failed: bool = False
+    stdout_bytes: Count = 0
+    stderr_bytes: Count = 0
+
+
+class CaseReport(Model):
+    index: Count
+    result: RunnerResult
+    stdout: Binary = b""
+    stderr: Binary = b""
+    # The checker's result, and the end of what it printed.
+    check: RunnerResult | None = None
+    remarks: Binary = b""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from pydantic import ValidationError
 
 from sandboxrun.api.base import MAX_INTEGER, Model
 from sandboxrun.api.run_status import Limits
+from sandboxrun.protocol.cases import MAX_BATCH_BYTES
 from sandboxrun.protocol.frames import OFFSET, Frame, Kind, ProtocolError
-from sandboxrun.protocol.runner import Captured, RunnerResult, RunnerState
+from sandboxrun.protocol.runner import Captured, CaseReport, RunnerResult, RunnerState
 
 Message = TypeVar("Message", bound=Model)
 
@@ -51,12 +52,14 @@ class Transcript:
         # Set before the code exists, and for good, so the code cannot claim that it never ran.
         self.started = False
         self.stdout = self.stderr = Stream(0)
-        self._outputs_bytes = 0
+        self.cases: list[CaseReport] = []
+        self._outputs_bytes = self._case_count = self._case_bytes = 0
 
-    def expect(self, run_uid: str, instance: str, limits: Limits) -> None:
+    def expect(self, run_uid: str, instance: str, limits: Limits, case_count: int = 0) -> None:
         """From here on, output and a result are welcome: for this run, from this instance."""
         self.run_uid, self.instance, self._outputs_bytes = run_uid, instance, limits.outputs_bytes
         self.result, self.started = None, False
+        self.cases, self._case_count, self._case_bytes = [], case_count, 0
         self.stdout, self.stderr = Stream(limits.stdout_bytes), Stream(limits.stderr_bytes)
 
     def take(self, frame: Frame) -> None:
@@ -70,6 +73,8 @@ class Transcript:
             return
         elif frame.kind == Kind.RESULT:
             self._take_result(_parse(RunnerResult, frame))
+        elif frame.kind == Kind.CASE:
+            self._take_case(_parse(CaseReport, frame), len(frame.payload))
         elif frame.kind in (Kind.STDOUT, Kind.STDERR) and len(frame.payload) >= OFFSET.size:
             stream = self.stdout if frame.kind == Kind.STDOUT else self.stderr
             stream.add(OFFSET.unpack_from(frame.payload)[0], frame.payload[OFFSET.size :])
@@ -83,6 +88,16 @@ class Transcript:
             raise ProtocolError("word that it serves another run")
         self.state, self.instance = state, state.instance
         self.started |= state.started and state.run_uid == self.run_uid
+
+    def _take_case(self, report: CaseReport, size: int) -> None:
+        """A new connection replays the cases that we have."""
+        if report.index >= self._case_count or report.index > len(self.cases):
+            raise ProtocolError("the result of a case out of turn")
+        if report.index == len(self.cases):
+            self._case_bytes += size
+            if self._case_bytes > MAX_BATCH_BYTES:
+                raise ProtocolError("more output of cases than the cap allows")
+            self.cases.append(report)
 
     def _take_result(self, result: RunnerResult) -> None:
         if result.run_uid != self.run_uid:

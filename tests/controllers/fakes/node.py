@@ -32,6 +32,8 @@ class Node:
         # Kinds of frame that never reach a runner.
         self.lost_frames = set()
         self.exec_seconds = 0
+        # False stands for the runner of an older release.
+        self.runners_isolate = True
         # By namespace: a ResourceQuota on memory, in MiB.
         self.quotas = {}
         status = {"capacity": {"cpu": "2"}, "nodeInfo": {"bootID": "host"}}

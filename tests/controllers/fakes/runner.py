@@ -1,14 +1,15 @@
 """A runner that speaks the real frames, and follows a script in place of running code.
 
 A run's code is its script: steps joined by `;`. They are `print TEXT`, `sleep SECONDS`, `exit CODE`, `wait NAME`, which
-waits for `Node.signal(NAME)`, and `freeze`, which stops the runner as `kill -STOP 1` does.
+waits for `Node.signal(NAME)`, and `freeze`, which stops the runner as `kill -STOP 1` does. `case` reports the next
+case of a batch, which has printed its input.
 """
 
 import asyncio
 from dataclasses import dataclass, field
 
 from sandboxrun.protocol.frames import OFFSET, Decoder, Frame, Kind
-from sandboxrun.protocol.runner import OpenRequest, PrepareRequest, RunnerResult, RunnerState, StartRequest
+from sandboxrun.protocol.runner import CaseReport, OpenRequest, PrepareRequest, RunnerResult, RunnerState, StartRequest
 from tests.controllers.fakes.loop import spawn
 
 PRELOAD_SECONDS = 0.3
@@ -20,6 +21,8 @@ class Record:
 
     stdout: bytes = b""
     result: RunnerResult | None = None
+    batch: object = None
+    cases: list = field(default_factory=list)
     cancelled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -27,7 +30,9 @@ class ScriptedRunner:
     def __init__(self, node, pod):
         self.node, self.pod = node, pod
         instance = pod["metadata"]["uid"].replace("-", "")
-        self.state = RunnerState(instance=instance, boot_id="guest", network="proven", filtered=True)
+        self.state = RunnerState(
+            instance=instance, boot_id="guest", network="proven", filtered=True, isolates=node.runners_isolate
+        )
         self.latest, self.served = Record(), set()
         self.connections, self.tasks = [], []
         self.is_frozen = False
@@ -80,7 +85,7 @@ class ScriptedRunner:
         self.served.add(request.run_uid)
         self.node.starts.append(request.run_uid)
         self.latest.cancelled.set()
-        self.latest = Record()
+        self.latest = Record(batch=request.batch)
         self.update(run_uid=request.run_uid, started=True, busy=True)
         self.tasks.append(spawn(self._supervise(request, self.latest)))
 
@@ -109,6 +114,11 @@ class ScriptedRunner:
                     await self.node.signals[name].wait()
                 case ["exit", code]:
                     return int(code)
+                case ["case"]:
+                    stdout = record.batch.cases[index := len(record.cases)].stdin
+                    result = RunnerResult(run_uid="", outcome="exited", exit_code=0, stdout_bytes=len(stdout))
+                    record.cases.append(CaseReport(index=index, result=result, stdout=stdout))
+                    self.update()
                 case ["freeze"]:
                     self.is_frozen = True
                 case _:
@@ -123,7 +133,7 @@ class Connection:
         self._runner, self._travel = runner, travel
         self._to_operator, self._decoder = asyncio.Queue(), Decoder()
         self._told_record = self._told_state = self._told_result = None
-        self._told_bytes = 0
+        self._told_bytes = self._told_cases = 0
         runner.connections.append(self)
         self.report()
 
@@ -134,9 +144,12 @@ class Connection:
             return
         if record is not self._told_record:
             self._told_record, self._told_state, self._told_bytes, self._told_result = record, None, 0, None
+            self._told_cases = 0
         frames = [Frame.of(Kind.STATE, state)] if state != self._told_state else []
         if news := record.stdout[self._told_bytes :]:
             frames.append(Frame(Kind.STDOUT, OFFSET.pack(self._told_bytes) + news))
+        frames += [Frame.of(Kind.CASE, each) for each in record.cases[self._told_cases :]]
+        self._told_cases = len(record.cases)
         if record.result is not self._told_result:
             frames.append(Frame.of(Kind.RESULT, record.result))
         self._told_state, self._told_bytes, self._told_result = state, len(record.stdout), record.result

@@ -16,7 +16,8 @@ from sandboxrun.protocol.frames import Frame, Kind
 KIB, MIB = 1 << 10, 1 << 20
 STREAM, HEADER = 86, struct.Struct(">BBI")
 TIME = "2026-01-01T00:00:00Z"
-READY = {"phase": "Ready", "observedGeneration": 1, "sandbox": {"podName": "pod"}}
+READY = {"phase": "Ready", "observedGeneration": 1, "sandbox": {"podName": "box"}}
+READY |= {"startTime": TIME, "expiryTime": TIME.replace("T00", "T04")}
 COMPLETED = {"phase": "Succeeded", "reason": "Completed", "message": "", "exitCode": 0, "timing": {}}
 COMPLETED |= {"startTime": TIME, "completionTime": TIME}
 
@@ -92,7 +93,9 @@ class Runner:
         socket = web.WebSocketResponse(protocols=["v4.channel.k8s.io"], max_msg_size=0)
         await socket.prepare(request)
         self.sockets.append(socket)
-        hello = {"sessionUID": "uid-box", "timeoutSeconds": 7} | ({"multiplex": True} if self.multiplexes else {})
+        hello = {"sessionUID": f"uid-{request.match_info['pod']}", "timeoutSeconds": 7} | (
+            {"multiplex": True} if self.multiplexes else {}
+        )
         if not self.is_stopped:
             await socket.send_bytes(b"\x01" + Frame(Kind.HELLO, json.dumps(hello).encode()).encode())
         streams, buffer = {}, bytearray()
@@ -263,7 +266,11 @@ class Cluster:
         self.watches += 1
         await self.released.wait()
         if stored := self.objects[plural].get(name):
-            stored["status"] = COMPLETED | {"stdout": stored["spec"]["code"]} if plural == "sandboxruns" else READY
+            stored["status"] = (
+                COMPLETED | {"stdout": stored["spec"]["code"]}
+                if plural == "sandboxruns"
+                else READY | {"sandbox": {"podName": name}}
+            )
             await response.write(json.dumps({"type": "MODIFIED", "object": stored}).encode() + b"\n")
         return response
 
@@ -272,7 +279,7 @@ class Cluster:
 def serving(folder, *, multiplexes):
     cluster, loop = Cluster(multiplexes), asyncio.new_event_loop()
     application = web.Application(client_max_size=3 * MIB)
-    application.router.add_get("/api/v1/namespaces/default/pods/pod/exec", cluster.runner.attach)
+    application.router.add_get("/api/v1/namespaces/default/pods/{pod}/exec", cluster.runner.attach)
     for root in ("/api/v1", "/apis/sandboxrun.dev/v1alpha1"):
         for path in ("{plural}", "{plural}/{name}"):
             application.router.add_route("*", f"{root}/namespaces/default/{path}", cluster.serve)

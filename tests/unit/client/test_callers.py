@@ -18,7 +18,11 @@ def test_both_clients_have_the_same_documented_methods(blocking, awaitable):
     def methods(cls):
         public = {name: member for name, member in inspect.getmembers(cls, callable) if not name.startswith("_")}
         assert all(member.__doc__ for member in public.values())
-        return {name: inspect.signature(member).parameters for name, member in public.items()}
+        found = {name: dict(inspect.signature(member).parameters) for name, member in public.items()}
+        if "map" in found:
+            # The twin also takes an asynchronous iterable.
+            found["map"]["cases"] = found["map"]["cases"].replace(annotation=None)
+        return found
 
     assert methods(blocking) == methods(awaitable)
 

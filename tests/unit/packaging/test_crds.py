@@ -9,6 +9,7 @@ BOUNDS = {
     "string": {"maxLength", "enum"},
     "integer": {"maximum"},
     "array": {"maxItems"},
+    "number": {"maximum"},
     "object": {"maxProperties", "properties"},
 }
 

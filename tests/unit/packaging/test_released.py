@@ -13,7 +13,8 @@ def is_within(stored, parsed):
         return all(key in parsed and is_within(value, parsed[key]) for key, value in stored.items())
     if isinstance(stored, list):
         return len(stored) == len(parsed) and all(map(is_within, stored, parsed))
-    return str(stored) == str(parsed)
+    # JSON has one kind of number.
+    return stored == parsed if isinstance(parsed, float) else str(stored) == str(parsed)
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.name)

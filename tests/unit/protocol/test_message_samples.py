@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
-from sandboxrun.protocol.runner import OpenRequest, PrepareRequest, RunnerResult, RunnerState, StartRequest
+from sandboxrun.protocol.runner import CaseReport, OpenRequest, PrepareRequest, RunnerResult, RunnerState, StartRequest
 
 SAMPLES = Path(__file__).parents[2] / "messages"
 MODELS = {
@@ -15,6 +15,7 @@ MODELS = {
     "result": RunnerResult,
     "start": StartRequest,
     "prepare": PrepareRequest,
+    "case": CaseReport,
     "open": OpenRequest,
 }
 

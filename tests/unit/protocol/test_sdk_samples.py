@@ -14,10 +14,11 @@ from tests.unit.client import scripted
 from tests.unit.protocol.test_message_samples import sample
 
 # Only the operator writes or reads these fields.
-OPERATORS_JOB_FIELDS = {"instance", "runUID", "source.interpreter", "files.executable"}
+OPERATORS_JOB_FIELDS = {"instance", "runUID", "source.interpreter"}
 OPERATORS_JOB_FIELDS |= {"trust", "trust.path", "trust.authorities", "trust.publicRoots"}
 OPERATORS_JOB_FIELDS |= {"limits.stdoutBytes", "limits.stderrBytes", "limits.outputsBytes"}
 OPERATORS_RESULT_FIELDS = {"runUID", "outputs.bytes", "figures.bytes", "figures.path"}
+CASE_FIELDS = {"cpuExceeded", "setupFailed", "stdoutBytes", "stderrBytes"}
 
 
 def fields(value, prefix=""):
@@ -106,8 +107,13 @@ def test_the_sdk_writes_exactly_the_fields_of_the_samples(cluster, client, tmp_p
     process.output()
     process.kill()
 
-    requests = [stream.request for stream in cluster.runner.streams]
-    assert fields(requests) == without(fields(sample("request")), "job.", OPERATORS_JOB_FIELDS)
+    box.run("code", isolated=True, files={"file": "text"}, checker="code")
+    cluster.release()
+    list(client.map(["code"], setup="make"))
+
+    requests, request = [stream.request for stream in cluster.runner.streams], sample("request")
+    del request["job"]["batch"]
+    assert fields(requests) == without(fields(request), "job.", OPERATORS_JOB_FIELDS)
     assert fields(entries) == without(fields(sample("entry")), "", ["bytes"])
     assert fields(cluster.runner.streams[0].sizes[1]) == fields(sample("resize"))
 
@@ -129,6 +135,8 @@ def test_the_sdk_reads_exactly_the_fields_of_the_samples(cluster, client, tmp_pa
     cluster.runner.do_download = replying(Kind.ENTRY, sample("entry"))
     box = client.get_session("box")
     box.exec(["true"])
+    cluster.runner.do_case = cluster.runner.do_exec
+    box.exec(["true"], isolated=True)
     box.download_matching(["*"], tmp_path / "out")
     cluster.runner.do_download = replying(Kind.ENTRY, sample("entry") | {"type": "link"})
     box.download_matching(["*"], tmp_path / "out")
@@ -141,7 +149,7 @@ def test_the_sdk_reads_exactly_the_fields_of_the_samples(cluster, client, tmp_pa
     assert asked == {
         "hello": fields(sample("hello")),
         "entry": fields(sample("entry")),
-        "done": without(of_done, "processes.result.", OPERATORS_RESULT_FIELDS),
+        "done": without(of_done, "processes.result.", OPERATORS_RESULT_FIELDS | CASE_FIELDS),
     }
 
 

@@ -8,6 +8,9 @@ import (
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
+// HomeSkeleton is where an image may ship caches that its programs expect in a writable HOME.
+const HomeSkeleton = "/.sandboxrun/home"
+
 // WriteInputs makes the working folder and the run's files, whose paths are absolute.
 func WriteInputs(workingDir string, files []protocol.InputFile) error {
 	if err := os.MkdirAll(workingDir, 0o755); err != nil {
@@ -32,4 +35,17 @@ func WriteInputs(workingDir string, files []protocol.InputFile) error {
 		}
 	}
 	return nil
+}
+
+// Importable lists a folder's entries as if they were a run's files in the working folder, each folder as a package.
+func Importable(folder, workingDir string) (found []protocol.InputFile) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		path := filepath.Join(workingDir, entry.Name())
+		if entry.IsDir() {
+			path = filepath.Join(path, "__init__.py")
+		}
+		found = append(found, protocol.InputFile{Path: path})
+	}
+	return found
 }

@@ -28,6 +28,7 @@ type Host struct {
 	Processes, FileBytes uint64
 	// A folder on each scratch volume.
 	Scratch []string
+	Home    string
 }
 
 // Spawn starts a child on pipes, or else on the given terminal.
@@ -45,6 +46,8 @@ type Job struct {
 	Starting func()
 	// Started, if set, is called with the job's first process once that runs the command.
 	Started func(*process.Handle, process.Lineage)
+	// CaseEnded is called after each case of a batch.
+	CaseEnded func(protocol.CaseReport)
 	// DropClientAt is set if a client reads the output. It drops the client at a deadline, because the session's next
 	// run cannot wait for a slow reader.
 	DropClientAt func(time.Time)
@@ -73,18 +76,20 @@ func (j *Job) CopyInput(target io.Writer) error {
 	return nil
 }
 
+// FeedInput copies the input to the code's stdin, and closes that. A write error is fine, as the code may exit without
+// reading. After an abort stdin stays open, so that the code cannot mistake partial input for all of it.
+func (j *Job) FeedInput(stdin *os.File) {
+	if err := j.CopyInput(stdin); !errors.Is(err, mux.ErrAborted) {
+		stdin.Close()
+	}
+}
+
 // Supervise copies a running child's input and output until it has ended. At a timeout or cancel it calls kill. After
 // the exit it calls settle, and then takes the last of the output.
 func (h *Host) Supervise(code *process.Child, work *Job, kill, settle func()) protocol.Result {
 	defer code.Close()
 	pumps := code.Pumps(work.Stdout, work.Stderr)
-	go func() {
-		// A write error is fine, as the code may exit without reading. After an abort stdin stays open, so that the
-		// code cannot mistake partial input for all of it.
-		if err := work.CopyInput(code.Stdin); !errors.Is(err, mux.ErrAborted) {
-			code.Stdin.Close()
-		}
-	}()
+	go work.FeedInput(code.Stdin)
 	ending := h.AwaitExit(code.Process, work, memory.Command, kill)
 	settle()
 	for _, stream := range pumps {

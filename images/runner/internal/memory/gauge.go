@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 )
 
@@ -17,6 +18,8 @@ const (
 	ownBytesPerPID, mostChurnBytes = 48 << 10, 16 << 20
 	// It also caches the last few hundred processes that have read /proc/self, as each command's launcher does.
 	ownBytesPerCommand, mostCachedBytes = 200 << 10, 88 << 20
+	// The same cache has room for a thousand that the runner has only listed.
+	ownBytesPerSeen, mostSeenBytes = 144 << 10, 160 << 20
 	// What gVisor and the node keep for each file in scratch, beside its content.
 	bytesPerFile = 2 << 10
 	// The node's page tables.
@@ -30,7 +33,8 @@ type Reading struct {
 
 // History is what the sandbox's jobs tell of how many processes it has had.
 type History struct {
-	HighestPID, Commands int64
+	// Seen are those that the runner has looked up in /proc.
+	HighestPID, Commands, Seen int64
 }
 
 // GVisorGauge estimates what the node's kernel charges to the sandbox, from what gVisor shows inside.
@@ -44,7 +48,7 @@ type GVisorGauge struct {
 }
 
 // IsUnderGVisor goes by the kernel's version, which gVisor makes up. It was 4.4.0 until April 2026.
-func IsUnderGVisor() bool {
+var IsUnderGVisor = sync.OnceValue(func() bool {
 	var names syscall.Utsname
 	var release []byte
 	if syscall.Uname(&names) == nil {
@@ -53,7 +57,7 @@ func IsUnderGVisor() bool {
 		}
 	}
 	return bytes.HasPrefix(release, []byte("4.4.0\x00")) || bytes.Contains(release, []byte("gvisor"))
-}
+})
 
 func (g *GVisorGauge) Read(past History) Reading {
 	var machine syscall.Sysinfo_t
@@ -70,7 +74,8 @@ func (g *GVisorGauge) Read(past History) Reading {
 	held := max(kibibytes(text, "AnonPages:"), limit-free-kibibytes(text, "Mapped:"))
 	inside, outside := kibibytes(text, "Shmem:"), bytesOnTheNode(g.Scratch)
 	g.mostTasks = max(g.mostTasks, int64(machine.Procs))
-	kept := min(past.HighestPID*ownBytesPerPID, mostChurnBytes) + min(past.Commands*ownBytesPerCommand, mostCachedBytes)
+	kept := min(past.HighestPID*ownBytesPerPID, mostChurnBytes) +
+		max(min(past.Commands*ownBytesPerCommand, mostCachedBytes), min(past.Seen*ownBytesPerSeen, mostSeenBytes))
 	// A small sandbox must stay usable, even where the estimate is too high.
 	own := min(leastOwnBytes+limit/25, mostOwnBytes) + max(0, g.mostTasks-runnerTasks)*ownBytesPerTask +
 		min(kept, limit/2) +

@@ -26,7 +26,7 @@ func (w *Watch) AdmitUpload(bytes int) error {
 	}
 	now := w.read()
 	// Files on a claim take no memory.
-	u.isRefusing = now.Files > u.filesAtLastCheck && now.Used > threshold(w.limit)-roomToClean(w.limit)-tolerance(w.limit)
+	u.isRefusing = now.Files > u.filesAtLastCheck && now.Used > comfortable(w.limit)
 	if u.unchecked, u.filesAtLastCheck = 0, now.Files; u.isRefusing {
 		// A refused upload's partial file is deleted, and the next one must not pass for being smaller than that.
 		u.filesAtLastCheck = 0

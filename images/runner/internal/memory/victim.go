@@ -41,7 +41,13 @@ func where(members []member, keep func(member) bool) []member {
 	return slices.DeleteFunc(slices.Clone(members), func(each member) bool { return !keep(each) })
 }
 
+func (s suspect) isSpare() bool { return s.job == nil && !s.members[0].lineage.IsMarked() }
+
 func (s suspect) weight() int64 {
+	if s.isSpare() {
+		// A template and its forks each show the pages that they share.
+		return s.files + slices.MaxFunc(s.members, func(a, b member) int { return cmp.Compare(a.ResidentBytes, b.ResidentBytes) }).ResidentBytes
+	}
 	return s.files + residentBytes(where(s.members, func(each member) bool { return !each.isQuiet }))
 }
 
@@ -49,7 +55,9 @@ func (s suspect) weight() int64 {
 func groupByJob(members []member, jobs []*Job) (suspects []*suspect, idle []member) {
 	byLineage := map[process.Lineage]*suspect{}
 	for _, each := range members {
-		index := slices.IndexFunc(jobs, func(running *Job) bool { return running.pid == each.PID })
+		index := slices.IndexFunc(jobs, func(running *Job) bool {
+			return running.pid == each.PID || (running.mark.IsMarked() && running.mark == each.lineage)
+		})
 		if each.isQuiet && index < 0 {
 			idle = append(idle, each)
 			continue
@@ -75,8 +83,7 @@ func groupByJob(members []member, jobs []*Job) (suspects []*suspect, idle []memb
 // has no members.
 func chooseVictim(members []member, jobs []*Job, filesGrowth int64) suspect {
 	suspects, idle := groupByJob(members, jobs)
-	isSpare := func(s *suspect) bool { return s.job == nil && !s.members[0].lineage.IsMarked() }
-	if len(suspects) == 0 || (isSpare(suspects[0]) && suspects[0].weight() < leastTellingBytes) {
+	if len(suspects) == 0 || (suspects[0].isSpare() && suspects[0].weight() < leastTellingBytes) {
 		return suspect{members: idle}
 	}
 	// A writer may be between two files. The newest job is then the best guess.
@@ -105,7 +112,7 @@ func (s suspect) sparingItsHost() suspect {
 	host := where(s.members, func(each member) bool { return each.PID == s.job.pid })
 	// A cell's small helper is not the trouble when the interpreter itself is many times its size.
 	isSmall := residentBytes(started)+s.files < max(leastTellingBytes, residentBytes(host)/8)
-	if len(started) == 0 || isSmall || host[0].isWriting || slices.Contains(started, host[0]) {
+	if len(started) == 0 || len(host) == 0 || isSmall || host[0].isWriting || slices.Contains(started, host[0]) {
 		return s
 	}
 	if s.members = started; s.job.kind == Terminal {

@@ -17,8 +17,10 @@ import (
 const (
 	// The next reading comes before code at this speed could reach the threshold, within these bounds.
 	fastestBytesPerMillisecond = 4 << 20
-	shortestInterval           = 3 * time.Millisecond
-	longestInterval            = 250 * time.Millisecond
+	// Use that has stayed within these bytes for this long is steady. Code takes a moment to get up to speed from there.
+	steadyBytes, steadyTime, fastestFromRest = 2 << 20, 100 * time.Millisecond, 3 << 20
+	shortestInterval                         = 3 * time.Millisecond
+	longestInterval                          = 250 * time.Millisecond
 	// The watch goes on for this long after the last job, and then looks this often for processes that were left.
 	// Files count as being written for as long after their last growth.
 	linger = time.Second
@@ -37,6 +39,9 @@ func roomToClean(limit int64) int64 { return min(limit/10, 24<<20) }
 // tolerance is what small commands may add, where files keep the use above the threshold.
 func tolerance(limit int64) int64 { return min(limit/32, 8<<20) }
 
+// comfortable is the use below which nothing is killed.
+func comfortable(limit int64) int64 { return threshold(limit) - roomToClean(limit) - tolerance(limit) }
+
 type Kind int
 
 const (
@@ -54,8 +59,10 @@ type Job struct {
 	HasThreads bool
 
 	watch *Watch
-	pid   int
-	kind  Kind
+	// A case is known by its lineage, and has no pid.
+	pid  int
+	mark process.Lineage
+	kind Kind
 }
 
 // interpreter is a kernel that has served a run.
@@ -82,6 +89,8 @@ type Watch struct {
 	// What the files have grown by without a pause, and when they last grew.
 	filesGrowth int64
 	filesGrewAt time.Time
+	steadyUse   int64
+	steadySince time.Time
 	// floor is the use that was left above the threshold when a kill brought no relief.
 	floor int64
 }
@@ -101,7 +110,10 @@ func StartWatch(gauge func(History) Reading) *Watch {
 	return w
 }
 
-func (w *Watch) read() Reading { return w.gauge(w.past) }
+func (w *Watch) read() Reading {
+	w.past.Seen = process.CountSeen()
+	return w.gauge(w.past)
+}
 
 // Limit is zero without a watch.
 func (w *Watch) Limit() int64 {
@@ -120,14 +132,25 @@ func (w *Watch) Free() int64 {
 
 // Begin watches the job whose first process this is, until End.
 func (w *Watch) Begin(pid int, kind Kind) *Job {
-	begun := &Job{Overrun: make(chan struct{}), watch: w, pid: pid, kind: kind}
-	if w != nil {
+	return w.begin(&Job{pid: pid, kind: kind}, func(past *History) {
+		if past.HighestPID = max(past.HighestPID, int64(pid)); kind != Interpreter {
+			past.Commands++
+		}
+	})
+}
+
+// BeginCase watches an isolated case, until End.
+func (w *Watch) BeginCase(mark process.Lineage) *Job {
+	// Each has an init beside its first process.
+	return w.begin(&Job{mark: mark}, func(past *History) { past.HighestPID += 2 })
+}
+
+func (w *Watch) begin(begun *Job, count func(*History)) *Job {
+	if begun.Overrun, begun.watch = make(chan struct{}), w; w != nil {
 		w.mutex.Lock()
 		defer w.mutex.Unlock()
-		w.jobs, w.past.HighestPID = append(w.jobs, begun), max(w.past.HighestPID, int64(pid))
-		if kind != Interpreter {
-			w.past.Commands++
-		}
+		w.jobs = append(w.jobs, begun)
+		count(&w.past)
 		chans.Notify(w.wake)
 	}
 	return begun
@@ -160,9 +183,15 @@ func (w *Watch) check() time.Duration {
 	if now.Used > ceiling {
 		now = w.relieve()
 	}
+	interval := (threshold(w.limit) - roomToClean(w.limit) - now.Used) / fastestBytesPerMillisecond
+	if now.Used > w.steadyUse+steadyBytes || now.Used < w.steadyUse-steadyBytes {
+		w.steadyUse, w.steadySince = now.Used, time.Now()
+	} else if time.Since(w.steadySince) > steadyTime {
+		// Each reading takes CPU from the code. Code that has stopped growing is watched only against the limit itself.
+		interval = (w.limit - now.Used) / fastestFromRest
+	}
 	w.latest = now
-	headroom := threshold(w.limit) - roomToClean(w.limit) - now.Used
-	return min(max(time.Duration(headroom/fastestBytesPerMillisecond)*time.Millisecond, shortestInterval), longestInterval)
+	return min(max(time.Duration(interval)*time.Millisecond, shortestInterval), longestInterval)
 }
 
 func (w *Watch) measureInterpreters() {
@@ -239,7 +268,7 @@ func (w *Watch) relieve() Reading {
 // awaitRelease returns once there is room again, or else once the victim is gone and its memory no longer goes back.
 func (w *Watch) awaitRelease(victim suspect) Reading {
 	patience := releaseTimeout + time.Duration(residentBytes(victim.members)/releasedBytesPerMillisecond)*time.Millisecond
-	deadline, now, enough := time.Now().Add(patience), w.read(), threshold(w.limit)-roomToClean(w.limit)-tolerance(w.limit)
+	deadline, now, enough := time.Now().Add(patience), w.read(), comfortable(w.limit)
 	for steady := 0; time.Now().Before(deadline) && steady < 5 && now.Used > enough; steady++ {
 		time.Sleep(2 * shortestInterval)
 		before := now

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 
 	"sandboxrun.dev/runner/internal/protocol"
 )
@@ -27,51 +26,36 @@ func SpawnChild(tree *Tree, processes, fileBytes uint64, terminal *os.File) (*Ch
 	// The kernel counts threads by uid, and the runner has the code's uid. So the limit includes the runner's threads.
 	ownThreads, _ := CountThreads(List())
 	spawned := &Child{processes: processes + ownThreads, fileBytes: fileBytes}
+	return spawned, spawned.start(terminal, func(files []uintptr) (*Handle, error) {
+		return tree.spawn([]string{os.Args[0], "launch"}, files, terminal != nil)
+	})
+}
+
+// StartChild has begin start `runner launch` with these files. The child gets no limits.
+func StartChild(begin func(files []uintptr) (*Handle, error)) (*Child, error) {
+	started := &Child{}
+	return started, started.start(nil, begin)
+}
+
+func (c *Child) start(terminal *os.File, begin func(files []uintptr) (*Handle, error)) error {
 	// The links are in the order of the child's file descriptors.
-	links := []struct {
-		ours **os.File
-		open func() (ours, theirs int, err error)
-	}{
-		{&spawned.Stdin, pipeTo}, {&spawned.stdout, pipeFrom}, {&spawned.stderr, pipeFrom},
-		{&spawned.requests, pipeTo}, {&spawned.failures, pipeFrom}, {&spawned.HookSocket, bothWays}, {&spawned.HookReports, pipeFrom},
+	links := []Link{
+		PipeTo(&c.Stdin), PipeFrom(&c.stdout), PipeFrom(&c.stderr),
+		PipeTo(&c.requests), PipeFrom(&c.failures), SocketPair(&c.HookSocket), PipeFrom(&c.HookReports),
 	}
-	var inherited []uintptr
+	var streams []uintptr
 	if terminal != nil {
-		inherited, links = slices.Repeat([]uintptr{terminal.Fd()}, 3), links[3:]
+		streams, links = slices.Repeat([]uintptr{terminal.Fd()}, 3), links[3:]
 	}
-	for _, link := range links {
-		ours, theirs, err := link.open()
-		if err != nil {
-			spawned.Close()
-			return nil, err
-		}
-		defer syscall.Close(theirs)
-		// Only the runner's end is non-blocking, because programs expect blocking streams.
-		_ = syscall.SetNonblock(ours, true)
-		*link.ours = os.NewFile(uintptr(ours), "pipe")
-		inherited = append(inherited, uintptr(theirs))
+	theirs, err := OpenLinks(links...)
+	defer CloseAll(theirs)
+	if err == nil {
+		c.Process, err = begin(append(streams, theirs...))
 	}
-	var err error
-	if spawned.Process, err = tree.spawn([]string{os.Args[0], "launch"}, inherited, terminal != nil); err != nil {
-		spawned.Close()
+	if err != nil {
+		c.Close()
 	}
-	return spawned, err
-}
-
-func pipeFrom() (ours, theirs int, err error) {
-	var ends [2]int
-	err = syscall.Pipe2(ends[:], syscall.O_CLOEXEC)
-	return ends[0], ends[1], err
-}
-
-func pipeTo() (ours, theirs int, err error) {
-	theirs, ours, err = pipeFrom()
-	return ours, theirs, err
-}
-
-func bothWays() (ours, theirs int, err error) {
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	return ends[0], ends[1], err
+	return err
 }
 
 // Close closes the child's pipes, except the output pipes that Pumps has taken over.
@@ -92,7 +76,10 @@ func (c *Child) Pumps(stdout, stderr io.Writer) [2]*Pump {
 func (c *Child) Exec(command []string, env map[string]string, workingDir string, hooked bool) error {
 	defer c.requests.Close()
 	defer c.failures.Close()
-	request := launchRequest{command, EnvironmentList(env), workingDir, c.processes, c.fileBytes, hooked}
+	request := LaunchRequest{
+		Command: command, Env: EnvironmentList(env), WorkingDir: workingDir,
+		Processes: c.processes, FileBytes: c.fileBytes, Hooked: hooked,
+	}
 	if err := json.NewEncoder(c.requests).Encode(request); err != nil {
 		return &LaunchError{protocol.NotExecutable, protocol.ErrorText(err)}
 	}

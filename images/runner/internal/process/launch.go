@@ -21,11 +21,14 @@ const (
 	rlimitNproc   = 6
 )
 
-type launchRequest struct {
-	Command, Env         []string
-	WorkingDir           string
+type LaunchRequest struct {
+	Command, Env []string
+	WorkingDir   string
+	// Without Processes, the limits stay as they are.
 	Processes, FileBytes uint64
-	Hooked               bool // keep the pipes of sitecustomize.py open
+	// Mark is set for a case, whose first process the runner cannot name.
+	Mark   Lineage
+	Hooked bool // keep the pipes of sitecustomize.py open
 }
 
 type LaunchError struct {
@@ -49,7 +52,7 @@ func (e *LaunchError) Result() protocol.Result {
 func Launch([]string) error {
 	syscall.CloseOnExec(requestFD)
 	syscall.CloseOnExec(failuresFD)
-	var request launchRequest
+	var request LaunchRequest
 	if err := json.NewDecoder(os.NewFile(requestFD, "requests")).Decode(&request); err != nil {
 		return err
 	}
@@ -57,33 +60,49 @@ func Launch([]string) error {
 		syscall.CloseOnExec(hookSocketFD)
 		syscall.CloseOnExec(hookReportsFD)
 	}
-	err := request.exec()
-	failure := LaunchError{protocol.NotExecutable, protocol.ErrorText(err)}
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		failure.Outcome = protocol.NotFound
+	program, err := request.Prepare()
+	if err == nil {
+		err = syscall.Exec(program, request.Command, request.Env)
 	}
-	return json.NewEncoder(os.NewFile(failuresFD, "failures")).Encode(failure)
+	return json.NewEncoder(os.NewFile(failuresFD, "failures")).Encode(AsLaunchError(err))
 }
 
-// exec returns only if it fails.
-func (request launchRequest) exec() error {
+func AsLaunchError(err error) *LaunchError {
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return &LaunchError{protocol.NotFound, protocol.ErrorText(err)}
+	}
+	return &LaunchError{protocol.NotExecutable, protocol.ErrorText(err)}
+}
+
+// Prepare gives this process the code's working folder and limits, and finds the program.
+func (request LaunchRequest) Prepare() (program string, err error) {
 	if err := os.Chdir(request.WorkingDir); err != nil {
-		return err
+		return "", err
 	}
 	for _, entry := range request.Env {
 		if path, found := strings.CutPrefix(entry, "PATH="); found {
 			os.Setenv("PATH", path)
 		}
 	}
-	program, err := exec.LookPath(request.Command[0])
+	program, err = exec.LookPath(request.Command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
-		return errors.Unwrap(err)
+		return "", errors.Unwrap(err)
 	}
-	limits := map[int]uint64{rlimitNproc: request.Processes, syscall.RLIMIT_FSIZE: request.FileBytes, syscall.RLIMIT_CORE: 0}
-	for resource, limit := range limits {
+	if request.Mark != 0 {
+		request.Mark.putOn(0)
+	}
+	if request.Processes == 0 {
+		return program, nil
+	}
+	for resource, limit := range ResourceLimits(request.Processes, request.FileBytes) {
 		if err := syscall.Setrlimit(resource, &syscall.Rlimit{Cur: limit, Max: limit}); err != nil {
-			return fmt.Errorf("setting resource limit %d: %w", resource, err)
+			return "", fmt.Errorf("setting resource limit %d: %w", resource, err)
 		}
 	}
-	return syscall.Exec(program, request.Command, request.Env)
+	return program, nil
+}
+
+// ResourceLimits are those that all code gets, by resource.
+func ResourceLimits(processes, fileBytes uint64) map[int]uint64 {
+	return map[int]uint64{rlimitNproc: processes, syscall.RLIMIT_FSIZE: fileBytes, syscall.RLIMIT_CORE: 0}
 }

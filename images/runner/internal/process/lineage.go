@@ -12,8 +12,9 @@ import (
 type Lineage uint64
 
 const (
-	rlimitRSS    = 5
-	firstLineage = 1 << 50
+	// LineageResource is RLIMIT_RSS.
+	LineageResource = 5
+	firstLineage    = 1 << 50
 	// killTimeout bounds the wait for a killed process that is stuck in a mount.
 	killTimeout = time.Second
 )
@@ -21,16 +22,22 @@ const (
 var lineages atomic.Uint64
 
 func prlimit(pid int, set, get *syscall.Rlimit) syscall.Errno {
-	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(pid), rlimitRSS,
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_PRLIMIT64, uintptr(pid), LineageResource,
 		uintptr(unsafe.Pointer(set)), uintptr(unsafe.Pointer(get)), 0, 0)
 	return errno
 }
 
+func NewLineage() Lineage { return Lineage(firstLineage + lineages.Add(1)) }
+
 // BeginLineage marks a process, and so all that it starts from now on.
 func BeginLineage(pid int) Lineage {
-	mark := firstLineage + lineages.Add(1)
-	_ = prlimit(pid, &syscall.Rlimit{Cur: mark, Max: ^uint64(0)}, nil)
-	return Lineage(mark)
+	mark := NewLineage()
+	mark.putOn(pid)
+	return mark
+}
+
+func (mark Lineage) putOn(pid int) {
+	_ = prlimit(pid, &syscall.Rlimit{Cur: uint64(mark), Max: ^uint64(0)}, nil)
 }
 
 // LineageOf is zero for a process that has ended.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,9 +15,11 @@ type Info struct {
 	Threads        uint64
 	Group, Session int
 	ResidentBytes  int64
-	Zombie         bool
-	Busy           bool // it is running, or waits for a disk
-	Ours           bool // the runner or a bridge: only what the runtime started has no parent in here
+	// ChildrensCpu is that of the children that it has waited for.
+	Cpu, ChildrensCpu time.Duration
+	Zombie            bool
+	Busy              bool // it is running, or waits for a disk
+	Ours              bool // the runner or a bridge: only what the runtime started has no parent in here
 }
 
 // processList is the latest walk over /proc. Its mutex allows one walk at a time, as each may cost a thread.
@@ -35,25 +38,44 @@ func Recent(maxAge time.Duration) []Info {
 	defer processList.Unlock()
 	if !processList.began.After(oldest) {
 		processList.began = time.Now()
-		processList.found = walkProcesses()
+		processList.found = ListIn("/proc")
+		countNew(processList.found)
 	}
 	return processList.found
 }
 
-func walkProcesses() []Info {
-	entries, _ := os.ReadDir("/proc")
+// seen counts the processes that any walk has met, by their rising IDs.
+var seen, highestSeen atomic.Int64
+
+func countNew(found []Info) {
+	known := highestSeen.Load()
+	for _, each := range found {
+		if pid := int64(each.PID); pid > known {
+			seen.Add(1)
+			highestSeen.Store(max(pid, highestSeen.Load()))
+		}
+	}
+}
+
+func CountSeen() int64 { return seen.Load() }
+
+// ListIn walks a mount of /proc, which may be another PID namespace's.
+func ListIn(proc string) []Info {
+	entries, _ := os.ReadDir(proc)
 	var found []Info
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			found = append(found, Describe(pid))
+			found = append(found, describeIn(proc, pid))
 		}
 	}
 	return found
 }
 
 // Describe gives only the ID of a process that cannot be read. That one has just ended, or is hiding, and so is not ours.
-func Describe(pid int) Info {
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+func Describe(pid int) Info { return describeIn("/proc", pid) }
+
+func describeIn(proc string, pid int) Info {
+	stat, _ := os.ReadFile(proc + "/" + strconv.Itoa(pid) + "/stat")
 	return parseStat(pid, stat)
 }
 
@@ -72,7 +94,7 @@ func HasWrittenSince(pid int, since time.Time) bool {
 
 // parseStat parses /proc/PID/stat. It starts at the last bracket, because the code chooses the name before it.
 func parseStat(pid int, stat []byte) Info {
-	const parentField, groupField, sessionField, threadsField, residentField = 1, 2, 3, 17, 21
+	const parentField, groupField, sessionField, cpuField, childrensCpuField, threadsField, residentField = 1, 2, 3, 11, 13, 17, 21
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
 	if len(fields) <= residentField {
 		return Info{PID: pid}
@@ -81,9 +103,16 @@ func parseStat(pid int, stat []byte) Info {
 	group, _ := strconv.Atoi(string(fields[groupField]))
 	session, _ := strconv.Atoi(string(fields[sessionField]))
 	pages, _ := strconv.ParseInt(string(fields[residentField]), 10, 64)
+	// Each CPU time is two fields, the user's and the system's, in hundredths of a second.
+	cpuAt := func(field int) time.Duration {
+		user, _ := strconv.Atoi(string(fields[field]))
+		system, _ := strconv.Atoi(string(fields[field+1]))
+		return time.Duration(user+system) * 10 * time.Millisecond
+	}
 	state := string(fields[0])
 	return Info{
 		PID: pid, Threads: threads, Group: group, Session: session, ResidentBytes: pages * int64(os.Getpagesize()),
+		Cpu: cpuAt(cpuField), ChildrensCpu: cpuAt(childrensCpuField),
 		Zombie: state == "Z", Busy: state == "R" || state == "D", Ours: string(fields[parentField]) == "0",
 	}
 }

@@ -4,16 +4,27 @@ package process
 import (
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
 
 	"sandboxrun.dev/runner/internal/chans"
+	"sandboxrun.dev/runner/internal/seccomp"
 )
 
 type Usage struct {
 	Cpu             time.Duration
 	PeakMemoryBytes int64 // of the largest process
+}
+
+func UsageOf(used *syscall.Rusage) Usage {
+	return Usage{time.Duration(used.Utime.Nano() + used.Stime.Nano()), used.Maxrss << 10}
+}
+
+// With is the usage of two processes together.
+func (u Usage) With(other Usage) Usage {
+	return Usage{u.Cpu + other.Cpu, max(u.PeakMemoryBytes, other.PeakMemoryBytes)}
 }
 
 // Handle is a process that the runner started. Its usage and status are set once Done is closed.
@@ -28,6 +39,13 @@ func (e *Handle) HasEnded() bool {
 	return chans.IsClosed(e.Done)
 }
 
+// Kill kills the process, unless it has been collected.
+func (e *Handle) Kill() {
+	if !e.HasEnded() {
+		_ = syscall.Kill(e.PID, syscall.SIGKILL)
+	}
+}
+
 // Tree is every descendant of the runner. As process 1, the runner inherits the orphans.
 type Tree struct {
 	mutex   sync.Mutex
@@ -39,12 +57,43 @@ func NewTree() *Tree {
 	return &Tree{waiters: map[int]*Handle{}}
 }
 
+// confinedThread runs functions on the one thread of the runner that may not make namespaces. A child inherits the
+// filters of the thread that starts it, so it never runs without this one.
+var confinedThread = sync.OnceValues(func() (chan<- func(), error) {
+	tasks, filtered := make(chan func()), make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		filtered <- seccomp.RefuseNamespaces()
+		for task := range tasks {
+			task()
+		}
+	}()
+	return tasks, <-filtered
+})
+
 // spawn starts a process in a Unix session of its own, so that `kill 0` misses the runner.
 func (tree *Tree) spawn(command []string, files []uintptr, terminal bool) (*Handle, error) {
+	tasks, err := confinedThread()
+	if err != nil {
+		return nil, err
+	}
+	return tree.Start(func() (pid int, err error) {
+		done := make(chan struct{})
+		tasks <- func() {
+			defer close(done)
+			attributes := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
+			pid, err = syscall.ForkExec(command[0], command, &syscall.ProcAttr{Files: files, Sys: attributes})
+		}
+		<-done
+		return pid, err
+	})
+}
+
+// Start tracks the child that fork starts.
+func (tree *Tree) Start(fork func() (pid int, err error)) (*Handle, error) {
 	tree.mutex.Lock()
 	defer tree.mutex.Unlock()
-	attributes := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
-	pid, err := syscall.ForkExec(command[0], command, &syscall.ProcAttr{Files: files, Sys: attributes})
+	pid, err := fork()
 	if err != nil {
 		return nil, err
 	}
@@ -71,8 +120,8 @@ func (tree *Tree) reap() bool {
 		if pid <= 0 {
 			return err != syscall.ECHILD
 		}
-		own := Usage{time.Duration(used.Utime.Nano() + used.Stime.Nano()), used.Maxrss << 10}
-		tree.used = Usage{tree.used.Cpu + own.Cpu, max(tree.used.PeakMemoryBytes, own.PeakMemoryBytes)}
+		own := UsageOf(&used)
+		tree.used = tree.used.With(own)
 		if waiter := tree.waiters[pid]; waiter != nil {
 			waiter.Status, waiter.Used = status, own
 			close(waiter.Done)

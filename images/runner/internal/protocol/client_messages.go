@@ -13,12 +13,14 @@ type Hello struct {
 
 type Request struct {
 	Operation string `json:"operation"`
-	// These are for run, exec, follow and spawn.
+	// These are for run, case, exec, follow and spawn.
 	Job         StartRequest `json:"job"`
 	StreamInput bool         `json:"streamInput"`
 	Terminal    *WindowSize  `json:"terminal"`
 	// ReportStart asks for READY when an exec leaves the queue, as its timeout counts from then.
 	ReportStart bool `json:"reportStart"`
+	// Case is for the operation of that name.
+	Case Isolation `json:"case"`
 	// These are for upload, download, read and list.
 	Path  string   `json:"path"`
 	Name  string   `json:"name"`

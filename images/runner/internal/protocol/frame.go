@@ -29,6 +29,7 @@ const (
 	KindStdout Kind = 2
 	KindStderr Kind = 3
 	KindResult Kind = 4
+	KindCase   Kind = 5
 	// From the operator.
 	KindStart   Kind = 64
 	KindCancel  Kind = 65

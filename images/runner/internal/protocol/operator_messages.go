@@ -36,6 +36,9 @@ type Language struct {
 	FileName string   `json:"fileName"`
 	// Stateful is true for Python, whose interpreter a session keeps between runs.
 	Stateful bool `json:"stateful"`
+	// For cases, Compile builds the file once, and Run starts what it has built.
+	Compile []string `json:"compile"`
+	Run     []string `json:"run"`
 }
 
 // OpenRequest turns an unused sandbox into a session, for good.
@@ -65,6 +68,8 @@ type State struct {
 	SessionUID  string       `json:"sessionUID,omitempty"`
 	Busy        bool         `json:"busy,omitempty"`     // the run has no result yet
 	Attached    bool         `json:"attached,omitempty"` // a client is at work, or was a moment ago
+	// Isolates says that the runner understands a batch.
+	Isolates bool `json:"isolates,omitempty"`
 }
 
 type InputFile struct {
@@ -104,6 +109,7 @@ type StartRequest struct {
 	WorkingDir string            `json:"workingDir"`
 	Outputs    []string          `json:"outputs"`
 	Limits     Limits            `json:"limits"`
+	Batch      *Batch            `json:"batch"`
 }
 
 type Outcome string
@@ -162,6 +168,16 @@ type Result struct {
 	ResultsOmitted   int          `json:"resultsOmitted,omitempty"`
 	// OutOfMemory says that this very job was ended for memory, or that its allocation was refused.
 	OutOfMemory bool `json:"outOfMemory,omitempty"`
+	// The rest is for cases. SetupFailed says that this is the result of a setup or a compiler, and not of the code.
+	CPUExceeded bool  `json:"cpuExceeded,omitempty"`
+	SetupFailed bool  `json:"setupFailed,omitempty"`
+	StdoutBytes int64 `json:"stdoutBytes,omitempty"`
+	StderrBytes int64 `json:"stderrBytes,omitempty"`
+}
+
+// Succeeded is true of code that exited with 0, within its limits.
+func (r *Result) Succeeded() bool {
+	return r.Outcome == Exited && *r.ExitCode == 0 && !r.OutOfMemory && !r.CPUExceeded
 }
 
 func Unstarted(err error) Result {

@@ -49,6 +49,7 @@ func TestEachMessageHasExactlyTheFieldsOfItsSample(t *testing.T) {
 	for name, message := range map[string]any{
 		"state": new(State), "result": new(Result), "start": new(StartRequest), "prepare": new(PrepareRequest), "open": new(OpenRequest),
 		"hello": new(Hello), "request": new(Request), "done": new(Done), "entry": new(Entry), "resize": new(WindowSize),
+		"case": new(CaseReport),
 	} {
 		var sample, written map[string]any
 		readSample(t, name, message, &sample)
@@ -72,7 +73,7 @@ func TestKindsAndWordsAreThoseOfTheSample(t *testing.T) {
 	readSample(t, "vocabulary", &sample)
 	ours := vocabulary{
 		Kinds: map[string]Kind{
-			"STATE": KindState, "STDOUT": KindStdout, "STDERR": KindStderr, "RESULT": KindResult,
+			"STATE": KindState, "STDOUT": KindStdout, "STDERR": KindStderr, "RESULT": KindResult, "CASE": KindCase,
 			"START": KindStart, "CANCEL": KindCancel, "EXIT": KindExit, "PREPARE": KindPrepare, "OPEN": KindOpen,
 			"HELLO": KindHello, "OUT": KindOut, "ERR": KindErr, "DONE": KindDone, "CREDIT": KindCredit, "READY": KindReady,
 			"REQUEST": KindRequest, "INPUT": KindInput, "INPUT_END": KindInputEnd, "ABORT": KindAbort, "RESIZE": KindResize,

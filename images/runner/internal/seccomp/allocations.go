@@ -1,7 +1,6 @@
 package seccomp
 
 import (
-	"encoding/binary"
 	"slices"
 	"syscall"
 )
@@ -38,6 +37,5 @@ func AllocationFilter(most uint64) []byte {
 			answer(allow)),
 		answer(allow),
 	)
-	encoded, _ := binary.Append(nil, binary.NativeEndian, filter)
-	return encoded
+	return encode(filter)
 }

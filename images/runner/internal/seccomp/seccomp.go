@@ -21,11 +21,6 @@ const (
 	architectureOffset  = 4
 	firstArgumentOffset = 16
 	thirdArgumentOffset = 32
-
-	cloneNewCgroup = 0x02000000
-	cloneNewTime   = 0x80 // For unshare only: in clone, this bit is part of the exit signal.
-	namespaceFlags = syscall.CLONE_NEWNS | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC | syscall.CLONE_NEWUSER |
-		syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | cloneNewCgroup
 )
 
 type program = []syscall.SockFilter
@@ -42,10 +37,6 @@ func answer(action uint32) program {
 func when(test uint16, operand uint32, body ...program) program {
 	joined := slices.Concat(body...)
 	return append(program{{Code: syscall.BPF_JMP | test | syscall.BPF_K, K: operand, Jf: uint8(len(joined))}}, joined...)
-}
-
-func refuseFlags(flags uint32) program {
-	return slices.Concat(load(firstArgumentOffset), when(syscall.BPF_JSET, flags, answer(refuse)), answer(allow))
 }
 
 // socketFamilies leaves out packet sockets and vsock, which pass by NetworkPolicy. Routing netlink
@@ -98,23 +89,26 @@ func buildFilter(ipSockets bool) program {
 		load(numberOffset),
 		when(syscall.BPF_JEQ, syscall.SYS_SOCKET, socketFamilies(ipSockets)),
 		when(syscall.BPF_JEQ, syscall.SYS_SOCKETPAIR, socketFamilies(false)),
-		when(syscall.BPF_JEQ, syscall.SYS_CLONE, refuseFlags(namespaceFlags)),
-		when(syscall.BPF_JEQ, syscall.SYS_UNSHARE, refuseFlags(namespaceFlags|cloneNewTime)),
 		byNumber(),
 	)
 }
 
-// Install filters every thread of this process, and so all its descendants.
+// Install filters every thread of this process, and so all its descendants. It still allows namespaces, with which the
+// runner isolates cases: code also needs RefuseNamespaces.
 func Install(ipSockets bool) error {
-	const setNoNewPrivileges, setModeFilter, flagTsync = 38, 1, 1
+	const flagTsync = 1
+	return install(buildFilter(ipSockets), flagTsync)
+}
+
+func install(filter program, flags uintptr) error {
+	const setNoNewPrivileges, setModeFilter = 38, 1
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if _, _, errno := syscall.RawSyscall6(syscall.SYS_PRCTL, setNoNewPrivileges, 1, 0, 0, 0, 0); errno != 0 {
 		return fmt.Errorf("giving up new privileges: %w", errno)
 	}
-	filter := buildFilter(ipSockets)
 	header := syscall.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	thread, _, errno := syscall.RawSyscall(sysSeccomp, setModeFilter, flagTsync, uintptr(unsafe.Pointer(&header)))
+	thread, _, errno := syscall.RawSyscall(sysSeccomp, setModeFilter, flags, uintptr(unsafe.Pointer(&header)))
 	if errno != 0 {
 		return fmt.Errorf("installing the seccomp filter: %w", errno)
 	}

@@ -1,8 +1,10 @@
 package seccomp
 
 import (
+	"errors"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
@@ -21,7 +23,8 @@ func TestTheFilterOnThisKernel(t *testing.T) {
 		}
 		return
 	}
-	if err := Install(mode == "loopback"); err != nil {
+	runtime.LockOSThread()
+	if err := errors.Join(Install(mode == "loopback"), RefuseNamespaces()); err != nil {
 		t.Fatal(err)
 	}
 	internet := map[string]syscall.Errno{"none": syscall.EPERM, "loopback": 0}[mode]
@@ -36,6 +39,9 @@ func TestTheFilterOnThisKernel(t *testing.T) {
 		"route netlink":  {syscall.SYS_SOCKET, syscall.AF_NETLINK, syscall.SOCK_RAW, syscall.NETLINK_ROUTE, 0},
 		"other netlink":  {syscall.SYS_SOCKET, syscall.AF_NETLINK, syscall.SOCK_RAW, syscall.NETLINK_NETFILTER, syscall.EPERM},
 		"user namespace": {syscall.SYS_UNSHARE, syscall.CLONE_NEWUSER, 0, 0, syscall.EPERM},
+		"net namespace":  {syscall.SYS_UNSHARE, syscall.CLONE_NEWNET, 0, 0, syscall.EPERM},
+		"mount":          {syscall.SYS_MOUNT, 0, 0, 0, syscall.EPERM},
+		"setns":          {sysSetns, 0, 0, 0, syscall.EPERM},
 		"chroot":         {syscall.SYS_CHROOT, 0, 0, 0, syscall.EPERM},
 		"io_uring":       {sysIoUringSetup, 0, 0, 0, syscall.EPERM},
 		"unlisted":       {syscall.SYS_PERSONALITY, 0xffffffff, 0, 0, syscall.ENOSYS},

@@ -83,6 +83,8 @@ var allowedSyscalls = []uint32{
 	unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
 	unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK, unix.SYS_MQ_TIMEDSEND, unix.SYS_MQ_TIMEDRECEIVE, unix.SYS_MQ_NOTIFY,
 	unix.SYS_MQ_GETSETATTR,
+	// The runner isolates cases with these. namespaceFilter takes that from the code.
+	unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_MOUNT, sysSetns,
 	// The machine.
 	unix.SYS_UNAME, unix.SYS_SYSINFO, sysGetrandom,
 }
@@ -95,7 +97,7 @@ var refusedSyscalls = []uint32{
 	sysBpf, sysIoUringSetup, sysIoUringEnter, sysIoUringRegister, sysUserfaultfd, unix.SYS_PERF_EVENT_OPEN,
 	unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
 	// Mounts and namespaces.
-	unix.SYS_CHROOT, unix.SYS_PIVOT_ROOT, unix.SYS_MOUNT, unix.SYS_UMOUNT2, sysSetns, sysOpenTree, sysMoveMount,
+	unix.SYS_CHROOT, unix.SYS_PIVOT_ROOT, unix.SYS_UMOUNT2, sysOpenTree, sysMoveMount,
 	sysFsopen, sysFsconfig, sysFsmount, sysFspick, sysMountSetattr,
 	// Administration.
 	unix.SYS_REBOOT, unix.SYS_KEXEC_LOAD, unix.SYS_INIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_SWAPON,

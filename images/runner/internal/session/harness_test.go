@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"sandboxrun.dev/runner/internal/isolation"
 	"sandboxrun.dev/runner/internal/job"
 	"sandboxrun.dev/runner/internal/mux"
 	"sandboxrun.dev/runner/internal/process"
@@ -32,6 +33,8 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) == 2 && os.Args[1] == "launch":
 		err = process.Launch(nil)
+	case len(os.Args) == 2 && os.Args[1] == "case":
+		err = isolation.ServeCase(nil)
 	case os.Getpid() != 1:
 		err = rerunInNamespace()
 	default:
@@ -63,10 +66,12 @@ func rerunInNamespace() error {
 var startReaper = sync.OnceFunc(func() { go testTree.ReapForever() })
 
 // openSession opens a session with the default process limit. Its processes end with the test.
-func openSession(t *testing.T) *Session {
+func openSession(t *testing.T) *Session { return openSessionIn(t, t.TempDir()) }
+
+func openSessionIn(t *testing.T, workingDir string) *Session {
 	startReaper()
 	request := protocol.OpenRequest{
-		Instance: "instance", SessionUID: "session", WorkingDir: t.TempDir(), DefaultLanguage: "python",
+		Instance: "instance", SessionUID: "session", WorkingDir: workingDir, DefaultLanguage: "python",
 		Limits: protocol.Limits{TimeoutSeconds: 60, OutputsBytes: 1 << 20},
 		Languages: map[string]protocol.Language{
 			"python": {Command: []string{"python3"}, FileName: "main.py", Stateful: true},
@@ -74,7 +79,7 @@ func openSession(t *testing.T) *Session {
 		},
 	}
 	t.Cleanup(testTree.KillAll)
-	h := &job.Host{Tree: testTree, Cgroup: process.FindCgroup(os.DirFS("/")), Processes: 64, FileBytes: 64 << 20}
+	h := &job.Host{Tree: testTree, Cgroup: process.FindCgroup(os.DirFS("/")), Processes: 64, FileBytes: 64 << 20, Home: "/mnt/home"}
 	return Open(h, &testOperator{}, request, nil)
 }
 

@@ -41,7 +41,7 @@ func (s *Session) beginOperation(client *mux.Stream, request []byte) {
 	op := &operation{client: client}
 	err := json.Unmarshal(request, &op.Request)
 	switch op.Operation {
-	case "run":
+	case "run", "case":
 		op.ticket, client.Batched = s.runs.join(), true
 	case "exec", "spawn":
 		op.ticket = s.commands.waiting.join()
@@ -62,7 +62,7 @@ func (s *Session) beginOperation(client *mux.Stream, request []byte) {
 
 func (op *operation) dispatch(s *Session) (answer protocol.Done, err error) {
 	switch op.Operation {
-	case "run", "exec":
+	case "run", "case", "exec":
 		answer.Result, err = op.execute(s)
 	case "follow":
 		answer.Result, err = op.follow(s)
@@ -109,9 +109,12 @@ func (op *operation) input() io.WriterTo {
 func (op *operation) execute(s *Session) (*protocol.Result, error) {
 	work := &job.Job{StartRequest: op.Job, Input: []io.WriterTo{op.input()}, Cancel: op.client.Aborted, Starting: func() {}}
 	work.Stdout, work.Stderr = op.client.Writer(protocol.KindOut), op.client.Writer(protocol.KindErr)
-	work.WorkingDir = s.resolve(work.WorkingDir)
-	for index, file := range work.Files {
-		work.Files[index].Path = s.resolve(file.Path)
+	// A batch is the operator's to send.
+	work.WorkingDir, work.Batch = s.resolve(work.WorkingDir), nil
+	for _, list := range [][]protocol.InputFile{work.Files, op.Case.Data} {
+		for index, file := range list {
+			list[index].Path = s.resolve(file.Path)
+		}
 	}
 	if len(work.Command) == 0 && (work.Source == nil || op.Operation == "exec") {
 		return nil, errEmptyCommand
@@ -125,7 +128,11 @@ func (op *operation) execute(s *Session) (*protocol.Result, error) {
 		}
 		work.DropClientAt = op.client.DropAt
 		work.Limits.OutputsBytes = s.settings.Limits.OutputsBytes
-		ending = s.run(work, op.ticket)
+		if op.Operation == "case" {
+			ending = s.runCase(work, op.Case, op.ticket)
+		} else {
+			ending = s.run(work, op.ticket)
+		}
 	}
 	return &ending, nil
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"sandboxrun.dev/runner/internal/cases"
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
 	"sandboxrun.dev/runner/internal/kernel"
@@ -36,10 +37,11 @@ type Session struct {
 	backgrounds   backgrounds
 	inputBudget   mux.WindowBudget
 	transferSlots chan struct{}
-	// Only the run at the head of this queue may use the kernels and the standby.
+	// Only the run at the head of this queue may use the kernels, the standby and the cases' runner.
 	runs    queue
 	kernels map[string]*kernel.Kernel
 	standby *warm.Standby
+	cases   *cases.Runner
 
 	mutex     sync.Mutex
 	followers map[string]*follower
@@ -65,10 +67,15 @@ type operatorLink interface {
 // Open makes a session. It takes over the pool's standby, which may be nil.
 func Open(h *job.Host, operator operatorLink, settings protocol.OpenRequest, waiting *warm.Standby) *Session {
 	opened := &Session{host: h, operator: operator, standby: waiting, settings: settings}
+	// It would keep the memory of an interpreter that the watch has killed.
+	if keeper := waiting.Keeper(); keeper != 0 {
+		_ = syscall.Kill(keeper, syscall.SIGKILL)
+	}
 	opened.transferSlots = make(chan struct{}, transferSlots)
 	opened.commands = newCommandQueue(opened.measureRoom)
 	opened.spareLauncher = &spareLauncher{host: h, spare: make(chan *process.Child, 1)}
 	opened.kernels, opened.followers = map[string]*kernel.Kernel{}, map[string]*follower{}
+	opened.cases = cases.New(h, settings.Env, settings.WorkingDir, time.Duration(settings.Limits.TimeoutSeconds)*time.Second)
 	opened.activity.report = operator.SetAttached
 	return opened
 }
@@ -142,15 +149,40 @@ func (s *Session) RunFollowed(work *job.Job) protocol.Result {
 	return ending
 }
 
+// awaitTurn waits for as long as the job's timeout.
+func awaitTurn(work *job.Job, turn *ticket) error {
+	select {
+	case <-turn.first:
+		return nil
+	case <-work.Cancel:
+		return errCancelled
+	case <-work.Deadline():
+		return errors.New("another run kept the session busy for as long as this one's timeout")
+	}
+}
+
+// runCase waits for the job's turn, and runs it isolated.
+func (s *Session) runCase(work *job.Job, how protocol.Isolation, turn *ticket) protocol.Result {
+	var language protocol.Language
+	err := awaitTurn(work, turn)
+	if err == nil && work.Source != nil {
+		language, err = s.languageOf(work.Source)
+	}
+	if err != nil {
+		return protocol.Unstarted(err)
+	}
+	work.DropClientAt(time.Now().Add(s.cases.Longest(how.Limits) + readerGrace))
+	return s.cases.Run(work, &language, how)
+}
+
 // run waits for the job's turn, writes its files, runs it, and collects its outputs.
 func (s *Session) run(work *job.Job, turn *ticket) protocol.Result {
 	defer turn.leave()
-	select {
-	case <-turn.first:
-	case <-work.Cancel:
-		return protocol.Unstarted(errCancelled)
-	case <-work.Deadline():
-		return protocol.Unstarted(errors.New("another run kept the session busy for as long as this one's timeout"))
+	if err := awaitTurn(work, turn); err != nil {
+		return protocol.Unstarted(err)
+	}
+	if work.Batch != nil {
+		return s.cases.RunBatch(work)
 	}
 	if len(work.Files) > 0 || work.WorkingDir != s.settings.WorkingDir {
 		if err := files.WriteInputs(work.WorkingDir, work.Files); err != nil {

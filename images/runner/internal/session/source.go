@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,21 +10,27 @@ import (
 	"slices"
 	"strings"
 
+	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
 	"sandboxrun.dev/runner/internal/kernel"
 	"sandboxrun.dev/runner/internal/protocol"
 	"sandboxrun.dev/runner/internal/warm"
 )
 
-func (s *Session) runSource(work *job.Job) protocol.Result {
-	name := work.Source.Language
-	if name == "" {
-		name = s.settings.DefaultLanguage
-	}
+func (s *Session) languageOf(source *protocol.Source) (protocol.Language, error) {
+	name := cmp.Or(source.Language, s.settings.DefaultLanguage)
 	chosen, known := s.settings.Languages[name]
 	if !known {
 		offered := strings.Join(slices.Sorted(maps.Keys(s.settings.Languages)), ", ")
-		return protocol.Unstarted(fmt.Errorf("there is no language %q, but only %s", name, offered))
+		return chosen, fmt.Errorf("there is no language %q, but only %s", name, offered)
+	}
+	return chosen, nil
+}
+
+func (s *Session) runSource(work *job.Job) protocol.Result {
+	chosen, err := s.languageOf(work.Source)
+	if err != nil {
+		return protocol.Unstarted(err)
 	}
 	if chosen.Stateful && !work.Source.Standalone {
 		return s.runInKernel(chosen, work)
@@ -78,14 +85,7 @@ func (s *Session) takeStandbyFor(work *job.Job) *warm.Standby {
 		return nil
 	}
 	request := protocol.StartRequest{Command: work.Command, WorkingDir: work.WorkingDir}
-	entries, _ := os.ReadDir(work.WorkingDir)
-	for _, entry := range entries {
-		path := filepath.Join(work.WorkingDir, entry.Name())
-		if entry.IsDir() {
-			path = filepath.Join(path, "__init__.py")
-		}
-		request.Files = append(request.Files, protocol.InputFile{Path: path})
-	}
+	request.Files = files.Importable(work.WorkingDir, work.WorkingDir)
 	if !waiting.Interpreter.CanServe(request, s.environment(work.Env)) {
 		return nil
 	}
@@ -122,7 +122,7 @@ func (s *Session) startKernel(chosen protocol.Language) (*kernel.Kernel, error) 
 	}
 	command := append(slices.Clone(chosen.Command), chosen.FileName)
 	request := protocol.PrepareRequest{Interpreter: command, Env: s.settings.Env, WorkingDir: s.settings.WorkingDir}
-	waiting, err := warm.StartInterpreter(s.host, request)
+	waiting, err := warm.StartInterpreter(s.host, request, warm.AtOnce)
 	if err != nil {
 		return nil, err
 	}

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"net"
 	"os"
-	"syscall"
 	"time"
 
+	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
@@ -29,19 +29,9 @@ func serveAttachment(box *sandbox, connection *net.UnixConn) {
 
 func receivePipes(connection *net.UnixConn) (from, to *os.File, err error) {
 	_ = connection.SetReadDeadline(time.Now().Add(10 * time.Second))
-	control := make([]byte, syscall.CmsgSpace(2*4))
-	_, length, _, _, err := connection.ReadMsgUnix(make([]byte, 1), control)
+	_, pipes, err := process.ReceiveFiles(connection, 2)
 	if err != nil {
 		return nil, nil, err
-	}
-	var pipes []*os.File
-	messages, _ := syscall.ParseSocketControlMessage(control[:length])
-	for _, message := range messages {
-		descriptors, _ := syscall.ParseUnixRights(&message)
-		for _, descriptor := range descriptors {
-			_ = syscall.SetNonblock(descriptor, true)
-			pipes = append(pipes, os.NewFile(uintptr(descriptor), "client"))
-		}
 	}
 	if len(pipes) != 2 {
 		return nil, nil, errors.New("want two streams")

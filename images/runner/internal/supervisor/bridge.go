@@ -6,10 +6,12 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"sandboxrun.dev/runner/internal/process"
 )
 
 func dialRunner(socket string) (*net.UnixConn, error) {
-	if err := becomeUndumpable(); err != nil {
+	if err := process.BecomeUndumpable(); err != nil {
 		return nil, err
 	}
 	address := &net.UnixAddr{Name: socket}

@@ -22,6 +22,7 @@ type cursor struct {
 	state          protocol.State
 	run            *runRecord
 	stdout, stderr int64
+	cases          int
 	result         bool
 }
 
@@ -97,6 +98,10 @@ func (box *sandbox) pendingFrames(position *cursor) (frames []protocol.Frame, pa
 	}
 	appendStream(protocol.KindStdout, &position.run.stdout, &position.stdout)
 	appendStream(protocol.KindStderr, &position.run.stderr, &position.stderr)
+	for _, report := range position.run.caseReports[position.cases:] {
+		frames, pause = append(frames, protocol.Frame{Kind: protocol.KindCase, Payload: report}), max(pause, outputPause)
+	}
+	position.cases = len(position.run.caseReports)
 	if position.run.result != nil && !position.result {
 		frames = append(frames, protocol.Frame{Kind: protocol.KindResult, Payload: protocol.Marshal(position.run.result)})
 		position.result = true

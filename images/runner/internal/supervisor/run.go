@@ -2,7 +2,11 @@ package supervisor
 
 import (
 	"errors"
+	"slices"
+	"syscall"
+	"time"
 
+	"sandboxrun.dev/runner/internal/cases"
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
 	"sandboxrun.dev/runner/internal/kernel"
@@ -11,10 +15,18 @@ import (
 	"sandboxrun.dev/runner/internal/warm"
 )
 
+// By then the operator has written the run's ending.
+const keeperDelay = 100 * time.Millisecond
+
 // runOnce runs the only job of a sandbox that is no session. It returns once all the code's processes have ended.
 func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	if err := files.InstallTrust(work.Trust); err != nil {
 		return protocol.Unstarted(err)
+	}
+	if work.Batch != nil {
+		box.discard()
+		defer box.host.Tree.KillAll()
+		return cases.New(box.host, work.Env, work.WorkingDir, time.Duration(work.Limits.TimeoutSeconds)*time.Second).RunBatch(work)
 	}
 	if work.Source != nil {
 		return box.runCell(work)
@@ -35,7 +47,7 @@ func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	if errors.As(code.Release(work.StartRequest, env), &failure) {
 		ending = failure.Result()
 	} else {
-		ending = box.host.Supervise(code.Child, work, box.host.Tree.KillAll, box.host.Tree.KillAll)
+		ending = box.host.Supervise(code.Child, work, box.host.Tree.KillAll, func() { box.endCode(code) })
 		job.NoteUsage(&ending, code.RunUsage(box.host.Tree.TakeUsage()))
 	}
 	work.AddOutputs(&ending, nil)
@@ -44,7 +56,6 @@ func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 
 // runCell runs that job in a kernel, because only a kernel can return a value and figures.
 func (box *sandbox) runCell(work *job.Job) protocol.Result {
-	defer box.host.Tree.KillAll()
 	python, whole := box.standby, work.StartRequest
 	whole.Command = work.Source.Interpreter
 	if python == nil || python.Interpreter == nil || !python.Interpreter.CanServe(whole, process.Environment(work.Env)) {
@@ -54,17 +65,32 @@ func (box *sandbox) runCell(work *job.Job) protocol.Result {
 	err := files.WriteInputs(work.WorkingDir, work.Files)
 	if python == nil && err == nil {
 		request := protocol.PrepareRequest{Interpreter: whole.Command, Env: work.Env, WorkingDir: work.WorkingDir}
-		python, err = warm.StartInterpreter(box.host, request)
+		python, err = warm.StartInterpreter(box.host, request, warm.AtOnce)
 	}
 	if err != nil {
+		box.host.Tree.KillAll()
 		return job.FailedStart(work, err)
 	}
 	work.Starting()
 	ending := kernel.New(box.host, python.Child, false).Run(work)
 	ending.PeakMemoryBytes = python.RunUsage(process.Usage{PeakMemoryBytes: ending.PeakMemoryBytes}).PeakMemoryBytes
-	box.host.Tree.KillAll()
+	python.Child.Process.Kill()
+	<-python.Child.Process.Done
+	box.endCode(python)
 	work.AddOutputs(&ending, nil)
 	return ending
+}
+
+// endCode kills what is left of a run whose first process has ended. If that is only its keeper, the result does not
+// wait until its memory is freed.
+func (box *sandbox) endCode(code *warm.Standby) {
+	isCode := func(listed process.Info) bool { return !listed.Ours && listed.PID != code.Keeper() }
+	if code.Keeper() == 0 || slices.ContainsFunc(process.List(), isCode) {
+		box.host.Tree.KillAll()
+		return
+	}
+	_ = syscall.Kill(code.Keeper(), syscall.SIGSTOP)
+	time.AfterFunc(keeperDelay, box.host.Tree.KillAll)
 }
 
 // prepare starts a standby, and reports a failure if it ends before a run takes it.
@@ -90,7 +116,7 @@ func (box *sandbox) startStandby(request protocol.PrepareRequest) (*warm.Standby
 		waiting, err := box.host.Spawn(nil)
 		return &warm.Standby{Child: waiting}, err
 	}
-	ready, err := warm.StartInterpreter(box.host, request)
+	ready, err := warm.StartInterpreter(box.host, request, warm.InPool)
 	var failure *process.LaunchError
 	if errors.As(err, &failure) && len(request.Preload) == 0 {
 		// An image without Python still serves commands.

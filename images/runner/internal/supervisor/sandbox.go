@@ -24,7 +24,9 @@ type runRecord struct {
 	cancel         chan struct{} // the operator wants the run ended
 	finished       chan struct{} // closed once there is a result
 	stdout, stderr capture
-	result         *protocol.Result
+	// caseReports has the payload of a CASE frame for each case that has ended.
+	caseReports [][]byte
+	result      *protocol.Result
 }
 
 // sandbox holds all that must outlive a broken channel or a crash of the operator.
@@ -49,12 +51,12 @@ func newSandbox(config settings, instance, bootID string) *sandbox {
 		config: config,
 		host: &job.Host{
 			Tree: process.NewTree(), Cgroup: process.FindCgroup(os.DirFS("/")),
-			Processes: config.processes, FileBytes: config.fileBytes, Scratch: config.scratch,
+			Processes: config.processes, FileBytes: config.fileBytes, Scratch: config.scratch, Home: config.home,
 		},
 		log:       &containerLog{room: config.logBytes},
 		connected: make(chan struct{}, 1),
 		changed:   make(chan struct{}),
-		state:     protocol.State{Instance: instance, BootID: bootID, Network: protocol.NetworkUntried},
+		state:     protocol.State{Instance: instance, BootID: bootID, Network: protocol.NetworkUntried, Isolates: true},
 		latest:    &runRecord{},
 		served:    map[string]bool{},
 	}
@@ -126,6 +128,9 @@ func (box *sandbox) admit(request protocol.StartRequest) (admitted *runRecord, e
 	limits := request.Limits
 	box.update(func(s *protocol.State) {
 		runnable := len(request.Command) > 0 || (request.Source != nil && (s.SessionUID != "" || len(request.Source.Interpreter) > 0))
+		if batch := request.Batch; batch != nil && request.Source != nil {
+			runnable = batch.Language != nil
+		}
 		switch {
 		case request.Instance != s.Instance:
 			err = errors.New("the request is for another instance")
@@ -161,6 +166,9 @@ func (box *sandbox) run(kept *runRecord, request protocol.StartRequest) {
 		StartRequest: request, Cancel: kept.cancel, Input: []io.WriterTo{bytes.NewReader(request.Stdin)},
 		Stdout: keep(&kept.stdout, os.Stdout), Stderr: keep(&kept.stderr, os.Stderr),
 		Starting: func() { box.update(func(s *protocol.State) { s.Started = s.Started || box.latest == kept }) },
+		CaseEnded: func(report protocol.CaseReport) {
+			box.update(func(*protocol.State) { kept.caseReports = append(kept.caseReports, protocol.Marshal(report)) })
+		},
 	}
 	var ending protocol.Result
 	if box.session == nil {

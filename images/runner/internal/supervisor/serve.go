@@ -14,8 +14,10 @@ import (
 	"strings"
 	"syscall"
 
+	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/memory"
 	"sandboxrun.dev/runner/internal/netproof"
+	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
 	"sandboxrun.dev/runner/internal/seccomp"
 )
@@ -24,8 +26,6 @@ const (
 	// The sockets are abstract, because the code could replace a socket that has a path.
 	controlSocket = "@sandboxrun"
 	attachSocket  = "@sandboxrun-attach"
-	// An image may ship caches here that its programs expect in a writable HOME.
-	homeSkeleton = "/.sandboxrun/home"
 	// Connections are limited, because the code can connect too and could exhaust the runner's memory.
 	maxConnections = 8
 	maxAttachments = 64
@@ -62,7 +62,7 @@ func parseSettings(args []string) (settings, error) {
 }
 
 func Serve(args []string) error {
-	if err := becomeUndumpable(); err != nil {
+	if err := process.BecomeUndumpable(); err != nil {
 		return err
 	}
 	// Ending a run signals every process in sight, which is right only in a namespace of our own.
@@ -122,7 +122,7 @@ func acceptForever(box *sandbox, listener *net.UnixListener, most int, handle fu
 // harden proves the network before it filters, as the filter may forbid the proof's sockets.
 func harden(box *sandbox) error {
 	// A resumed session has the files already.
-	err := os.CopyFS(box.config.home, os.DirFS(homeSkeleton))
+	err := os.CopyFS(box.config.home, os.DirFS(files.HomeSkeleton))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("filling the home folder: %w", err)
 	}

@@ -29,7 +29,10 @@ type Interpreter struct {
 	env               map[string]string
 
 	modules, variables []string
-	preloadUsage       process.Usage
+	// keeper is the ID of the process that holds a pool's interpreter's memory past its exit, or zero.
+	keeper       int
+	bareBytes    int64
+	preloadUsage process.Usage
 }
 
 // parseReport reads the hook's report: entries of a kind, a space and a value, with the CPU time last.
@@ -44,6 +47,10 @@ func (held *Interpreter) parseReport(report string) error {
 			held.modules = append(held.modules, value)
 		case "variable":
 			held.variables = append(held.variables, value)
+		case "keeper":
+			held.keeper = int(number)
+		case "bare":
+			held.bareBytes = number
 		case "memory":
 			held.preloadUsage.PeakMemoryBytes = number
 		case "cpu":
@@ -64,6 +71,21 @@ func (held *Interpreter) additions(env map[string]string) map[string]string {
 	return added
 }
 
+// Order is what the hook needs to go on as this command: the further arguments and variables.
+func (held *Interpreter) Order(command []string, env map[string]string) []byte {
+	arguments := command[len(held.command):]
+	words := slices.Concat([]string{strconv.Itoa(len(arguments))}, arguments, process.EnvironmentList(held.additions(env)))
+	return []byte(strings.Join(words, "\x00"))
+}
+
+// Sizes are the bytes of the bare interpreter, and those that its preloads added.
+func (held *Interpreter) Sizes() (bare, preloads int64) {
+	return held.bareBytes, held.preloadUsage.PeakMemoryBytes
+}
+
+// NameLibraries says which of the preloads are libraries. Standard modules read no settings from files or variables of theirs.
+func (held *Interpreter) NameLibraries(libraries []string) { held.preloads = libraries }
+
 // CanServe is true if nothing about the run could have changed how the interpreter or a preload started.
 func (held *Interpreter) CanServe(request protocol.StartRequest, env map[string]string) bool {
 	sameCommand := len(request.Command) >= len(held.command) && slices.Equal(request.Command[:len(held.command)], held.command)
@@ -78,13 +100,16 @@ func (held *Interpreter) CanServe(request protocol.StartRequest, env map[string]
 	return !slices.ContainsFunc(request.Files, func(file protocol.InputFile) bool { return held.dependsOnFile(file.Path) })
 }
 
+// IsStartupVariable tells the variables that change how any Python starts.
+func IsStartupVariable(name string) bool { return startupVariable.MatchString(name) }
+
 func (held *Interpreter) dependsOnVariable(name string) bool {
 	_, overridden := held.env[name]
 	namedForPreload := slices.ContainsFunc(held.preloads, func(module string) bool {
 		top, _, _ := strings.Cut(module, ".")
 		return strings.HasPrefix(name, strings.ToUpper(top)+"_")
 	})
-	return overridden || namedForPreload || startupVariable.MatchString(name) || slices.Contains(held.variables, name)
+	return overridden || namedForPreload || IsStartupVariable(name) || slices.Contains(held.variables, name)
 }
 
 func (held *Interpreter) dependsOnFile(path string) bool {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,9 +18,18 @@ import (
 )
 
 //go:embed sitecustomize.py
-var startupHook []byte
+var StartupHook string
 
 const startTimeout = time.Minute
+
+// Use says when an interpreter is needed.
+type Use int
+
+const (
+	AtOnce Use = iota
+	// InPool leaves it time to prepare for a quick exit.
+	InPool
+)
 
 // Standby is a process that was started before its run was known.
 type Standby struct {
@@ -32,19 +40,28 @@ type Standby struct {
 
 // StartInterpreter starts Python, and returns once it has paused in its start-up. Its error may wrap a
 // *process.LaunchError.
-func StartInterpreter(h *job.Host, request protocol.PrepareRequest) (*Standby, error) {
+func StartInterpreter(h *job.Host, request protocol.PrepareRequest, use Use) (*Standby, error) {
 	folder, err := os.MkdirTemp("", "")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(folder)
-	if err := os.WriteFile(filepath.Join(folder, "sitecustomize.py"), startupHook, 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(folder, "sitecustomize.py"), []byte(StartupHook), 0o644); err != nil {
 		return nil, err
 	}
 	waiting, err := h.Spawn(nil)
 	if err != nil {
 		return nil, err
 	}
+	if len(request.Preload) == 0 {
+		// In a session, earlier code may have left something that Python's start-up hangs on.
+		_ = waiting.HookReports.SetReadDeadline(time.Now().Add(startTimeout))
+	}
+	return Hold(waiting, folder, request, use)
+}
+
+// Hold turns a child into a Python that StartupHook, in the given folder, has paused.
+func Hold(waiting *process.Child, folder string, request protocol.PrepareRequest, use Use) (*Standby, error) {
 	held := &Interpreter{
 		command: request.Interpreter, preloads: request.Preload,
 		workingDir: request.WorkingDir, env: process.Environment(request.Env),
@@ -52,13 +69,12 @@ func StartInterpreter(h *job.Host, request protocol.PrepareRequest) (*Standby, e
 	hooked := process.Environment(request.Env)
 	hooked["PYTHONPATH"] = strings.TrimSuffix(folder+":"+hooked["PYTHONPATH"], ":")
 	hooked["SANDBOXRUN_PRELOAD"] = strings.Join(request.Preload, " ")
+	if use == InPool {
+		hooked["SANDBOXRUN_POOL"] = "yes"
+	}
 	if err := waiting.Exec(held.command, hooked, held.workingDir, true); err != nil {
 		waiting.Close()
 		return nil, fmt.Errorf("starting %s: %w", held.command[0], err)
-	}
-	if len(request.Preload) == 0 {
-		// In a session, earlier code may have left something that Python's start-up hangs on.
-		_ = waiting.HookReports.SetReadDeadline(time.Now().Add(startTimeout))
 	}
 	report, err := io.ReadAll(io.LimitReader(waiting.HookReports, 1<<20))
 	if err == nil {
@@ -77,13 +93,18 @@ func (s *Standby) Release(request protocol.StartRequest, env map[string]string) 
 	if s.Interpreter == nil {
 		return s.Child.Exec(request.Command, env, request.WorkingDir, false)
 	}
-	arguments := request.Command[len(s.Interpreter.command):]
-	words := append([]string{strconv.Itoa(len(arguments))}, arguments...)
-	words = append(words, process.EnvironmentList(s.Interpreter.additions(env))...)
 	// A write error needs no handling: the caller sees that the interpreter has exited.
-	_, _ = io.WriteString(s.Child.HookSocket, strings.Join(words, "\x00"))
+	_, _ = s.Child.HookSocket.Write(s.Interpreter.Order(request.Command, env))
 	s.Child.HookSocket.Close()
 	return nil
+}
+
+// Keeper is the process that only holds the interpreter's memory, or zero.
+func (s *Standby) Keeper() int {
+	if s == nil || s.Interpreter == nil {
+		return 0
+	}
+	return s.Interpreter.keeper
 }
 
 // RunUsage subtracts what the preloads used from the total.

@@ -21,6 +21,7 @@ REMOTE_PATH = re.compile(r"([a-z0-9][-.a-z0-9]*):(.*)", re.DOTALL)
 @click.option("-i", "--stdin", is_flag=True, help="Pass our input on.")
 @click.option("-t", "--tty", is_flag=True, help="Give the command a terminal.")
 @click.option("-d", "--detach", is_flag=True, help="Leave it running in the background, and print its ID.")
+@click.option("--isolated", is_flag=True, help="Run it as a case, apart from the session's files and processes.")
 @flags.process_flags
 @common.cluster_flags
 def execute(
@@ -31,6 +32,8 @@ def execute(
         raise click.UsageError("Give a command after --.")
     if detach and (stdin or tty):
         raise click.UsageError("A background process has no terminal, and takes its input from `attach -i`.")
+    if detach and given["isolated"]:
+        raise click.UsageError("A background process cannot be isolated.")
     options = flags.as_options(given)
     with closing(common.open_client().get_session(name)) as session:
         if detach:

@@ -4,6 +4,7 @@ import base64
 import binascii
 import json
 import re
+from dataclasses import replace
 from typing import TypeVar
 
 from sandboxrun.client.display import content_of
@@ -12,6 +13,7 @@ from sandboxrun.client.kube.bodies import require_text
 from sandboxrun.client.results import RunResult
 from sandboxrun.common.constants import Object
 from sandboxrun.common.display import PNG, display_hints
+from sandboxrun.common.grading import CaseEnding, judge_ending
 from sandboxrun.common.limits import Limit, limits_reached
 from sandboxrun.common.wording import RAN_OUT_OF_MEMORY, STATE_LOST, ended_for_memory, printable, signal_name
 from sandboxrun.protocol.frames import Frame, Kind
@@ -33,7 +35,7 @@ LIMIT_HINTS = {
 }
 # Linux's numbers, which the client's own system may not share.
 ENOENT, ESRCH, EFBIG, ENOSPC, ETIMEDOUT = 2, 3, 27, 28, 110
-ROOM_ADVICE = dict.fromkeys((EFBIG, ENOSPC), " Ask for more scratch, and memory to hold it, or for more storage.")
+ROOM_ADVICE = " Ask for more scratch, and memory to hold it, or for more storage."
 REFUSED_ALLOCATION = "It asked for more than the limit of memory (resources.memory)."
 
 
@@ -74,7 +76,8 @@ def raise_for_answer(answer: Object | None) -> Object:
         number = checked(answer, "errno", 0)
         if number in (ENOENT, ESRCH):
             raise NotFoundError("NotFound", f"In the sandbox: {text}.")
-        raise TransferError("TransferFailed", f"In the sandbox: {text}.{ROOM_ADVICE.get(number, '')}")
+        advice = ROOM_ADVICE if number in (EFBIG, ENOSPC) else ""
+        raise TransferError("TransferFailed", f"In the sandbox: {text}.{advice}")
     return checked(answer, "result", {})
 
 
@@ -122,6 +125,28 @@ def result_from_runner(ending: Object) -> RunResult:
         limits_reached=[limit.value for limit in reached],
         hints=hints,
     )
+
+
+def case_result_from_runner(ending: Object) -> RunResult:
+    """A case that the runner refused has the reason StartFailed."""
+    outcome = checked(ending, "outcome", "")
+    result = RunResult("", "") if outcome == "notStarted" else result_from_runner(ending)
+    verdict = judge_ending(
+        CaseEnding(
+            outcome=outcome,
+            exit_code=result.exit_code,
+            signal=checked(ending, "signal", 0),
+            error=checked(ending, "error", ""),
+            out_of_memory=checked(ending, "outOfMemory", False),
+            memory_kill=checked(ending, "memoryKill", False),
+            cpu_exceeded=checked(ending, "cpuExceeded", False),
+            setup_failed=checked(ending, "setupFailed", False),
+            processes_full=checked(ending, "processesFull", False),
+            scratch_full=checked(ending, "scratchFull", False),
+        )
+    )
+    reached = [limit.value for limit in verdict.limits_reached]
+    return replace(result, reason=verdict.reason, message=verdict.message, limits_reached=reached, hints=verdict.hints)
 
 
 def _content(message: object) -> bytes | None:

@@ -36,7 +36,7 @@ class Traffic(enum.Enum):
     def of(cls, request: Object) -> "Traffic":
         if request["operation"] == "output" and request["follow"]:
             return cls.PROCESS
-        named = {"run": cls.RUN, "follow": cls.FOLLOW, "exec": cls.COMMAND, "spawn": cls.COMMAND}
+        named = {"run": cls.RUN, "case": cls.RUN, "follow": cls.FOLLOW, "exec": cls.COMMAND, "spawn": cls.COMMAND}
         named |= {"connect": cls.PORT, "watch": cls.WATCH, "send": cls.PROCESS}
         return cls.TERMINAL if "terminal" in request else named.get(request["operation"], cls.FILES)
 

@@ -17,6 +17,8 @@ from sandboxrun.protocol.frames import STREAM_HEADER, Kind
 # The kubelet reports a dead container up to two seconds late.
 VERDICT_PATIENCE_SECONDS = 4
 RESULT_GRACE_SECONDS = 15
+# The runner's limit on the start of the template of cases.
+TEMPLATE_SECONDS = 60
 MAX_REQUEST_BYTES = 16 * MIB - STREAM_HEADER.size
 
 
@@ -36,7 +38,7 @@ def _is_stalled(stored: Object) -> bool:
 def _pod_loss(stored: Object) -> str:
     """The reason of a session that the loss of its Pod has suspended, and otherwise nothing."""
     status = stored.get("status", {})
-    return str(status["reason"]) if status.get("phase") == "Suspended" != status["reason"] else ""
+    return str(status["reason"]) if status.get("phase") == "Suspended" and status["reason"] != "Suspended" else ""
 
 
 class RemoteSession:
@@ -83,9 +85,9 @@ class RemoteSession:
         attachment, operation = await self._pool().start(Traffic.of(request), frame, self._attach)
         operation.patience = _patience(request, attachment)
         operation.is_queued = attachment.multiplexes and request.get("reportStart", False)
-        operation.may_drop_output = request["operation"] in ("run", "follow")
+        operation.may_drop_output = request["operation"] in ("run", "case", "follow")
         overdue = None
-        if request["operation"] == "run" and operation.patience:
+        if request["operation"] in ("run", "case") and operation.patience:
             # By then the runner has moved on. A stuck listener could keep us from noticing, and block all later runs.
             overdue = asyncio.get_running_loop().call_later(operation.patience, operation.yield_turn)
         try:
@@ -140,5 +142,9 @@ def _patience(request: Object, attachment: Attachment) -> float | None:
     timeout = request.get("job", {}).get("limits", {}).get("timeoutSeconds")
     if request["operation"] == "run":
         return 2 * int(timeout or attachment.default_timeout) + RESULT_GRACE_SECONDS
+    if request["operation"] == "case":
+        # The wait for its turn, and a compiler, may each take the session's timeout.
+        before = 2 * attachment.default_timeout + TEMPLATE_SECONDS
+        return before + int(request["case"]["limits"]["wallMs"]) / 1000 + RESULT_GRACE_SECONDS
     # A spawn answers at its start, which its timeout says nothing about.
     return timeout + RESULT_GRACE_SECONDS if timeout and request["operation"] != "spawn" else None

@@ -4,9 +4,10 @@ The modules for sessions are imported where they are needed, so that a plain run
 """
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Unpack
 from weakref import WeakValueDictionary
 
@@ -32,9 +33,9 @@ from sandboxrun.client.kube.cluster import (
 )
 from sandboxrun.client.kube.kubeconfig import Target
 from sandboxrun.client.manifests import RunPlan, new_name, plan_run, plan_session
-from sandboxrun.client.options import Listener, Progress, RunOptions, SessionOptions, given
+from sandboxrun.client.options import Listener, MapOptions, Progress, RunOptions, SessionOptions, given
 from sandboxrun.client.results import RunInfo, RunResult
-from sandboxrun.client.runtime.bridge import caller
+from sandboxrun.client.runtime.bridge import Producer, caller
 from sandboxrun.client.runtime.process import PerProcess
 from sandboxrun.client.runtime.tasks import uninterrupted
 from sandboxrun.common.constants import Object
@@ -43,6 +44,7 @@ from sandboxrun.common.credentials import DEFAULT_KEY
 if TYPE_CHECKING:
     from sandboxrun.client.attach.pool import AttachmentPool
     from sandboxrun.client.attach.remote import RemoteSession
+    from sandboxrun.client.cases import Case
 
 
 class ClientCalls:
@@ -157,6 +159,22 @@ class ClientCalls:
         self.cluster.close()
         for pool in list(self._pools.get().values()):
             pool.close_idle()
+
+    def map(self, cases: "Iterable[Case] | AsyncIterable[Case]", options: MapOptions) -> Producer[RunResult]:
+        """Raises at once for wrong options."""
+        from sandboxrun.client.calls.mapping import map_cases, plan_map
+
+        plan = plan_map(cases, options)
+        plan_session(**plan.session_options)
+        return partial(map_cases, plan, cases, partial(self._own_session, plan.session_options))
+
+    @asynccontextmanager
+    async def _own_session(self, options: Object) -> AsyncIterator["RemoteSession"]:
+        manifest = mark_as_ours(plan_session(new_name("cases"), **options))
+        try:
+            yield await self.start_session(manifest, options)
+        finally:
+            await self.remove_session(manifest)
 
     async def find_session(self, name: str) -> "RemoteSession":
         return self._remote(await self.cluster.get(SESSIONS, name))

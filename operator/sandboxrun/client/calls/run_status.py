@@ -26,6 +26,28 @@ def _bundle(stored: Object, figures: dict[str, bytes | None]) -> Object:
     return bundle | ({PNG: figures.get(stored["figure"])} if "figure" in stored else {})
 
 
+def _files(stored: list[Object]) -> dict[str, bytes | None]:
+    return {file["path"]: None if file.get("omitted") else kept_bytes(file, "content") for file in stored}
+
+
+def _streams(holder: Object) -> Object:
+    fields: Object = {f"{name}_bytes": kept_bytes(holder, name) for name in ("stdout", "stderr")}
+    return fields | {f"{name}_truncated": holder.get(f"{name}Truncated", False) for name in ("stdout", "stderr")}
+
+
+def _case(stored: Object) -> RunResult:
+    return RunResult(
+        reason=stored["reason"],
+        message=printable(stored.get("message", "")),
+        exit_code=stored.get("exitCode"),
+        run_ms=stored.get("runMs"),
+        cpu_ms=stored.get("cpuMs"),
+        peak_memory_bytes=stored.get("peakMemoryBytes"),
+        limits_reached=stored.get("limitsReached", []),
+        **_streams(stored),
+    )
+
+
 def result_of(run: Object) -> RunResult:
     """The result of an ended run. Raises if the code never started, or if its sandbox was lost."""
     status = run["status"]
@@ -33,27 +55,17 @@ def result_of(run: Object) -> RunResult:
         refused = NotStartedError(status["reason"], status["message"])
         refused.resource = run
         raise refused
-    figures = [
-        (file["path"], None if file.get("omitted") else kept_bytes(file, "content"))
-        for file in status.get("figures", [])
-    ]
+    figures = _files(status.get("figures", []))
     result = RunResult(
         reason=status["reason"],
         message=printable(status["message"]),
         exit_code=status.get("exitCode"),
         signal=status.get("signal"),
-        stdout_bytes=kept_bytes(status, "stdout"),
-        stderr_bytes=kept_bytes(status, "stderr"),
-        stdout_truncated=status.get("stdoutTruncated", False),
-        stderr_truncated=status.get("stderrTruncated", False),
-        outputs={
-            file["path"]: None if file.get("omitted") else kept_bytes(file, "content")
-            for file in status.get("outputs", [])
-        },
+        outputs=_files(status.get("outputs", [])),
         outputs_truncated=status.get("outputsTruncated", False),
         value=status.get("value"),
-        figures=[content for _, content in figures],
-        results=[_bundle(each, dict(figures)) for each in status.get("results", [])],
+        figures=list(figures.values()),
+        results=[_bundle(each, figures) for each in status.get("results", [])],
         state_lost=status.get("stateLost", False),
         run_ms=status["timing"].get("runMs"),
         cpu_ms=status["timing"].get("cpuMs"),
@@ -62,6 +74,8 @@ def result_of(run: Object) -> RunResult:
         denied_hosts=denied_hosts(status),
         limits_reached=status.get("limitsReached", []),
         hints=[printable(hint) for hint in status.get("hints", [])],
+        cases=[_case(each) for each in status.get("cases", [])],
+        **_streams(status),
     )
     if result.reason == "SandboxLost":
         lost = SandboxLostError(result.reason, result.message)

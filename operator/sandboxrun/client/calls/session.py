@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -36,7 +37,16 @@ from sandboxrun.client.errors import (
 )
 from sandboxrun.client.kube.cluster import SESSIONS
 from sandboxrun.client.manifests import in_base64
-from sandboxrun.client.options import ExecOptions, Input, Listener, LocalPath, SessionRunOptions, SpawnOptions, given
+from sandboxrun.client.options import (
+    CaseOptions,
+    ExecOptions,
+    Input,
+    Listener,
+    LocalPath,
+    SessionRunOptions,
+    SpawnOptions,
+    given,
+)
 from sandboxrun.client.results import FileInfo, RunResult, Transfer
 from sandboxrun.client.runtime.bridge import caller
 from sandboxrun.client.runtime.workers import run_brief
@@ -54,8 +64,10 @@ class SessionCalls:
         self.remote = remote
 
     async def run(self, code: str | None = None, **options: Unpack[SessionRunOptions]) -> RunResult:
-        """Run code in its turn. Python's variables carry over from run to run."""
+        """Run code in its turn. Python's variables carry over from run to run, unless it is `isolated`."""
         settings = given(options, SessionRunOptions)
+        if _is_case(settings):
+            return await self._run_case(settings | {"code": code})
         if (code is None) == ("command" not in settings):
             raise InvalidRequestError("Invalid", "Give exactly one of code and command.")
         job = _build_job(settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
@@ -67,6 +79,8 @@ class SessionCalls:
     async def exec(self, command: str | Sequence[str], **options: Unpack[ExecOptions]) -> RunResult:
         """Run a command beside whatever else is going on. A string is for `sh -c`. There is no default timeout."""
         settings = given(options, ExecOptions)
+        if _is_case(settings):
+            return await self._run_case(settings | {"command": command})
         job = _build_command(command, settings)
         request: Object = {"operation": "exec", "job": job, "reportStart": "timeout_seconds" in settings}
         if terminal := settings.get("terminal"):
@@ -227,6 +241,20 @@ class SessionCalls:
         """Drop the idle connections. The session lives on, and can still be used."""
         self.remote.close()
 
+    async def _run_case(self, settings: Object) -> RunResult:
+        from sandboxrun.client.calls.cases import judged, run_case
+        from sandboxrun.client.cases import plan_case
+
+        live: Object = {name: settings.pop(name) for name in ("on_stdout", "on_stderr") if name in settings}
+        if "on_stdout" in live and settings.keys() & {"expected_stdout", "checker"}:
+            raise InvalidRequestError("Invalid", "Output that goes to on_stdout cannot be judged. Leave one out.")
+        if "checker" in settings:
+            settings["stdin"] = await read_whole(settings.get("stdin", b""))
+        if not isinstance(settings.get("stdin", b""), str | bytes):
+            live["stdin"] = settings.pop("stdin")
+        plan = plan_case(settings)
+        return await judged(plan, await run_case(self.remote, plan, live), partial(run_case, self.remote))
+
     async def _execute(self, request: Object, settings: Object) -> RunResult:
         output = Output(settings)
         try:
@@ -282,6 +310,19 @@ async def _open_terminal(terminal: Terminal, operation: Operation, requested_siz
         send_size()
     if terminal.on_open:
         await caller().ask(terminal.on_open)
+
+
+def _is_case(settings: Object) -> bool:
+    """Takes `isolated` out of the settings, with `standalone`, which every case is."""
+    if not settings.pop("isolated", False):
+        if unused := settings.keys() & CaseOptions.__annotations__.keys():
+            raise InvalidRequestError("Invalid", f"{min(unused)} needs isolated=True.")
+        return False
+    settings.pop("standalone", None)
+    for name in ("display", "terminal", "working_dir"):
+        if settings.pop(name, None):
+            raise InvalidRequestError("Invalid", f"An isolated case cannot have {name}.")
+    return True
 
 
 def _local(path: LocalPath) -> Path:

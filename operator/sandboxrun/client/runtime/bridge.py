@@ -11,7 +11,7 @@ import functools
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -23,6 +23,8 @@ Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 Calls = TypeVar("Calls")
 Work = Callable[[], Coroutine[Any, Any, Returned]]
+# Work that gives its results one by one, to the function that it is called with.
+Producer = Callable[[Callable[[Returned], Awaitable[None]]], Coroutine[Any, Any, None]]
 # Ctrl-C does not wake a waiting thread on Windows, nor where another thread has received the signal.
 SIGNAL_CHECK_SECONDS = 0.5
 
@@ -46,6 +48,9 @@ class _LoopThread:
                 self._thread.start()
                 self._loop = loop
             return self._loop
+
+    def is_running_elsewhere(self, loop: asyncio.AbstractEventLoop) -> bool:
+        return loop is self._loop and threading.current_thread() is not self._thread and not sys.is_finalizing()
 
     @staticmethod
     def _run(loop: asyncio.AbstractEventLoop) -> None:
@@ -78,7 +83,7 @@ def caller() -> Caller:
     return _caller.get()
 
 
-class _Call(Generic[Returned]):
+class Call(Generic[Returned]):
     """A task on the SDK's loop that another thread starts, cancels at most once, and is told the end of."""
 
     def __init__(self, work: Work[Returned], made_by: Caller, on_end: Callable[[], object]) -> None:
@@ -94,6 +99,10 @@ class _Call(Generic[Returned]):
     def cancel(self) -> None:
         # The second hop lets the task take its first step, so that a call that is itself a clean-up gets to begin.
         self._loop.call_soon_threadsafe(self._loop.call_soon, self._cancel)
+
+    def can_be_awaited(self) -> bool:
+        """False on the SDK's own thread, in a forked child, and while the interpreter shuts down."""
+        return _loop_thread.get().is_running_elsewhere(self._loop)
 
     def result(self) -> Returned:
         assert self._task
@@ -120,7 +129,7 @@ class _Message(NamedTuple):
     reply: asyncio.Future[Any] | None
 
 
-class _BlockedThread:
+class BlockedThread:
     can_await = False
 
     def __init__(self) -> None:
@@ -135,7 +144,8 @@ class _BlockedThread:
     def tell(self, function: Callable[..., object], *arguments: object) -> None:
         self.inbox.put(_Message(functools.partial(function, *arguments), None))
 
-    def serve(self) -> None:
+    def serve(self) -> Iterator[None]:
+        """Runs the functions that the call sends, until its end. It yields after each."""
         timeout = SIGNAL_CHECK_SECONDS if threading.current_thread() is threading.main_thread() else None
         while True:
             try:
@@ -147,8 +157,9 @@ class _BlockedThread:
             returned = message.function()
             if message.reply:
                 message.reply.get_loop().call_soon_threadsafe(resolve, message.reply, returned)
+            yield
 
-    def await_clean_up(self, call: _Call[Any]) -> None:
+    def await_clean_up(self, call: Call[Any]) -> None:
         """Listeners hear no more, but `progress` still learns that the wait is over."""
         while not (call.has_ended and self.inbox.empty()):
             with suppress(Exception):
@@ -156,7 +167,7 @@ class _BlockedThread:
                     message.function()
 
 
-class _AwaitingLoop:
+class AwaitingLoop:
     can_await = True
 
     def __init__(self) -> None:
@@ -201,11 +212,12 @@ def block_on(work: Work[Returned]) -> Returned:
     """Ctrl-C or a listener's exception cancels the work and waits for its clean-up, until a second Ctrl-C."""
     if sys.is_finalizing():
         return _last_thread.get().run(work)
-    thread = _BlockedThread()
-    call = _Call(work, thread, lambda: thread.inbox.put(None))
+    thread = BlockedThread()
+    call = Call(work, thread, lambda: thread.inbox.put(None))
     try:
         call.start()
-        thread.serve()
+        for _ in thread.serve():
+            pass
     except BaseException:
         call.cancel()
         thread.await_clean_up(call)
@@ -215,8 +227,8 @@ def block_on(work: Work[Returned]) -> Returned:
 
 async def wait_on(work: Work[Returned]) -> Returned:
     """Cancelling the awaiting task cancels the work and waits for its clean-up. A second cancellation does not wait."""
-    loop, ended = _AwaitingLoop(), asyncio.Event()
-    call = _Call(work, loop, lambda: loop.tell(ended.set))
+    loop, ended = AwaitingLoop(), asyncio.Event()
+    call = Call(work, loop, lambda: loop.tell(ended.set))
     call.start()
     try:
         await ended.wait()

@@ -11,6 +11,7 @@ from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.run.cancel_with_pod import await_pod_ending
+from sandboxrun.controllers.run.expiries import Expiries
 from sandboxrun.controllers.run.warm_start import start_warm
 from sandboxrun.controllers.run.writer import RunWriter
 from sandboxrun.controllers.session.runs import SessionRuns
@@ -29,8 +30,6 @@ from sandboxrun.protocol.transcript import Transcript
 
 # Deferred work waits while one of these is under way.
 URGENT = (step.MakePlan, step.Begin, step.Finish)
-# Thousands of runs can expire in one moment, and must leave the API server time for new ones.
-EXPIRIES_AT_ONCE = 1
 
 
 class RunController:
@@ -39,7 +38,7 @@ class RunController:
         self._context, self._caches, self._states = context, context.caches, context.run_states
         self._scheduler, self._sandboxes = context.scheduler, context.sandboxes
         self._writer = RunWriter(context)
-        self._expiries = asyncio.Semaphore(EXPIRIES_AT_ONCE)
+        self._expiries = Expiries()
         self._caches.runs.listeners.append(self._on_run)
         self._caches.pods.listeners.append(self._on_pod)
         self._caches.policies.listeners.append(self._on_policy)
@@ -50,6 +49,8 @@ class RunController:
         self.queue.add(uid_of(new or old or {}))
         if new and not old and not has_ended(new):
             self._track(Run(new))
+        if old and new and has_ended(new) and not has_ended(old):
+            self._expiries.note_ending()
 
     def _track(self, run: Run) -> None:
         state, wake = self._states.of(run), partial(self.queue.add, run.uid)
@@ -74,7 +75,9 @@ class RunController:
     async def _reconcile(self, uid: str) -> datetime | None:
         while stored := self._caches.runs.get(uid):
             state = self._states.of(Run(stored))
-            run = Run(stored, abandoned=bool(state.cancel_poll and state.cancel_poll.done()))
+            run, abandoned = state.run, bool(state.cancel_poll and state.cancel_poll.done())
+            if not (run and run.stored is stored and run.abandoned == abandoned):
+                run = state.run = Run(stored, abandoned)
             advance = self.session_runs.advance if run.session_name and not run.status.finished else self._advance
             try:
                 if wait := await advance(run, state):
@@ -115,7 +118,7 @@ class RunController:
             runner = self._sandboxes.connect(pod, partial(self.queue.add, run.uid))
             if runner and run.status.sandbox and run.status.limits and not runner.transcript.run_uid:
                 state.resumed = True
-                runner.resume(run.uid, run.status.sandbox.instance or "unrecorded", run.status.limits)
+                runner.resume(run.uid, run.status.sandbox.instance or "unrecorded", run.status.limits, run.case_count)
         return pod
 
     async def _attempt(self, action: step.Action, run: Run, state: RunState, pod: Object | None) -> step.Wait | None:
@@ -142,7 +145,7 @@ class RunController:
     ) -> AbstractAsyncContextManager[None]:
         """Limits the concurrency of work that comes in floods: expiries, and runs that have no Pod yet."""
         if isinstance(action, step.Expire | step.Acknowledge):
-            return self._expiries
+            return self._expiries.turn()
         return self._scheduler.reconcile_limit(state.entry) if not pod and lacks_pod(run.stored) else nullcontext()
 
     async def _act(  # noqa: C901 - one arm for each action
@@ -175,6 +178,7 @@ class RunController:
             case step.Finish():
                 await self._finish(run, action.cause, state, pod)
             case step.StopRunner():
+                self._context.loans.settle(state.pod_uid)
                 if runner:
                     runner.stop_runner()
                 return step.Wait(action.until)

@@ -21,7 +21,8 @@ from sandboxrun.protocol.transcript import Transcript
 
 log = logging.getLogger(__name__)
 REPLACING = Waiting(Reason.STARTING, "Replacing a Pod that can no longer serve.")
-ORDINARY = (Reason.STARTED, Reason.COMPLETED, Reason.CANCELLED)
+# These get no Event, which would cost as much as the write that it repeats.
+ORDINARY = (Reason.QUEUED, Reason.STARTING, Reason.STARTED, Reason.COMPLETED, Reason.CANCELLED)
 
 
 def _is_about_content(error: kube.ApiError) -> bool:
@@ -69,11 +70,12 @@ class RunWriter:
         if run.status.start_time and not heard.state:
             streams = Captured(heard=False), Captured(heard=False)
         try:
-            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied))
+            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied, heard.cases))
         except kube.ApiError as error:
             if not _is_about_content(error):
                 raise
-            await self.write(run, statuses.ended(run, cause, *streams, now(), image_id, denied, minimal=True))
+            minimal = statuses.ended(run, cause, *streams, now(), image_id, denied, heard.cases, minimal=True)
+            await self.write(run, minimal)
 
     def _announce(self, run: Run, status: RunStatus) -> None:
         # The log line omits the message, which can quote a command or a path.
@@ -82,8 +84,5 @@ class RunWriter:
         log.info(
             "run changed", extra={"namespace": run.namespace, "run": run.name, "uid": run.uid, "pod": pod, **facts}
         )
-        warning = status.reason not in ORDINARY
-        # A session has many quick runs, and two Events for each would cost as much as the runs.
-        routine = status.reason in (Reason.QUEUED, Reason.STARTING) or (run.session_name and not warning)
-        if not routine:
-            self._events.record(RUN, run.stored, status.reason or "", status.message or "", warning=warning)
+        if status.reason not in ORDINARY:
+            self._events.record(RUN, run.stored, status.reason or "", status.message or "", warning=True)

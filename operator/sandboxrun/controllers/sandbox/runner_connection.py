@@ -79,13 +79,15 @@ class RunnerConnection:
         self._queue_request(Frame.of(Kind.OPEN, self._addressed(request)))
 
     def start(self, request: StartRequest) -> None:
-        self._expect(request.run_uid, self.transcript.instance, request.limits)
+        self._expect(
+            request.run_uid, self.transcript.instance, request.limits, len(request.batch.cases) if request.batch else 0
+        )
         self._queue_request(Frame.of(Kind.START, self._addressed(request)))
         self.channel = replace(self.channel, requested_at=now())
 
-    def resume(self, run_uid: str, instance: str, limits: Limits) -> None:
+    def resume(self, run_uid: str, instance: str, limits: Limits, case_count: int) -> None:
         """Follows a run that an earlier leader began. It reconnects, since only a new connection replays the output."""
-        self._expect(run_uid, instance, limits)
+        self._expect(run_uid, instance, limits, case_count)
         self.channel = replace(self.channel, state=None, connected=False, last_outage_at=now())
         self._reconnect()
 
@@ -98,8 +100,8 @@ class RunnerConnection:
             fields |= {"trust": None} if self.channel.was_warm else {}
         return request.model_copy(update=fields)
 
-    def _expect(self, run_uid: str, instance: str, limits: Limits) -> None:
-        self.transcript.expect(run_uid, instance, limits)
+    def _expect(self, run_uid: str, instance: str, limits: Limits, case_count: int) -> None:
+        self.transcript.expect(run_uid, instance, limits, case_count)
         self._requests.clear()
         self.channel = replace(
             self.channel, result=None, requested_at=None, started_at=None, cancelled_at=None, redialled_at=None

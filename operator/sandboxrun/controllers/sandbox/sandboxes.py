@@ -40,6 +40,8 @@ class Tracked:
 
     runner: RunnerConnection | None = None
     warning: str = ""
+    # We have asked for its deletion, which may take effect even after an error.
+    is_condemned: bool = False
     warning_due: datetime = field(default_factory=lambda: now() + WARNING_INTERVAL)
 
 
@@ -110,6 +112,11 @@ class Sandboxes:
         return self._caches.pods.put(created) or created
 
     async def delete(self, pod: Object, *, unchanged: bool = False) -> None:
+        if unchanged and self._caches.pods.get(uid_of(pod)) is not pod:
+            # It may have been lent since, which the API server's precondition would not notice.
+            return
+        if tracked := self._tracked.get(uid_of(pod)):
+            tracked.is_condemned = True
         try:
             deleting = await self._api.delete(kube.PODS, pod, unchanged=unchanged)
         except kube.ApiError as error:
@@ -119,6 +126,9 @@ class Sandboxes:
         else:
             if self._caches.pods.get(uid_of(pod)):
                 self._caches.pods.put(deleting)
+
+    def was_condemned(self, pod: Object) -> bool:
+        return uid_of(pod) not in self._tracked or self._tracked[uid_of(pod)].is_condemned
 
     async def delete_orphans(self, owners: Cache, uid: str, pods: list[Object]) -> None:
         """Deletes the Pods of an owner that is not cached, unless it exists and our watch has yet to deliver it."""
@@ -160,7 +170,7 @@ class Sandboxes:
             return next((pod for pod in useful if namespace_of(pod) == namespace), None)
         # Our watch also loses a Pod that has merely lost its label.
         pod = self._caches.pods.get(recorded.pod_uid) or await self._api.get(kube.PODS, namespace, recorded.pod_name)
-        return pod if pod and uid_of(pod) == recorded.pod_uid else None
+        return self._caches.pods.slim(pod) if pod and uid_of(pod) == recorded.pod_uid else None
 
     def runner(self, pod_uid: str) -> RunnerConnection | None:
         tracked = self._tracked.get(pod_uid)

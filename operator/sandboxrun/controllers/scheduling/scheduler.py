@@ -137,6 +137,11 @@ class Scheduler:
                 # The patch was refused or failed, and so would that of the next Pod.
                 entry.cold_until = now() + COLD_TIME
 
+    def end_reservation(self, entry: Entry, pod: Object) -> None:
+        """The second half of a warm `request`, for a Pod that has been lent."""
+        entry.in_flight = None
+        self._warm_pods.reserved.discard(uid_of(pod))
+
     def set_aside(self, entry: Entry, waiting: Waiting) -> Waiting:
         """Lets others pass a workload that waits for something of its own. Returns `waiting` with its retry time."""
         return self._set_aside([entry], waiting, timedelta())

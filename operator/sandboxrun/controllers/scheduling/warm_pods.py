@@ -68,7 +68,7 @@ class WarmPods:
         return ready, starting
 
     def reserve(self, namespace: str, demand: Demand) -> Object | None:
-        """Picks the best ready Pod. The caller must pass it to `adopt`, which ends the reservation."""
+        """Picks the best ready Pod. The caller must end the reservation, as `adopt` does."""
         offers = self._offers.get(namespace, {}).values()
         fitting = [
             (each.plan, each.ready) for each in offers if each.plan and each.plan.template.hash == demand.template.hash

@@ -12,7 +12,7 @@ from sandboxrun.controllers.context import Context
 from sandboxrun.controllers.run.writer import RunWriter
 from sandboxrun.controllers.sandbox.runner_connection import RunnerConnection
 from sandboxrun.controllers.workloads import RunState
-from sandboxrun.core.run import endings, statuses
+from sandboxrun.core.run import batches, endings, statuses
 from sandboxrun.core.run import lifecycle as step
 from sandboxrun.core.run.runs import Run, awaited_session, has_ended
 from sandboxrun.core.sandbox.sandboxes import Sandbox
@@ -119,23 +119,25 @@ class SessionRuns:
         runner = state.runner
         if running and runner and run.status.limits and runner.transcript.run_uid != run.uid:
             state.resumed = True
-            runner.resume(run.uid, recorded.instance or "unrecorded", run.status.limits)
+            runner.resume(run.uid, recorded.instance or "unrecorded", run.status.limits, run.case_count)
         return replace(self._context.sandboxes.observe(pod), channel=runner.channel if runner else None)
 
     async def _send(self, run: Run, session: Session, state: RunState, runner: RunnerConnection) -> step.Wait | None:
         began = now()
         try:
-            request = (await self._context.planner.plan_run_in_session(run, session)).request
+            plan = await self._context.planner.plan_run_in_session(run, session)
+            if not step.understands(runner.channel, plan):
+                raise RefusedError(batches.TOO_OLD, Reason.START_FAILED)
         except RefusedError as error:
             await self._finish(run, error.failure, state)
             return None
         except kube.ApiError as error:
             return await self._report_error(run, state, error, began)
         info = session.status.sandbox and session.status.sandbox.model_copy(update={"class_name": session.class_name})
-        await self._writer.write(run, statuses.running(run, info, request.limits, state.entry.first_seen, now()))
+        await self._writer.write(run, statuses.running(run, info, plan.request.limits, state.entry.first_seen, now()))
         # A run that was deleted meanwhile has lost its turn, and its code would cancel the next run's.
         if self._caches.runs.get(run.uid):
-            runner.start(request)
+            runner.start(plan.request)
         return None
 
     async def _report_error(self, run: Run, state: RunState, error: kube.ApiError, began: datetime) -> step.Wait | None:

@@ -9,9 +9,10 @@ from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run_status import Reason
 from sandboxrun.common.constants import Object
 from sandboxrun.core.conditions import condition
-from sandboxrun.core.names import POOL_UID_LABEL, SHAPE_ANNOTATION, WARMUP_ANNOTATION
+from sandboxrun.core.names import POOL_UID_LABEL, SHAPE_ANNOTATION
 from sandboxrun.core.pool.plans import PoolPlan
 from sandboxrun.core.sandbox import pod_status
+from sandboxrun.core.sandbox.ownership import warmup_hash_of
 from sandboxrun.core.sandbox.sandboxes import Sandbox, needs_new_proof, obstacle
 from sandboxrun.core.verdicts import Failure, Waiting, plain
 
@@ -58,7 +59,7 @@ def assess(sandbox: Sandbox, plan: PoolPlan, spec: PoolSpec, now: datetime) -> M
     if needs_new_proof(sandbox):
         return Member(pod, Stage.DEAD)
     expiry = pod_status.created_at(pod) + timedelta(seconds=spec.max_age_seconds)
-    other_warmup = annotations.get(WARMUP_ANNOTATION) != plan.warmup_hash
+    other_warmup = warmup_hash_of(pod) != plan.warmup_hash
     state = channel.state if channel else None
     problem = obstacle(sandbox, plan.template, plan.shape.sandbox_class.spec.unsafe_skip_proofs, now)
     problem = problem or _preload_problem(sandbox, now)

@@ -19,8 +19,9 @@ MAX_RESULT_BYTES = 128 * KIB
 CANCELLED, TIMED_OUT, INVALID = "CustomRunCancelled", "CustomRunTimedOut", "CustomRunValidationFailed"
 SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 DURATION_PART = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(h|ms|m|s|us|µs|ns)"
-FIELDS = {field.alias or name for name, field in RunSpec.model_fields.items()} - {"cancel", "mounts", "cancelWithPod"}
-LISTS, FLAGS = ("command", "args", "outputs"), ("standalone", "display")
+FIELDS = {field.alias or name for name, field in RunSpec.model_fields.items()}
+FIELDS -= {"cancel", "mounts", "cancelWithPod", "cases", "caseLimits", "checker"}
+LISTS, FLAGS = ("command", "args", "outputs", "setup", "preload"), ("standalone", "display")
 MAPS = ("env", "files", "resources", "network")
 # Tekton turns a CustomRun's result such as ["a", "b"] into an array. These params turn it back into JSON.
 DOCUMENTS = ("stdin", "code")
@@ -200,6 +201,9 @@ def _ended(custom: CustomRun, reason: str, ending: Object, now: datetime) -> Obj
         "exitCode": str(ending.get("exitCode", "")),
         "reason": ending["reason"],
     }
+    if "cases" in ending:
+        verdicts = " ".join(case["reason"] for case in ending["cases"])
+        results |= {"casesPassed": str(ending["casesPassed"]), "verdicts": verdicts}
     return _status(custom, str(reason == "Completed"), reason, ending["message"], now) | {
         "completionTime": format_time(now),
         "results": [{"name": name, "value": value} for name, value in results.items()],

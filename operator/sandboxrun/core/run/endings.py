@@ -1,11 +1,12 @@
 """Explains how a run ended: its reason, the limits that it reached, and a message that says what to change."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from sandboxrun.api.network import DenialReason
 from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
 from sandboxrun.common.display import display_hints
+from sandboxrun.common.grading import CaseEnding, Verdict, judge_ending
 from sandboxrun.common.limits import Limit, limits_reached
 from sandboxrun.common.wording import RAN_OUT_OF_MEMORY, STATE_LOST, ended_for_memory, signal_name
 from sandboxrun.core.run.runs import Run
@@ -45,6 +46,9 @@ class Explanation:
 def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> Explanation:
     if isinstance(cause, Failure):
         return Explanation(cause.reason, cause.message, [Limit.MEMORY] if cause.reason == Reason.OUT_OF_MEMORY else [])
+    if cause.setup_failed:
+        verdict = judge_case(cause)
+        return Explanation(Reason.SETUP_FAILED, plain(verdict.headline), verdict.limits_reached, verdict.hints)
     reason, headline = _headline(run, cause)
     if cause.out_of_memory:
         reason, headline = Reason.OUT_OF_MEMORY, RAN_OUT_OF_MEMORY
@@ -65,6 +69,10 @@ def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> Explan
     if cause.state_lost:
         hints.append(STATE_LOST)
     return Explanation(reason, headline, reached, hints)
+
+
+def judge_case(result: RunnerResult) -> Verdict:
+    return judge_ending(CaseEnding(**{each.name: getattr(result, each.name) for each in fields(CaseEnding)}))
 
 
 def without_claim_of_no_start(run: Run, cause: Failure | RunnerResult) -> Failure | RunnerResult:

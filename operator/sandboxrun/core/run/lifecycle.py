@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sandboxrun.api.run_status import Phase, Reason
 from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.core.pool.plans import Demand
+from sandboxrun.core.run import batches
 from sandboxrun.core.run.plans import RunPlan
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
@@ -226,7 +227,14 @@ def _while_starting(run: Run, planned: Planned, sandbox: Sandbox, deadline: date
         case Waiting() as waiting:
             return ReportWait(waiting, min(deadline, waiting.until or deadline))
         case _:
+            if not understands(sandbox.channel, planned.plan):
+                return _fail(Reason.START_FAILED, batches.TOO_OLD)
             return ReplacePod() if is_unfit(sandbox) else Begin(planned)
+
+
+def understands(channel: Channel | None, plan: RunPlan) -> bool:
+    """An older runner would ignore the cases, and run the code once."""
+    return not plan.request.batch or bool(channel and channel.state and channel.state.isolates)
 
 
 def _while_running(run: Run, planned: Planned | None, sandbox: Sandbox | None, seconds: int, now: datetime) -> Action:

@@ -54,7 +54,7 @@ def fit_output(stdout: Captured, stderr: Captured, result: RunnerResult | None, 
     return fields
 
 
-def _as_text(data: bytes) -> tuple[str, str | None]:
+def as_text(data: bytes) -> tuple[str, str | None]:
     """The text, and the exact bytes in base64 where the text cannot give them."""
     text = data.decode(errors="replace")
     return text, None if text.encode() == data else base64.b64encode(data).decode()
@@ -70,12 +70,12 @@ def _stream_fields(name: str, stream: Captured, keep: int) -> Object:
     truncated = stream.total > min(keep, len(kept))
     if truncated:
         head = head[: keep // 2]
-        kept = _join_at_characters(head, tail[max(0, len(tail) - (keep - len(head))) :])
-    text, exact = _as_text(kept)
+        kept = whole_characters(head, tail[max(0, len(tail) - (keep - len(head))) :])
+    text, exact = as_text(kept)
     return {name: text, f"{name}_bytes": stream.total, f"{name}_truncated": truncated, f"{name}_base64": exact}
 
 
-def _join_at_characters(head: bytes, tail: bytes) -> bytes:
+def whole_characters(head: bytes, tail: bytes) -> bytes:
     """Drops the halves of characters at the cut, which would make valid text look binary."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="ignore")
     decoder.decode(head[-3:])
@@ -94,7 +94,7 @@ def _fit_files(collected: list[CollectedFile], room: int) -> list[OutputFile]:
         files.append(entry)
         room -= size
     for index, file in enumerate(collected[: len(files)]):
-        text, exact = _as_text(file.content)
+        text, exact = as_text(file.content)
         if not file.omitted and (size := encoded_size(exact or text) + 4) <= room:
             files[index] = OutputFile(
                 path=file.path, bytes=file.size, content=None if exact else text, content_base64=exact

@@ -12,6 +12,7 @@ from sandboxrun.api.session import SessionSpec
 from sandboxrun.common.constants import KIB, MIB, WORKSPACE, Object
 from sandboxrun.core.egress import grants
 from sandboxrun.core.names import SCRATCH_FOLDERS
+from sandboxrun.core.run import batches
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.spec.classes import SandboxClass, retention_seconds
 from sandboxrun.core.spec.references import Referenced
@@ -45,6 +46,9 @@ def plan_run(run_uid: str, spec: RunSpec, chosen: SandboxClass, referenced: Refe
     start: Object = {"env": shape.environment | plan.request.env | placeholders, "trust": shape.trust}
     if spec.display:
         start["source"] = Source(language="", text=code_files[0].content, display=True, interpreter=command)
+    elif spec.cases and code_files:
+        # The runner saves the code for each case, and may compile it.
+        start |= {"source": Source(language="", text=code_files[0].content), "files": plan.request.files[1:]}
     else:
         start["command"] = command + plan.request.command
     return replace(plan, request=plan.request.model_copy(update=start))
@@ -76,7 +80,9 @@ def _plan(
 ) -> RunPlan:
     """The request has only the run's own arguments and variables."""
     chosen, limits = shape.sandbox_class, default_limits(shape)
-    timeout = spec.timeout_seconds or limits.timeout_seconds
+    batch = batches.plan_batch(spec, shape)
+    usual = limits.timeout_seconds + (batches.longest_seconds(batch) if batch else 0)
+    timeout = spec.timeout_seconds or min(usual, chosen.spec.timeouts.max_seconds)
     start_timeout = spec.start_timeout_seconds or chosen.spec.timeouts.default_start_seconds
     check_seconds("timeoutSeconds", timeout, chosen.spec.timeouts.max_seconds, chosen)
     check_seconds("startTimeoutSeconds", start_timeout, chosen.spec.timeouts.max_start_seconds, chosen)
@@ -94,6 +100,7 @@ def _plan(
         working_dir=working_dir,
         outputs=spec.outputs or [],
         limits=limits.model_copy(update={"timeout_seconds": timeout}),
+        batch=batch,
     )
     return RunPlan(shape, request, start_timeout)
 
@@ -118,6 +125,7 @@ def _check_no_nul(spec: RunSpec) -> None:
     texts = {
         "command": spec.command or [],
         "args": spec.args or [],
+        "setup": spec.setup or [],
         "workingDir": [spec.working_dir or ""],
         "files[].path": [file.path for file in spec.files or []],
         "mounts": [mount.path + (mount.sub_path or "") for mount in spec.mounts or []],

@@ -63,6 +63,10 @@ class Run(Workload):
         return str(self.stored["spec"].get("sessionName", ""))
 
     @property
+    def case_count(self) -> int:
+        return len(self.stored["spec"].get("cases", []))
+
+    @property
     def class_name(self) -> str:
         return (self.status.sandbox and self.status.sandbox.class_name) or super().class_name
 

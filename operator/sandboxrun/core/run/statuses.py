@@ -1,19 +1,21 @@
 """Builds a run's status at each phase."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sandboxrun.api.network import DeniedHost
 from sandboxrun.api.run_status import NEVER_STARTED, Limits, Phase, Reason, RunStatus, SandboxInfo, Timing
 from sandboxrun.common.constants import Object
+from sandboxrun.common.cutting import encoded_size
 from sandboxrun.common.wording import signal_name
 from sandboxrun.core.conditions import condition
-from sandboxrun.core.run import endings, output_budget
+from sandboxrun.core.run import case_statuses, endings, output_budget
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.ownership import is_warm
 from sandboxrun.core.spec.shapes import ResolvedShape
 from sandboxrun.core.verdicts import Failure, Waiting
-from sandboxrun.protocol.runner import Captured, RunnerResult
+from sandboxrun.protocol.runner import Captured, CaseReport, RunnerResult
 
 
 def sandbox_info(pod: Object, shape: ResolvedShape, instance: str | None = None) -> SandboxInfo:
@@ -47,12 +49,15 @@ def ended(
     now: datetime,
     image_id: str | None = None,
     denied: list[DeniedHost] | None = None,
+    reports: Sequence[CaseReport] = (),
     *,
     minimal: bool = False,
 ) -> RunStatus:
     """The final status. With `minimal` it has no output, for when the API server refuses the full status."""
     result = cause if isinstance(cause, RunnerResult) else None
-    ending = endings.explain(run, cause, stderr)
+    ending, graded = endings.explain(run, cause, stderr), None
+    if run.case_count and run.status.start_time and ending.reason not in NEVER_STARTED:
+        ending = (graded := case_statuses.grade(run.spec, reports, ending)).ending
     reason, before = ending.reason, run.status
     sandbox = before.sandbox and before.sandbox.model_copy(update={"image_id": image_id or before.sandbox.image_id})
     fields: Object = {"sandbox": sandbox, "completion_time": now, "denied_hosts": denied or before.denied_hosts}
@@ -72,9 +77,14 @@ def ended(
                 "peak_memory_bytes": result.peak_memory_bytes,
                 "state_lost": result.state_lost if run.session_name else None,
             }
-    fields |= output_budget.fit_output(
-        stdout, stderr, result, 0 if minimal else output_budget.room_for_output(run.stored)
-    )
+    room = 0 if minimal else output_budget.room_for_output(run.stored)
+    if graded and before.limits:
+        share = min(room // 2, before.limits.outputs_bytes)
+        cases = case_statuses.with_output(graded.cases, reports, before.limits.stdout_bytes, share)
+        fields |= {"cases": cases, "cases_passed": graded.passed}
+        fields |= {"exit_code": graded.failed.exit_code} if graded.failed else {}
+        room = max(0, room - encoded_size([each.to_object() for each in cases]))
+    fields |= output_budget.fit_output(stdout, stderr, result, room)
     status = RunStatus(**fields)
     hints = [*ending.hints, *endings.denial_hints(run, status), *endings.output_file_hints(status)]
     cuts = endings.describe_cuts(run, status)

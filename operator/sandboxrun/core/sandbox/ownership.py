@@ -1,9 +1,12 @@
 """The labels and owner references that tie a Pod to its run, session or pool."""
 
 from sandboxrun.api.kinds import POOL, RUN, SESSION, Kind
+from sandboxrun.api.network import NetworkMode
+from sandboxrun.common.clashes import network_labels
 from sandboxrun.common.constants import API_VERSION, Object
 from sandboxrun.core.names import (
     INHERITED_ANNOTATION,
+    LENDABLE_ANNOTATION,
     POOL_UID_LABEL,
     RUN_UID_LABEL,
     SESSION_UID_LABEL,
@@ -32,10 +35,12 @@ def held_by(workload: Workload, template: PodTemplate, *, spared: bool = True) -
 
 
 def kept_by_pool(pool: Object, warmup_hash: str, template: PodTemplate) -> Object:
+    """A Pod with sockets is never lent: its adoption shows that it is unchanged, and the proxy goes by its owner."""
+    has_sockets = not network_labels(NetworkMode.NONE).items() <= template.labels.items()
     name, uid = pool["metadata"]["name"], pool["metadata"]["uid"]
     metadata = {
         "labels": {POOL_UID_LABEL: uid},
-        "annotations": IDLE_ANNOTATIONS | {WARMUP_ANNOTATION: warmup_hash},
+        "annotations": IDLE_ANNOTATIONS | {WARMUP_ANNOTATION if has_sockets else LENDABLE_ANNOTATION: warmup_hash},
         "ownerReferences": [_reference(POOL, name, uid)],
     }
     return _inheriting(metadata, pool, template)
@@ -67,8 +72,17 @@ def owner_name(pod: Object, uid: str) -> str | None:
     return next((each["name"] for each in pod["metadata"].get("ownerReferences", []) if each["uid"] == uid), None)
 
 
+def warmup_hash_of(pod: Object) -> str | None:
+    annotations: dict[str, str] = pod["metadata"].get("annotations", {})
+    return annotations.get(LENDABLE_ANNOTATION, annotations.get(WARMUP_ANNOTATION))
+
+
 def is_warm(pod: Object) -> bool:
-    return WARMUP_ANNOTATION in pod["metadata"].get("annotations", {})
+    return warmup_hash_of(pod) is not None
+
+
+def is_lendable(pod: Object) -> bool:
+    return LENDABLE_ANNOTATION in pod["metadata"].get("annotations", {})
 
 
 def pool_uid_of(pod: Object) -> str:

@@ -13,9 +13,9 @@ from sandboxrun.core.sandbox.pod_builder import Installation, build_template
 from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.references import Referenced
-from sandboxrun.core.spec.shapes import is_plain_python, resolve_shape
+from sandboxrun.core.spec.shapes import resolve_shape, runner_language
 from sandboxrun.core.verdicts import RefusedError
-from sandboxrun.protocol.runner import OpenRequest, SessionLanguage
+from sandboxrun.protocol.runner import OpenRequest
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,7 @@ def plan_session(
         raise RefusedError(
             f"spec.storage.size is {spec.storage.size}. {chosen} allows more than 0, up to {bounds.max_storage}."
         )
-    languages = {
-        name: SessionLanguage(command=each.command, file_name=each.file_name, stateful=is_plain_python(each))
-        for name, each in chosen.spec.languages.items()
-    }
+    languages = {name: runner_language(each) for name, each in chosen.spec.languages.items()}
     request = OpenRequest(
         session_uid=session.uid,
         env=shape.environment | grants.placeholders(spec.network),

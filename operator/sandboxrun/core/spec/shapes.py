@@ -17,6 +17,7 @@ from sandboxrun.core.spec import images
 from sandboxrun.core.spec.classes import SandboxClass
 from sandboxrun.core.spec.resources import Allowance
 from sandboxrun.core.verdicts import RefusedError, listed, quoted
+from sandboxrun.protocol.fields import RunnerLanguage
 from sandboxrun.protocol.runner import Trust
 
 # A mount over these could stand in for the runner or for what it measures.
@@ -106,6 +107,12 @@ def resolve_shape(shape: Shape, language_name: str | None, chosen: SandboxClass)
 def is_plain_python(language: Language) -> bool:
     program, *flags = language.command
     return bool(PLAIN_PYTHON.fullmatch(" ".join([posixpath.basename(program), *flags])))
+
+
+def runner_language(language: Language) -> RunnerLanguage:
+    steps = language.for_cases.to_object() if language.for_cases else {}
+    stateful = is_plain_python(language)
+    return RunnerLanguage(command=language.command, file_name=language.file_name, stateful=stateful, **steps)
 
 
 def normal_path(path: str) -> str:
