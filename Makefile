@@ -3,6 +3,7 @@ PYTHON ?= python3
 DEV := .venv/bin/python -m dev
 INSTALLED := .venv/installed
 PROXY_PACKAGES := .venv/proxy
+OLDER_E2B := .venv/older-e2b
 # uv takes seconds where pip takes minutes. It gets pip's index, and trusts the system's authorities.
 UV_INSTALL := index=$${PIP_INDEX_URL:-$$(.venv/bin/pip config get global.index-url 2>/dev/null)}; \
 	UV_SYSTEM_CERTS=1 .venv/bin/uv pip install --quiet --python .venv/bin/python $${index:+--default-index "$$index"}
@@ -48,6 +49,7 @@ lint: $(INSTALLED) $(PROXY_PACKAGES)/installed ## Run linters, type checks and t
 
 unit: $(INSTALLED) ## Run the tests that need no cluster
 	@$(DEV) exec dev/test-runner
+	@$(DEV) exec python -m dev.typescript test
 	@$(DEV) exec pytest -q tests/unit
 
 controllers: $(INSTALLED) ## Run the controllers against an in-memory API
@@ -56,11 +58,11 @@ controllers: $(INSTALLED) ## Run the controllers against an in-memory API
 e2e: e2e-parallel e2e-disruptive ## Run the end-to-end tests
 
 # Each file stays on one worker, so that the sandboxes which its tests share start only once.
-e2e-parallel: up
-	@$(DEV) exec pytest -q tests/e2e -m "not disruptive" -n 3 --dist loadfile
+e2e-parallel: up $(OLDER_E2B)/installed
+	@$(DEV) exec pytest -q tests/e2e -m "not disruptive and not timed$(if $(WITHOUT_LONG), and not long)" -n 3 --dist loadfile
 
 e2e-disruptive: up
-	@$(DEV) exec pytest -q tests/e2e -m disruptive
+	@$(DEV) exec pytest -q tests/e2e -m "disruptive or timed"
 
 bench: up ## Measure speed and memory against their targets, or against a commit with AGAINST
 	@$(DEV) exec python -m bench $(ONLY) $(AGAINST:%=--against=%) $(CANDIDATE:%=--candidate=%) $(ROUNDS:%=--rounds=%)
@@ -68,20 +70,21 @@ bench: up ## Measure speed and memory against their targets, or against a commit
 soak: up ## Break the cluster in turn under 1,000 runs, and check every ending
 	@$(DEV) exec python -m soak $(ARGS)
 
-generate: $(INSTALLED) ## Rewrite the CRDs, install.yaml and the field references
+generate: $(INSTALLED) ## Rewrite the CRDs, install.yaml, the field references and the TypeScript types
 	@$(DEV) generate
 
 LOCK := .venv/bin/uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate
 # The benchmark adds ipykernel to the Python image, which has the first two. It needs no debugger.
 LEFT_OUT := ipython jedi debugpy
 lock: $(INSTALLED) ## Pin the Python dependencies again
-	$(LOCK) --python-version 3.11 --extra operator --extra mcp --group dev pyproject.toml -o requirements/dev.txt
+	$(LOCK) --python-version 3.11 --extra operator --extra mcp --extra gateway --extra inspect --extra langchain --group dev pyproject.toml -o requirements/dev.txt
 	$(LOCK) --python-version 3.13 --extra operator -c requirements/dev.txt pyproject.toml -o requirements/operator.txt
-	$(LOCK) --python-version 3.13 --extra mcp -c requirements/dev.txt pyproject.toml -o requirements/cli.txt
+	$(LOCK) --python-version 3.13 --extra mcp --extra gateway -c requirements/dev.txt pyproject.toml -o requirements/cli.txt
 	$(subst --universal,--python-platform linux,$(LOCK)) --python-version 3.13 --extra proxy pyproject.toml -o requirements/proxy.txt
 	$(LOCK) --python-version 3.13 images/python/requirements.in -o images/python/requirements.txt
 	$(LOCK) --python-version 3.13 images/python/uv.in -o images/python/uv.txt
 	$(LOCK) --python-version 3.13 -c images/python/requirements.txt $(LEFT_OUT:%=--no-emit-package %) requirements/jupyter.in -o requirements/jupyter.txt
+	$(LOCK) --python-version 3.11 requirements/older-e2b.in -o requirements/older-e2b.txt
 
 $(INSTALLED): requirements/dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
@@ -101,4 +104,10 @@ $(PROXY_PACKAGES)/installed: requirements/proxy.txt $(INSTALLED)
 	@rm -rf $(PROXY_PACKAGES)
 	@$(UV_INSTALL) --python-version 3.13 --python-platform x86_64-manylinux_2_34 --require-hashes --target $(PROXY_PACKAGES) -r requirements/proxy.txt
 	@rm -r $(PROXY_PACKAGES)/pydantic* # mypy's plug-in must load the one for its own Python.
+	@touch $@
+
+# The tests also drive the release of E2B's SDK that OpenAI's Agents SDK pins.
+$(OLDER_E2B)/installed: requirements/older-e2b.txt $(INSTALLED)
+	@rm -rf $(OLDER_E2B)
+	@$(UV_INSTALL) --require-hashes --target $(OLDER_E2B) -r requirements/older-e2b.txt
 	@touch $@

@@ -60,6 +60,7 @@ def clients(system: str, machine: str, has_kubectl: bool) -> CondaTools:
 GO = CondaTools("go", ("go-nocgo=1.26.3",))
 NODE = CondaTools("nodejs", ("nodejs=26",))
 DEVELOPMENT = CondaTools("development", ("shellcheck=0.11.0", "actionlint=1.7.12"))
+CRANE = CondaTools("crane", ("crane=0.21.6",))
 TILT = CondaTools("tilt", ("tilt=0.36.3",))
 
 

@@ -51,6 +51,9 @@ spec:
             - fieldPath: .defaultLanguage
               message: must be a key of languages
               rule: self.defaultLanguage in self.languages
+            - fieldPath: .allowedPrivileges
+              message: 'needs the kernel proof: remove unsafeSkipProofs.kernel'
+              rule: size(self.?allowedPrivileges.orValue([])) == 0 || !self.unsafeSkipProofs.kernel
             properties:
               runtimeClassName:
                 description: The RuntimeClass of gVisor or Kata.
@@ -61,6 +64,11 @@ spec:
                 default: false
                 description: Give `/workspace`, `/tmp` and `HOME` a memory volume each, of the size of `scratch`. Kata needs
                   this.
+                type: boolean
+              casesShareProc:
+                default: false
+                description: Let isolated cases list the sandbox's other processes. Kata runs no case without this, and gVisor
+                  ignores it.
                 type: boolean
               languages:
                 additionalProperties:
@@ -116,6 +124,16 @@ spec:
                           items:
                             maxLength: 32767
                             type: string
+                    rootImage:
+                      description: 'Takes the place of `image` with `privileges: Root`.'
+                      maxLength: 512
+                      pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                      type: string
+                    engineImage:
+                      description: 'Takes the place of `image` with `privileges: Engine`. It must have Docker.'
+                      maxLength: 512
+                      pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                      type: string
                 description: What a run's `language` may be, by name.
                 maxProperties: 32
                 minProperties: 1
@@ -135,6 +153,15 @@ spec:
                 items:
                   maxLength: 512
                   minLength: 1
+                  type: string
+              allowedPrivileges:
+                description: 'What a sandbox''s `privileges` may be, beside `None`. Default: neither.'
+                maxItems: 2
+                type: array
+                items:
+                  enum:
+                  - Root
+                  - Engine
                   type: string
               namespaces:
                 description: 'Who may use the class. The first entry that matches counts. Default: every namespace, without
@@ -163,8 +190,13 @@ spec:
                     memory: 512Mi
                     processes: 64
                     scratch: 128Mi
+                    disk: 4Gi
+                  engine:
+                    memory: 2Gi
+                    processes: 512
                   max:
                     cpu: '16'
+                    disk: 64Gi
                     memory: 32Gi
                     processes: 2048
                     scratch: 16Gi
@@ -181,6 +213,7 @@ spec:
                       memory: 512Mi
                       processes: 64
                       scratch: 128Mi
+                      disk: 4Gi
                     description: Limits of a run that names none.
                     type: object
                     properties:
@@ -211,12 +244,63 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a quantity such as 512Mi or 2Gi
                           rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  engine:
+                    default:
+                      memory: 2Gi
+                      processes: 512
+                    description: 'Limits that take the place of those in `default` with `privileges: Engine`.'
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
                   max:
                     default:
                       cpu: '16'
                       memory: 32Gi
                       processes: 2048
                       scratch: 16Gi
+                      disk: 64Gi
                     description: The largest limits that a run may have.
                     type: object
                     properties:
@@ -242,6 +326,14 @@ spec:
                       scratch:
                         description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
                           are held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -306,6 +398,14 @@ spec:
                         scratch:
                           description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
                             are held in memory.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 512Mi or 2Gi
+                            rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                        disk:
+                          description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                            `16Mi`.'
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:

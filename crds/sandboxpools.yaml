@@ -124,6 +124,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a quantity such as 512Mi or 2Gi
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  disk:
+                    description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               mounts:
                 description: Volumes to mount.
                 maxItems: 16
@@ -231,6 +238,14 @@ spec:
                           maxLength: 253
                           pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                           type: string
+              privileges:
+                description: '`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must
+                  allow either.'
+                enum:
+                - None
+                - Root
+                - Engine
+                type: string
           status:
             description: How full the pool is.
             type: object

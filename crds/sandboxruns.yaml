@@ -81,6 +81,12 @@ spec:
               message: is needed by caseLimits, compare, checker, setup and preload
               rule: has(self.cases) || !(has(self.caseLimits) || has(self.compare) || has(self.checker) || has(self.setup)
                 || has(self.preload))
+            - fieldPath: .cases
+              message: 'need a read-only image: remove privileges. To have packages, save a session as an image'
+              rule: '!has(self.cases) || self.?privileges.orValue(''None'') == ''None'''
+            - fieldPath: .user
+              message: cannot go with display or cases
+              rule: '!has(self.user) || !(has(self.display) || has(self.cases))'
             - fieldPath: .className
               message: 'comes from the session: remove it, or sessionName'
               rule: '!has(self.sessionName) || !has(self.className)'
@@ -99,6 +105,9 @@ spec:
             - fieldPath: .network
               message: 'comes from the session: remove it, or sessionName'
               rule: '!has(self.sessionName) || !has(self.network)'
+            - fieldPath: .privileges
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.privileges)'
             - fieldPath: .code
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
@@ -126,6 +135,9 @@ spec:
             - fieldPath: .workingDir
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)'
+            - fieldPath: .user
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : !has(oldSelf.user)'
             - fieldPath: .timeoutSeconds
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.timeoutSeconds) ? has(oldSelf.timeoutSeconds) && self.timeoutSeconds == oldSelf.timeoutSeconds
@@ -183,6 +195,9 @@ spec:
             - fieldPath: .network
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+            - fieldPath: .privileges
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.privileges) ? has(oldSelf.privileges) && self.privileges == oldSelf.privileges : !has(oldSelf.privileges)'
             properties:
               code:
                 description: Source text. It is saved under the language's file name, and run with the language's command.
@@ -352,6 +367,12 @@ spec:
                   rule: self.startsWith('/')
                 - message: must not contain '..'
                   rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              user:
+                description: 'With `privileges`: the image''s user to run as, as `USER[:GROUP]`. The code gets a new process.
+                  Default: root.'
+                maxLength: 128
+                pattern: ^[_A-Za-z0-9][-._$A-Za-z0-9]*(:[_A-Za-z0-9][-._$A-Za-z0-9]*)?$
+                type: string
               timeoutSeconds:
                 description: 'How long the code may run. Default: from `size`, or else from the class. `cases` add their own.'
                 maximum: 604800
@@ -572,6 +593,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a quantity such as 512Mi or 2Gi
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  disk:
+                    description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               mounts:
                 description: Volumes to mount.
                 maxItems: 16
@@ -679,6 +707,14 @@ spec:
                           maxLength: 253
                           pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                           type: string
+              privileges:
+                description: '`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must
+                  allow either.'
+                enum:
+                - None
+                - Root
+                - Engine
+                type: string
           status:
             description: The run's progress. The ending and all its results arrive in one write.
             type: object
@@ -714,8 +750,7 @@ spec:
                   maxLength: 4096
                   type: string
               limitsReached:
-                description: 'The limits that the code reached, as the sandbox measured them: `memory`, `processes`, `scratch`,
-                  `fileSize`.'
+                description: 'The limits that the sandbox saw the code reach: `memory`, `processes`, `scratch`, `disk`, `fileSize`.'
                 maxItems: 16
                 type: array
                 items:
@@ -1002,7 +1037,7 @@ spec:
                   type: object
                   properties:
                     host:
-                      description: The host, with its port.
+                      description: The host, with its port. A name that was refused at its lookup has no port.
                       maxLength: 261
                       type: string
                     count:
@@ -1011,8 +1046,10 @@ spec:
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
-                        `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`,
+                        `InvalidHost` or
+
+                        `PortInUse`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
@@ -1116,6 +1153,14 @@ spec:
                       scratch:
                         description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
                           are held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:

@@ -51,6 +51,9 @@ spec:
             - fieldPath: .onPodLoss
               message: needs spec.storage, to keep the files
               rule: self.?onPodLoss.orValue('') != 'Suspend' || has(self.storage)
+            - fieldPath: .idleAction
+              message: needs spec.storage, to keep the files
+              rule: self.?idleAction.orValue('') != 'Suspend' || has(self.storage)
             - fieldPath: .language
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
@@ -58,6 +61,9 @@ spec:
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
                 : !has(oldSelf.idleTimeoutSeconds)'
+            - fieldPath: .idleAction
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.idleAction) ? has(oldSelf.idleAction) && self.idleAction == oldSelf.idleAction : !has(oldSelf.idleAction)'
             - fieldPath: .lifetimeSeconds
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.lifetimeSeconds) ? has(oldSelf.lifetimeSeconds) && self.lifetimeSeconds == oldSelf.lifetimeSeconds
@@ -83,6 +89,9 @@ spec:
             - fieldPath: .mounts
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
+            - fieldPath: .privileges
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.privileges) ? has(oldSelf.privileges) && self.privileges == oldSelf.privileges : !has(oldSelf.privileges)'
             - fieldPath: .network
               message: can change only in allow, and only in mode Proxy
               rule: 'has(self.network) ? has(oldSelf.network) && (self.network == oldSelf.network || (has(self.network.mode)
@@ -100,18 +109,26 @@ spec:
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
               idleTimeoutSeconds:
-                description: 'The session ends after this long with no run, attached work or background process. Default:
+                description: 'The session is idle after this long with no run, attached work or background process. Default:
                   from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
+              idleAction:
+                description: 'What becomes of an idle session. `Suspend` needs `storage`, and the next use wakes it. Default:
+                  `End`.'
+                enum:
+                - End
+                - Suspend
+                type: string
               lifetimeSeconds:
                 description: 'The session ends this long after it became Ready, or was last resumed. Default: from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
               storage:
-                description: Keep `/workspace` and `HOME` on a claim, which is deleted with the session.
+                description: Keep `/workspace` and `HOME` on a claim, and with `privileges` a snapshot. It is deleted with
+                  the session.
                 required:
                 - size
                 type: object
@@ -179,6 +196,13 @@ spec:
                   scratch:
                     description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
                       held in memory.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  disk:
+                    description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`.'
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -291,6 +315,14 @@ spec:
                           maxLength: 253
                           pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                           type: string
+              privileges:
+                description: '`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must
+                  allow either.'
+                enum:
+                - None
+                - Root
+                - Engine
+                type: string
           status:
             description: Whether the session can be used, and why not.
             type: object
@@ -343,6 +375,26 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              baseImage:
+                description: The image that the session's snapshots belong to. A session with `privileges` resumes on no other.
+                required:
+                - name
+                - id
+                type: object
+                properties:
+                  name:
+                    description: The image, as the Pod named it.
+                    maxLength: 512
+                    pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                    type: string
+                  id:
+                    description: The node's ID of the image.
+                    maxLength: 4096
+                    type: string
+              snapshotError:
+                description: Why the latest suspend saved no snapshot. The claim then has the one before.
+                maxLength: 4096
+                type: string
               deniedHosts:
                 description: The first 20 hosts that the proxy refused.
                 maxItems: 20
@@ -354,7 +406,7 @@ spec:
                   type: object
                   properties:
                     host:
-                      description: The host, with its port.
+                      description: The host, with its port. A name that was refused at its lookup has no port.
                       maxLength: 261
                       type: string
                     count:
@@ -363,8 +415,10 @@ spec:
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
-                        `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`,
+                        `InvalidHost` or
+
+                        `PortInUse`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
@@ -434,6 +488,14 @@ spec:
                       scratch:
                         description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
                           are held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:

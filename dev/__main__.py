@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cluster.choice import choose
-from cluster.packages import DEVELOPMENT, GO, TILT, CondaTools, add_to_path, clients
+from cluster.packages import CRANE, DEVELOPMENT, GO, NODE, TILT, CondaTools, add_to_path, clients
 from cluster.provider import Provider
 from cluster.shell import SetupError
 from dev import install
@@ -37,13 +37,13 @@ def up() -> None:
 
 
 def print_env() -> None:
-    folders = [VENV_PROGRAMS, *(tools.install() / "bin" for tools in (client_tools(), GO, DEVELOPMENT))]
+    folders = [VENV_PROGRAMS, *(tools.install() / "bin" for tools in (client_tools(), GO, NODE, DEVELOPMENT, CRANE))]
     print(f"export KUBECONFIG={shlex.quote(str(choose().kubeconfig))}")
     print(f'export PATH={shlex.quote(os.pathsep.join(map(str, folders)))}:"$PATH"')
 
 
 def execute(command: list[str]) -> None:
-    add_to_path(GO, DEVELOPMENT)
+    add_to_path(GO, NODE, DEVELOPMENT, CRANE)
     with suppress(SetupError):  # Linters and unit tests need no cluster.
         select_cluster()
     os.environ["PATH"] = f"{VENV_PROGRAMS}{os.pathsep}{os.environ['PATH']}"

@@ -9,7 +9,7 @@ import yaml
 
 from cluster.provider import Provider
 from cluster.shell import SetupError, run
-from dev import install
+from dev import gateway, install
 from dev.paths import ROOT
 from sandboxrun.common.constants import Object
 
@@ -29,6 +29,7 @@ def demo(provider: Provider) -> None:
     _compare_cold_and_warm()
     print(f"\n$ kubectl --namespace {NAMESPACE} get sandboxruns\n{kubectl('get', 'sandboxruns')}")
     print('The cluster is still up. Use it with: eval "$(make -s env)". Remove it with: make down')
+    _show_the_api()
 
 
 def _show_examples(provider: Provider) -> None:
@@ -60,6 +61,20 @@ def _compare_cold_and_warm() -> None:
         kind, timing = "warm" if status["sandbox"]["warm"] else "cold", status["timing"]
         print(f"{kind:<6}{timing['startupMs']:>9} ms{timing['runMs']:>9} ms")
     kubectl("delete", "sandboxpool/pandas")
+
+
+def _show_the_api() -> None:
+    """It sends what the line would, since the machine may lack curl."""
+    kubectl("delete", "sandboxkey/demo", "--ignore-not-found")
+    key, body = gateway.create_key(NAMESPACE, "demo", "--expires=1d"), {"code": "print(6 * 7)"}
+    with gateway.forwarded() as reached:
+        ending = gateway.post_run(reached.url, key, body, seconds=300)
+    if ending["stdout"] != "42\n":
+        raise SetupError(f"The run through the gateway has failed: {ending['message']}")
+    print("\nThe HTTP API needs no kubeconfig. This key works for a day:")
+    print(f"$ {' '.join(gateway.PORT_FORWARD)} service/sandboxrun-gateway 8000 &")
+    print(f"$ curl localhost:8000/v1/runs --oauth2-bearer {key} -d '{json.dumps(body)}'")
+    print(json.dumps({name: ending[name] for name in ("id", "reason", "exitCode", "stdout")})[:-1] + ", ...}")
 
 
 def _run_pandas(name: str) -> Object:

@@ -79,11 +79,14 @@ def _of_the_package(name: str, *parts: str) -> Image:
 RUNNER = Image("runner", "images/runner", cross_compiles=True)
 PYTHON = Image("python", "images/python", parents=(("RUNNER_IMAGE", RUNNER),))
 DEV = Image("dev", "images/python", parents=PYTHON.parents, target="dev", built_after=PYTHON)
+DOCKER = Image("docker", "images/python", parents=PYTHON.parents, target="docker", built_after=DEV)
 OPERATOR = _of_the_package("operator", "controllers", "core", "kube", "serving")
 PROXY = _of_the_package("proxy", "proxy", "serving")
-CLI = _of_the_package("cli", "cli", "client", "doctor", "mcp")
+CLI = _of_the_package("cli", "agents", "cli", "client", "doctor", "gateway", "mcp", "serving", "sync")
 # The order of building: parents first, then the images that a first run needs.
-PRODUCT = (RUNNER, PYTHON, OPERATOR, PROXY, DEV, CLI)
+PRODUCT = (RUNNER, PYTHON, OPERATOR, PROXY, CLI, DEV, DOCKER)
+# A small image with nothing of ours, for the tests and the soak.
+STOCK_IMAGE = Image("test-stock", "tests/images/stock")
 
 
 def build(image: Image, builder: Builder) -> None:

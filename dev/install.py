@@ -27,7 +27,8 @@ def image_values(registry: str) -> dict[str, Any]:
 
 
 def development_values(registry: str) -> dict[str, Any]:
-    return image_values(registry) | {"tekton": {"enabled": True}}
+    parts = {"tekton": {"enabled": True}, "gateway": {"enabled": True}}
+    return image_values(registry) | parts | {"fences": {"rootRuntimeClasses": ["gvisor"]}}
 
 
 def pipeline_parts(system: str, registry: str) -> str:
@@ -48,7 +49,7 @@ def starting(provider: Provider) -> Iterator[Callable[[], None]]:
     Yields a function that waits for the other images.
     """
     with images.Delivery(provider, images.PRODUCT, start=provider.start) as delivery:
-        delivery.wait(images.RUNNER, images.PYTHON, images.OPERATOR, images.PROXY)
+        delivery.wait(images.RUNNER, images.PYTHON, images.OPERATOR, images.PROXY, images.CLI)
         _install_chart(provider)
         yield lambda: delivery.wait(*images.PRODUCT)
 
@@ -88,7 +89,9 @@ def _is_current(values: str) -> bool:
     return (
         status["info"]["status"] == "deployed"
         and _objects(*installed) == _objects(wanted)
-        and succeeds(*available, *(f"deployment/sandboxrun-{part}" for part in ("operator", "canary", "proxy")))
+        and succeeds(
+            *available, *(f"deployment/sandboxrun-{part}" for part in ("operator", "canary", "proxy", "gateway"))
+        )
     )
 
 

@@ -13,7 +13,7 @@ from sandboxrun.serving.certificates import certificate_of, issue, new_authority
 
 MOCK_IMAGE = Image("test-mock", "tests/images/mock", parents=(("DEV_IMAGE", DEV),))
 SERVICES = ("api", "other", "unlisted")
-PORTS = {80: 8080, 443: 8443, 8443: 8443, 7000: 7000, 7001: 7001, 3128: 3128, 3129: 3129}
+PORTS = {22: 2222, 80: 8080, 443: 8443, 5432: 5432, 8443: 8443, 7000: 7000, 7001: 7001, 3128: 3128, 3129: 3129}
 
 
 class Mock:

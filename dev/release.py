@@ -11,15 +11,15 @@ from pathlib import Path
 
 import yaml
 
-from cluster.packages import CondaTools, add_to_path
+from cluster.packages import CRANE, CondaTools, add_to_path
 from cluster.registry import is_local
 from cluster.shell import SetupError, run, step
-from dev import images, install
+from dev import images, install, typescript
 from dev.generators.generate import generate
 from dev.paths import CHART, ROOT
 from sandboxrun.common.constants import RELEASE as VERSION
 
-TOOLS = CondaTools("release", ("syft=1.44.0", "crane=0.21.6"))
+TOOLS = CondaTools("release", ("syft=1.44.0",))
 FOLDER = ROOT / "dist/release"
 # syft would otherwise ask its makers for a newer version at each scan.
 SYFT_SETTINGS = {"SYFT_CHECK_FOR_APP_UPDATE": "false"}
@@ -31,13 +31,14 @@ def release(registry: str, git_tag: str = "", folder: Path = FOLDER) -> None:
     if not registry:
         raise SetupError("Say where to publish: make release REGISTRY=registry.example/sandboxrun")
     check_version(git_tag)
-    add_to_path(TOOLS)
+    add_to_path(CRANE, TOOLS)
     if is_published(f"{registry}/charts/sandboxrun:{VERSION}"):
         raise SetupError(f"{VERSION} is already released to {registry}. Raise the version.")
     generate(check=True)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     _build_wheel(folder)
+    typescript.pack(folder)
     install.publish(registry)
     tags = {image.name: _tag_with_version(image, registry) for image in images.PRODUCT}
     for name, tag in tags.items():
@@ -68,6 +69,8 @@ def check_version(git_tag: str) -> None:
     for field in ("version", "appVersion"):
         if chart[field] != VERSION:
             raise SetupError(f"The {field} in Chart.yaml is {chart[field]}, but the package's version is {VERSION}.")
+    if (packed := json.loads((typescript.FOLDER / "package.json").read_text())["version"]) != VERSION:
+        raise SetupError(f"The TypeScript client's version is {packed}, but the package's version is {VERSION}.")
     if git_tag not in ("", f"v{VERSION}"):
         raise SetupError(f"The tag is {git_tag}, but this tree is v{VERSION}.")
 

@@ -7,6 +7,7 @@ images:
   runner: {tag: ""}
   python: {tag: ""}
   dev: {tag: ""}
+  docker: {tag: ""}
   cli: {tag: ""}
   pullPolicy: IfNotPresent
   # Pull secrets for the chart's own Pods. Sandboxes use their class's spec.pod.imagePullSecrets.
@@ -17,7 +18,8 @@ createNamespace: false
 
 # SandboxClass specs by name, as docs/sandboxclass.md describes them. Set one to null to leave it out.
 # Each class gets the languages python, shell and bash on our Python image, and dev, javascript, c and cpp on our dev
-# image, unless it defines them itself.
+# image, unless it defines them itself. With `allowedPrivileges: [Root, Engine]`, its sandboxes may be whole machines:
+# see docs/machine.md.
 classes:
   default:
     runtimeClassName: gvisor
@@ -57,6 +59,9 @@ proxy:
 # Admission policies that limit the operator to sandboxes, and keep tenants from opening those. See docs/security.md.
 fences:
   enabled: true
+  # The RuntimeClasses in which the operator may start root, beside those of the classes above that allow privileges.
+  # List only gVisor or Kata.
+  rootRuntimeClasses: []
 
 # Add our kinds to the cluster's roles view, edit and admin.
 roles:
@@ -77,7 +82,7 @@ tekton:
 # The MCP server over HTTP, at sandboxrun-mcp.RELEASE-NAMESPACE:8000/mcp. See docs/mcp.md.
 mcp:
   enabled: false
-  # The namespace for the server's sandboxes. It must exist, and callers need the right to create runs there.
+  # The namespace for the server's sandboxes. It must exist, and callers without a key need the right to create runs there.
   namespace: ""
   # Flags of `sandboxrun mcp`, such as --memory=1Gi.
   args: []
@@ -86,6 +91,43 @@ mcp:
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
+
+# The HTTP API for the holders of keys, at sandboxrun-gateway.RELEASE-NAMESPACE:8000. See docs/gateway.md.
+gateway:
+  enabled: false
+  replicas: 2
+  # The namespaces whose keys it serves, which must exist. It has no rights in any other. Default: the operator's.
+  namespaces: []
+  # The API's host name, for the Ingress or the HTTPRoute.
+  host: ""
+  # Published ports are served at PORT-ID.DOMAIN. Use a domain that serves nothing else. Without one, they are served
+  # only through a port-forward.
+  domain: ""
+  # A kubernetes.io/tls Secret in the release's namespace. Without it, the Pods speak plain HTTP, for an Ingress.
+  tlsSecretName: ""
+  serviceType: ClusterIP
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # The certificate for `host` and `*.DOMAIN`. Default: the controller's.
+    tlsSecretName: ""
+  httpRoute:
+    enabled: false
+    parentRefs: []
+  networkPolicy:
+    enabled: true
+    # The peers that may reach the API, as in a NetworkPolicy. Default: all.
+    from: []
+    # The gateway reaches only these ports. One of them must be the API server's own.
+    apiServerPorts: [443, 6443, 8443, 16443]
+  # The largest file or snapshot in one request.
+  maxUpload: 1Gi
+  # How long a replica that is being replaced keeps serving its open requests.
+  drainSeconds: 60
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
 
 # Each sandbox connects to these Pods to prove that its NetworkPolicy is enforced. No run starts while none is ready.
 canary:

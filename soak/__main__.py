@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1, help="decides each run, and the order of the faults")
     parser.add_argument("--runs", type=int, default=1000, help="the least number of runs")
     parser.add_argument("--rounds", type=int, default=3, help="how often each fault strikes, at least")
-    parser.add_argument("--seconds", type=int, default=3600, help="give up after this long")
+    parser.add_argument("--seconds", type=int, default=10800, help="give up after this long")
     parser.add_argument("--cases", type=int, help="send this many isolated cases instead, and delete their sandboxes")
     settings, provider = vars(parser.parse_args()), choose()
     if cases := settings.pop("cases"):
@@ -38,7 +38,9 @@ def main() -> None:
     counts = dict(outcome.verdicts.most_common()) | {verdict: outcome.verdicts[verdict] for verdict in BAD}
     rows = {"runs": outcome.verdicts.total(), **counts, "leaked objects": len(outcome.leaks), **outcome.faults}
     print_counts(rows)
-    print(f"\nThe last leader's memory, MiB: {' '.join(f'{size:.0f}' for size in outcome.mebibytes)}")
+    print(f"\nRight results: {', '.join(f'{place} {count}' for place, count in outcome.right.most_common())}")
+    for program, sizes in outcome.mebibytes.items():
+        print(f"The last {program}'s memory, MiB: {' '.join(f'{size:.1f}' for size in sizes)}")
     print(*outcome.oddities, sep="\n")
     sys.exit("; ".join(outcome.problems()) or None)
 

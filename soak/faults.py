@@ -1,13 +1,15 @@
 """The ways in which the soak breaks the cluster. Each returns once the cluster has had time to notice it."""
 
+import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
 from cluster.provider import Provider
 from cluster.shell import SetupError, holds_within, succeeds
 from dev import replicas
+from soak.entrance import GATEWAY, Entrance
 from soak.tenants import Tenant
 
 API_PORT, KUBELET_PORT = 6443, 10250
@@ -15,13 +17,15 @@ API_PORT, KUBELET_PORT = 6443, 10250
 STALL_SECONDS = 28
 RESET_SECONDS = 2
 TABLE = "soak"
+TURNS_FOR_EACH_KUBELET = 4
 
 
 class Faults:
-    def __init__(self, provider: Provider, tenants: list[Tenant], random: Random) -> None:
-        self._provider, self._tenants, self._random = provider, tenants, random
-        self.of_the_leader: dict[str, Callable[[], None]] = {
+    def __init__(self, provider: Provider, tenants: list[Tenant], entrance: Entrance, random: Random) -> None:
+        self._provider, self._tenants, self._entrance, self._random = provider, tenants, entrance, random
+        self.restarting: dict[str, Callable[[], None]] = {
             "kill the leader": self._kill_leader,
+            "kill the gateway's replica": self._kill_gateway,
             # The next two faults can cost the leader its Lease, and it then restarts.
             "restart the API server": self._restart_api_server,
             "stall the leader's connections": self._stall,
@@ -32,10 +36,24 @@ class Faults:
             "delete Pods": self._delete_pods,
         }
 
+    def in_turn(self) -> Iterator[str]:
+        """The faults that restart nothing of ours, without end.
+
+        A kubelet first clears away dead Pods a minute after its start. If it never lives that long, they pile up in
+        containerd, and the node slows to a crawl.
+        """
+        kubelet, *frequent = self.others
+        return itertools.cycle([kubelet, *frequent * TURNS_FOR_EACH_KUBELET])
+
     def _kill_leader(self) -> None:
         replicas.await_rollout()
         replicas.kill(replicas.leader())
         replicas.leader()
+
+    def _kill_gateway(self) -> None:
+        """Deletes the replica in use, and leaves it no time to finish its requests."""
+        replicas.await_rollout(GATEWAY)
+        replicas.kubectl("delete", self._entrance.replica(), "--grace-period=1")
 
     def _restart(self, program: str, nodes: list[str]) -> None:
         """Kills a program on some nodes. Each node's service manager starts it again."""

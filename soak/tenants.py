@@ -1,27 +1,31 @@
 """One tenant of the soak: a namespace with a pool, a session, and the claim on which each run records its start."""
 
 import json
+import re
 import time
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from threading import Lock
 
 from cluster.shell import holds_within, run
+from dev import gateway
 from sandboxrun import (
     Client,
-    ClusterError,
     InvalidRequestError,
     NotFoundError,
     NotStartedError,
-    PermissionDeniedError,
     RunInfo,
+    SandboxError,
     SandboxLostError,
     WaitTimeoutError,
 )
 from sandboxrun.common.constants import API_VERSION, Object
+from soak import attached
+from soak.entrance import Entrance
 from soak.workload import MOUNTS, Task
 
 ENDING_PATIENCE_SECONDS = 300
-OUTAGE_TRIES = 120
+KEPT_FOR = timedelta(seconds=120)
 RUNS, SESSIONS = "sandboxruns", "sandboxsessions"
 
 
@@ -29,12 +33,25 @@ def _manifest(kind: str, name: str, spec: Object, api_version: str = API_VERSION
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
+def _task_name(name: str) -> str:
+    """The gateway puts its key's prefix before a run's name."""
+    return re.sub("^k[0-9a-z]+-", "", name)
+
+
+def _run_uid(pod: Object) -> str:
+    return str(pod["metadata"]["labels"].get("sandboxrun.dev/run-uid"))
+
+
 class Tenant:
-    def __init__(self, name: str, witness_folder: str) -> None:
-        self.name, self._folder = name, witness_folder
+    def __init__(self, name: str, witness_folder: str, entrance: Entrance, small_image: str) -> None:
+        """A snapshot walks its whole image. Only on a small one does that fit between two faults."""
+        self._small_image = small_image
+        self.name, self._folder, self._entrance, self._key = name, witness_folder, entrance, ""
         self._client = Client(name)
         self._sessions, self._session_lock = 0, Lock()
         self._deleted: set[str] = set()
+        # The tasks whose client has finished. The client of any other would create a deleted run again.
+        self._finished: set[str] = set()
         # The names of the Pods that we deleted, and of their owners.
         self._struck: set[str] = set()
         self._session_of: dict[Task, str] = {}
@@ -47,28 +64,48 @@ class Tenant:
         volume = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": self._folder}}
         claim = {"volumeName": self.name, "resources": {"requests": {"storage": "1Gi"}}}
         bound = {"claimRef": {"namespace": self.name, "name": "witness"}}
+        default = json.loads(self.kubectl("get", "sandboxclass/default", "--output=json"))["spec"]
+        for_snapshots = {"allowedPrivileges": ["Root"], "allowedImages": [self._small_image]}
         objects = [
             _manifest("Namespace", self.name, {}, "v1"),
             _manifest("PersistentVolume", self.name, common | volume | bound, "v1"),
             _manifest("PersistentVolumeClaim", "witness", common | claim, "v1"),
             _manifest("SandboxPool", "warm", {"replicas": 1, "language": "shell", "mounts": MOUNTS}),
+            _manifest("SandboxClass", self.name, default | for_snapshots),
         ]
         objects[2]["metadata"]["labels"] = {"sandboxrun.dev/use": "write"}
         self.kubectl("create", "--filename=-", stdin="\n".join(map(json.dumps, objects)))
         # A scheduler that misses the binding, as the API server restarts, tries a Pod again only after five minutes.
         self.kubectl("wait", "pvc/witness", "--for=jsonpath={.status.phase}=Bound", "--timeout=2m")
         self._live_session()
+        self._key = gateway.create_key(self.name, "soak", "--claim=witness")
 
     def carry_out(self, task: Task) -> Object | None:
         """Submits a task's run, and returns its last status, or None if the run was deleted."""
-        for _ in range(OUTAGE_TRIES):
-            # A starting API server can refuse anybody. Each step here is safe to repeat.
-            with suppress(ClusterError, PermissionDeniedError):
-                return self._carry_out(task)
-            time.sleep(0.5)
-        return {}
+        try:
+            # Each step is safe to repeat.
+            status = attached.despite(attached.OUTAGES, lambda: self._carry_out(task))
+        except SandboxError as error:
+            return {"reason": error.reason, "message": error.message}
+        self._finished.add(task.name)
+        return status
 
     def _carry_out(self, task: Task) -> Object | None:
+        if task.place == "gateway":
+            return self._entrance.run(self._key, task.name, task.spec(""), ENDING_PATIENCE_SECONDS)
+        if task.place == "snapshot":
+            spec = {"className": self.name, "privileges": "Root", "storage": {"size": "1Gi"}, "onPodLoss": "Suspend"}
+            self._ensure(SESSIONS, _manifest("SandboxSession", task.name, spec | {"image": self._small_image}))
+        try:
+            if task.place == "snapshot":
+                return attached.through_snapshots(self._client, task)
+            if task.place == "process":
+                return attached.in_the_background(self._client, task, lambda: self._session_for(task))
+        except SandboxError as error:
+            return {"reason": error.reason, "message": error.message}
+        return self._as_a_run(task)
+
+    def _as_a_run(self, task: Task) -> Object | None:
         try:
             found: RunInfo | None = self._client.get_run(task.name)
         except NotFoundError:
@@ -89,8 +126,7 @@ class Tenant:
         return dict(self._client.get_run(task.name).status)
 
     def _create(self, task: Task) -> RunInfo:
-        self._session_of[task] = self._live_session() if task.place == "session" else ""
-        spec = task.spec(self._session_of[task])
+        spec = task.spec(self._session_for(task) if task.place in ("session", "cases") else "")
         return RunInfo(self._ensure(RUNS, _manifest("SandboxRun", task.name, spec)))
 
     def _ensure(self, plural: str, manifest: Object) -> Object:
@@ -102,6 +138,10 @@ class Tenant:
             if error.reason != "AlreadyExists":
                 raise
         return self._client.request("GET", f"{path}/{manifest['metadata']['name']}")
+
+    def _session_for(self, task: Task) -> str:
+        self._session_of[task] = self._live_session()
+        return self._session_of[task]
 
     def _live_session(self) -> str:
         with self._session_lock:
@@ -115,30 +155,53 @@ class Tenant:
         return list(json.loads(self.kubectl("get", "pods", "--output=json"))["items"])
 
     def delete_pod(self, pod: Object) -> None:
-        self._struck |= {pod["metadata"]["name"], *(owner["name"] for owner in pod["metadata"]["ownerReferences"])}
+        owners = (_task_name(owner["name"]) for owner in pod["metadata"]["ownerReferences"])
+        self._struck |= {pod["metadata"]["name"], *owners}
         self.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false", "--ignore-not-found")
 
     def was_struck(self, task: Task, status: Object) -> bool:
         return bool(self._struck & {task.name, self._session_of.get(task), status.get("sandbox", {}).get("podName")})
 
-    def leaks(self) -> list[str]:
-        """Names the objects that outlast all live work. A run whose output was cut may keep its stopped Pod."""
-        self.kubectl("delete", "sandboxpools,sandboxsessions", "--all")
-        runs = json.loads(self.kubectl("get", RUNS, "--output=json"))["items"]
+    def delete_old_runs(self) -> list[str]:
+        """Deletes the runs that ended long ago, as their TTL would. Names the Pods that they had left behind."""
+        before = datetime.now(UTC) - KEPT_FOR
+        old = [
+            each
+            for each in self._runs()
+            if (at := each.get("status", {}).get("completionTime")) and datetime.fromisoformat(at) < before
+        ]
+        old = [each for each in old if _task_name(each["metadata"]["name"]) in self._finished]
+        uids = {each["metadata"]["uid"] for each in old}
+        left = [f"pod/{pod['metadata']['name']}" for pod in self._stray_pods(old) if _run_uid(pod) in uids]
+        for each in old:
+            self._client.delete_run(each["metadata"]["name"])
+        return left
+
+    def _runs(self) -> list[Object]:
+        return list(json.loads(self.kubectl("get", RUNS, "--output=json"))["items"])
+
+    def _stray_pods(self, runs: list[Object]) -> list[Object]:
+        """All Pods but the stopped ones of runs whose output was cut, which keep them."""
         kept = {each["metadata"]["uid"] for each in runs if each["status"].get("stderrTruncated")}
+        return [
+            pod
+            for pod in self.pods()
+            if pod["status"]["phase"] not in ("Succeeded", "Failed") or _run_uid(pod) not in kept
+        ]
+
+    def leaks(self) -> list[str]:
+        """Names the objects that outlast all live work."""
+        self.kubectl("delete", "sandboxpools,sandboxsessions", "--all")
+        runs = self._runs()
 
         def left() -> list[str]:
-            pods = [
-                f"pod/{pod['metadata']['name']}"
-                for pod in self.pods()
-                if pod["status"]["phase"] not in ("Succeeded", "Failed")
-                or pod["metadata"]["labels"].get("sandboxrun.dev/run-uid") not in kept
-            ]
-            others = self.kubectl("get", "networkpolicies,poddisruptionbudgets", "--output=name").split()
-            return pods + [name for name in others if not name.endswith("/sandboxrun-none")]
+            pods = [f"pod/{pod['metadata']['name']}" for pod in self._stray_pods(runs)]
+            others = self.kubectl("get", "networkpolicies,poddisruptionbudgets,pvc", "--output=name").split()
+            return pods + [name for name in others if not name.endswith(("/sandboxrun-none", "/witness"))]
 
         holds_within(60, lambda: not left())
         return left()
 
     def tear_down(self) -> None:
-        self.kubectl("delete", f"namespace/{self.name}", f"pv/{self.name}", "--ignore-not-found", "--wait=false")
+        ours = [f"{kind}/{self.name}" for kind in ("namespace", "pv", "sandboxclass")]
+        self.kubectl("delete", *ours, "--ignore-not-found", "--wait=false")

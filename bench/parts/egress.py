@@ -18,6 +18,9 @@ MOST_GROWTH_MEBIBYTES = 20
 CREDENTIAL = {"secretName": "token", "key": "token", "env": "TOKEN"}
 # Each script prints one time in seconds on each line. curl keeps its connection for all the URLs of one call.
 DOWNLOAD = "curl -sSf --http1.1 -o /dev/null -w '%{{time_total}}\\n' https://{host}/large?mib={size}"
+PLAIN = "env -u HTTPS_PROXY -u https_proxy "
+LOOKUPS = """python -c 'import socket, timeit
+print(*timeit.repeat(lambda: socket.getaddrinfo("{host}", 443), number=1, repeat=100))'"""
 REQUESTS = (
     "curl -sSf --http1.1 -H \"Authorization: Bearer $TOKEN\" -w '%{{stderr}}%{{time_total}}\\n'"
     " 'https://{host}/unlogged?[0-100]' 2>&1 >/dev/null | tail -n +2"
@@ -34,6 +37,7 @@ async def measure(bench: Bench, report: Report) -> None:
             network = {"allow": [mock.other], "credentials": [CREDENTIAL]}
             async with bench.session(shape | {"network": network}, namespace) as session:
                 _compare_transfers(report, mock, session, await _direct_pod(bench, mock))
+                _compare_plain_tcp(report, mock, session)
     with step(f"{WARM_SAMPLES} warm runs in mode Proxy, in turn with mode None"):
         await _compare_warm_runs(bench, report)
 
@@ -76,6 +80,21 @@ def _compare_transfers(report: Report, mock: Mock, session: str, pod: str) -> No
         Target("Tunnelled download's speed / direct", report.ratio(direct, proxied), "at least", 0.5),
         Target("Proxy's growth over the downloads, MiB", after - before, "at most", MOST_GROWTH_MEBIBYTES),
         Target("Kept-alive request with a credential: ms added", added, "at most", 5),
+    ]
+
+
+def _compare_plain_tcp(report: Report, mock: Mock, session: str) -> None:
+    download = DOWNLOAD.format(host=mock.other, size=DOWNLOAD_MEBIBYTES)
+    plain, proxied, lookup = "Download over plain TCP", "Download with the proxy's variables", "Lookup of a name"
+    commands = {plain: PLAIN + download, proxied: download, lookup: LOOKUPS.format(host=mock.other)}
+    enter = ("sandboxrun", "--namespace", mock.namespace, "exec", session, "--", "sh", "-c")
+    with step("Plain TCP"):
+        for name, command in [*commands.items()] * DOWNLOADS:
+            for seconds in run(*enter, command).split():
+                report.add(name, float(seconds))
+    report.targets += [
+        Target("Plain TCP download's speed / with the variables", report.ratio(proxied, plain), "at least", 0.7),
+        Target("Lookup of a name, ms", report.median(lookup), "at most", 5),
     ]
 
 

@@ -27,11 +27,11 @@ Refill = Callable[[], Awaitable[None]]
 
 @asynccontextmanager
 async def full_pool(
-    bench: Bench, replicas: int, preload: list[str], network: Object | None = None
+    bench: Bench, replicas: int, preload: list[str], network: Object | None = None, shape: Object | None = None
 ) -> AsyncIterator[Refill]:
     """Creates a pool, and yields a function that waits until it is full again and the used Pods are gone."""
     name, pools = unique("pool"), await bench.watch(kube.POOLS)
-    spec = {"replicas": replicas, "preload": preload} | ({"network": network} if network else {})
+    spec = {"replicas": replicas, "preload": preload} | ({"network": network} if network else {}) | (shape or {})
     manifest = {"apiVersion": API_VERSION, "kind": "SandboxPool", "metadata": {"name": name}, "spec": spec}
 
     def owners() -> list[str | None]:
@@ -53,8 +53,10 @@ async def full_pool(
     await bench.pods.until(lambda: all(owners()) and stored["metadata"]["uid"] not in owners())
 
 
-async def warm_run(bench: Bench, code: str, stdout: str, network: Object | None = None) -> tuple[float, Object]:
-    seconds, status = await bench.run({"code": code} | ({"network": network} if network else {}))
+async def warm_run(
+    bench: Bench, code: str, stdout: str, network: Object | None = None, shape: Object | None = None
+) -> tuple[float, Object]:
+    seconds, status = await bench.run({"code": code} | ({"network": network} if network else {}) | (shape or {}))
     if status["stdout"] != stdout or not status["sandbox"]["warm"]:
         raise RuntimeError(f"A run went wrong or was cold: {status}")
     return seconds, status

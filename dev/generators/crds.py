@@ -48,7 +48,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def build_crd(kind: Kind) -> Object:
-    status = schema_of(kind.status) | {"default": {"observedGeneration": -1}}
+    status = {"status": schema_of(kind.status) | {"default": {"observedGeneration": -1}}} if kind.status else {}
     columns = [
         {"name": column.name, "type": column.type, "jsonPath": column.path} | ({"priority": 1} if column.wide else {})
         for column in kind.columns
@@ -72,14 +72,14 @@ def build_crd(kind: Kind) -> Object:
                     "name": VERSION,
                     "served": True,
                     "storage": True,
-                    "subresources": {"status": {}} | ({"scale": SCALE} if kind.scalable else {}),
+                    "subresources": {name: {} for name in status} | ({"scale": SCALE} if kind.scalable else {}),
                     "additionalPrinterColumns": columns,
                     "schema": {
                         "openAPIV3Schema": {
                             "type": "object",
                             "description": kind.description,
                             "required": ["spec"],
-                            "properties": {"spec": schema_of(kind.spec), "status": status},
+                            "properties": {"spec": schema_of(kind.spec), **status},
                         }
                     },
                 }

@@ -40,6 +40,13 @@ PANELS: list[tuple[str, str, dict[str, str]]] = [
     ("Proxy: connections", "ops", {"{{outcome}}": _rate("proxy_connections_total", "outcome") + " > 0"}),
     ("Proxy: open connections", "short", {"open": "sum(sandboxrun_proxy_open_connections)"}),
     ("Proxy: traffic", "Bps", {"{{direction}}": _rate("proxy_bytes_total", "direction")}),
+    ("Gateway: requests", "reqps", {"{{code}}": _rate("gateway_requests_total", "code") + " > 0"}),
+    (
+        "Gateway: keys",
+        "reqps",
+        {"{{namespace}}/{{key}}": f"topk(10, {_rate('gateway_requests_total', 'namespace, key')})"},
+    ),
+    ("Gateway: open requests", "short", {"open": "sum(sandboxrun_gateway_open_requests)"}),
 ]
 
 

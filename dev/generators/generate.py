@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from cluster.shell import SetupError
-from dev import install
+from dev import install, typescript
 from dev.generators import compatibility, reference
 from dev.generators.crds import build_crd
 from dev.generators.dashboard import build_dashboard
@@ -32,6 +32,7 @@ def _files() -> Iterator[tuple[Path, str]]:
         yield manual, manual.read_text().partition(reference.MARKER)[0] + reference.field_reference(kind)
     # The CRDs go among the templates, because Helm never upgrades what is in a chart's crds/ folder.
     yield CHART / "templates/crds.yaml", NOTICE + "---\n".join(crds.values())
+    yield typescript.SCHEMA, typescript.schema()
     yield CHART / "monitoring/dashboard.json", build_dashboard()
     # The schema is written before install.yaml, as Helm checks the values against it when rendering.
     yield VALUES_SCHEMA, build_values_schema()

@@ -14,6 +14,8 @@ MARKER = "<!-- `make generate` writes the rest of this page from the models. -->
 def field_reference(kind: Kind) -> str:
     lines = [MARKER]
     for part, model in (("spec", kind.spec), ("status", kind.status)):
+        if not model:
+            continue
         lines += [
             "",
             f"### {part}",
@@ -27,7 +29,7 @@ def field_reference(kind: Kind) -> str:
 
 def _rows(schema: Object, prefix: str) -> Iterator[str]:
     for name, field in schema.get("properties", {}).items():
-        meaning = [field["description"]]
+        meaning = field["description"].splitlines()
         if name in schema.get("required", []):
             meaning.append("Required.")
         default = schema.get("default", {}).get(name, field.get("default"))

@@ -26,6 +26,8 @@ COPY operator/sandboxrun /app/sandboxrun
 RUN python -m compileall -q /app && chmod -R a+rX /app
 
 FROM installed AS operator
+# Each TLS connection has a buffer of 256 KiB. A fixed threshold keeps those out of glibc's heap, where their holes stay resident.
+ENV MALLOC_MMAP_THRESHOLD_=131072
 ENTRYPOINT ["python", "-m", "sandboxrun.controllers"]
 
 FROM installed AS proxy

@@ -1,4 +1,4 @@
-# The images `python` and `dev`. The build's target chooses one. The runner comes last, so that a change of it rebuilds one layer.
+# The images `python`, `dev` and `docker`. The build's target chooses one. The runner comes last, so that a change of it rebuilds one layer.
 ARG BASE=debian:trixie-slim
 ARG NODE_BASE=node:26-slim
 ARG RUNNER_IMAGE
@@ -71,12 +71,27 @@ RUN ln -s /opt/node/bin/node /opt/node/bin/npm /opt/node/bin/npx /usr/local/bin/
     && chmod -R a+rX /.sandboxrun
 ENV NPM_CONFIG_PREFIX=/home/sandbox/.local NPM_CONFIG_UPDATE_NOTIFIER=false PIP_DISABLE_PIP_VERSION_CHECK=1
 
+# The runner starts the engine.
+FROM tools AS engine
+RUN apt-get update && apt-get install -y --no-install-recommends docker.io docker-cli docker-buildx docker-compose iproute2 \
+    && rm -rf /var/cache/apt /var/lib/apt/lists/* \
+    && find / -xdev -type f -perm /6000 -exec chmod a-s {} +
+
+# With root, HOME is no mount, and the runner's mount hides /.sandboxrun/home. Code for E2B expects /home/user.
+FROM engine AS docker
+RUN cp -a /.sandboxrun/home /home/sandbox && chmod -R a+rwX /home/sandbox && ln -s sandbox /home/user
+COPY --from=runner /.sandboxrun/runner /.sandboxrun/runner
+USER 1000:1000
+CMD ["bash"]
+
 FROM tools AS dev
+RUN cp -a /.sandboxrun/home /home/sandbox && chmod -R a+rwX /home/sandbox && ln -s sandbox /home/user
 COPY --from=runner /.sandboxrun/runner /.sandboxrun/runner
 USER 1000:1000
 CMD ["bash"]
 
 FROM analysis AS python
+RUN cp -a /.sandboxrun/home /home/sandbox && chmod -R a+rwX /home/sandbox && ln -s sandbox /home/user
 COPY --from=runner /.sandboxrun/runner /.sandboxrun/runner
 USER 1000:1000
 CMD ["python"]

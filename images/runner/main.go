@@ -10,9 +10,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 
+	"sandboxrun.dev/runner/internal/engine"
+	"sandboxrun.dev/runner/internal/entries"
 	"sandboxrun.dev/runner/internal/isolation"
+	"sandboxrun.dev/runner/internal/livefolder"
+	"sandboxrun.dev/runner/internal/machine"
 	"sandboxrun.dev/runner/internal/netproof"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/supervisor"
@@ -25,23 +30,43 @@ var commands = map[string]func(args []string) error{
 	"launch":  process.Launch,
 	"case":    isolation.ServeCase,
 	"install": install,
+	"join":    engine.Join,
+	"relay":   engine.ServeContainer,
 	"canary":  netproof.ServeCanary,
+	"sync":    livefolder.Serve,
+	"file":    entries.Copy,
+}
+
+// programs are what the runner is when it is started through a link of that name.
+var programs = map[string]func(args []string) error{
+	machine.SudoName:    machine.Sudo,
+	engine.RuntimeName:  engine.WrapRuntime,
+	engine.FirewallName: engine.NoteResolver,
 }
 
 func main() {
 	// Every thread of ours counts against the sandbox's process limit and memory.
 	runtime.GOMAXPROCS(1)
+	if name := filepath.Base(os.Args[0]); programs[name] != nil {
+		exit(name, programs[name](os.Args[1:]))
+	}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: runner serve|bridge|attach|launch|case|install|canary [ARGUMENTS]")
+		fmt.Fprintln(os.Stderr, "usage: runner serve|bridge|attach|launch|case|install|canary|join|relay|sync|file [ARGUMENTS]")
 		os.Exit(2)
 	}
-	if err := commands[os.Args[1]](os.Args[2:]); err != nil {
-		fmt.Fprintf(os.Stderr, "runner %s: %v\n", os.Args[1], err)
-		os.Exit(1)
-	}
+	exit("runner "+os.Args[1], commands[os.Args[1]](os.Args[2:]))
 }
 
-// install copies this program into a volume, for images that lack it.
+func exit(name string, err error) {
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// install copies this program into a volume, for images that lack it, and for sandboxes with root. Nobody may write to
+// the copy: gVisor lets whoever may do so empty it, in spite of its read-only mount.
 func install(args []string) error {
 	if len(args) != 1 {
 		return errors.New("want one argument, the path of the copy")
@@ -51,10 +76,14 @@ func install(args []string) error {
 		return err
 	}
 	defer source.Close()
-	target, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	_ = os.Remove(args[0])
+	target, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o555)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(target, source)
+	if folder := filepath.Dir(args[0]); os.Getuid() == 0 {
+		err = errors.Join(err, target.Chown(machine.GuardID, machine.GuardID), os.Chown(folder, machine.GuardID, machine.GuardID), os.Chmod(folder, 0o555))
+	}
 	return errors.Join(err, target.Close())
 }

@@ -13,6 +13,7 @@ spec:
           - {name: language, value: python}
           - {name: className, value: default}
           - {name: timeoutSeconds, value: "60"}
+          - {name: privileges, value: None}
       resource:
         # Argo sends the manifest again if an answer is lost. With `apply`, and one random name for each Pod, that creates no
         # second run. The Pod's own name would not work, as `argo retry` reuses it.
@@ -38,6 +39,7 @@ spec:
               "stdin": {{=replace(replace(toJson(inputs.parameters.stdin), '$', '\\u0024'), '{', '\\u007b')}},
               "language": {{=toJson(inputs.parameters.language)}},
               "className": {{=toJson(inputs.parameters.className)}},
+              "privileges": {{=toJson(inputs.parameters.privileges)}},
               "timeoutSeconds": {{=asInt(inputs.parameters.timeoutSeconds)}},
               "cancelWithPod": "{{pod.name}}"
             }
@@ -101,6 +103,8 @@ spec:
           - {name: size, value: ""}
           - {name: memory, value: ""}
           - {name: scratch, value: ""}
+          - {name: privileges, value: ""}
+          - {name: disk, value: ""}
           - {name: network, value: ""}
           - {name: allow, value: ""}
           - {name: presets, value: ""}
@@ -137,6 +141,8 @@ spec:
           - {name: SANDBOXRUN_SIZE, value: "{{inputs.parameters.size}}"}
           - {name: SANDBOXRUN_MEMORY, value: "{{inputs.parameters.memory}}"}
           - {name: SANDBOXRUN_SCRATCH, value: "{{inputs.parameters.scratch}}"}
+          - {name: SANDBOXRUN_PRIVILEGES, value: "{{inputs.parameters.privileges}}"}
+          - {name: SANDBOXRUN_DISK, value: "{{inputs.parameters.disk}}"}
           - {name: SANDBOXRUN_NETWORK, value: "{{inputs.parameters.network}}"}
           - {name: SANDBOXRUN_ALLOW, value: "{{inputs.parameters.allow}}"}
           - {name: SANDBOXRUN_PRESETS, value: "{{inputs.parameters.presets}}"}

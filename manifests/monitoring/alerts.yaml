@@ -54,3 +54,16 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: The proxy denies connections because it cannot decide on them.}
+      - alert: SandboxRunGatewayFailing
+        expr: >-
+          sum(increase(sandboxrun_gateway_requests_total{code=~"500|503"}[10m])) > 5
+          > 0.01 * sum(increase(sandboxrun_gateway_requests_total[10m]))
+          or max(sandboxrun_gateway_keys_age_seconds) > 10
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "The gateway fails requests, or cannot read its keys."}
+      - alert: SandboxRunGatewayFull
+        expr: sum(increase(sandboxrun_gateway_refused_connections_total[10m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: A replica of the gateway turns connections away.}

@@ -15,6 +15,8 @@ spec:
     - {name: size, type: string, default: "", description: Resources by name.}
     - {name: memory, type: string, default: "", description: The memory limit.}
     - {name: scratch, type: string, default: "", description: Room for the workspace and all that the code writes.}
+    - {name: privileges, type: string, default: "", description: "None, Root or Engine."}
+    - {name: disk, type: string, default: "", description: "With privileges: room for files, in place of scratch."}
     - {name: network, type: string, default: "", description: "None, Loopback or Proxy."}
     - {name: allow, type: string, default: "", description: "Hosts that it may reach, separated by spaces or commas."}
     - {name: presets, type: string, default: "", description: "Lists of hosts by name, likewise."}
@@ -47,6 +49,8 @@ spec:
     - {name: SANDBOXRUN_SIZE, value: $(params.size)}
     - {name: SANDBOXRUN_MEMORY, value: $(params.memory)}
     - {name: SANDBOXRUN_SCRATCH, value: $(params.scratch)}
+    - {name: SANDBOXRUN_PRIVILEGES, value: $(params.privileges)}
+    - {name: SANDBOXRUN_DISK, value: $(params.disk)}
     - {name: SANDBOXRUN_NETWORK, value: $(params.network)}
     - {name: SANDBOXRUN_ALLOW, value: $(params.allow)}
     - {name: SANDBOXRUN_PRESETS, value: $(params.presets)}

@@ -1,7 +1,7 @@
 {{/* The full name of one of our images. Takes (list $ "operator"). */}}
 {{- define "sandboxrun.image" -}}
 {{- $root := index . 0 }}{{ $name := index . 1 -}}
-{{ $root.Values.images.registry }}/{{ $name }}:{{ (index $root.Values.images $name).tag | default $root.Chart.AppVersion }}
+{{ $root.Values.images.registry }}/{{ $name }}:{{ (index $root.Values.images $name | default dict).tag | default $root.Chart.AppVersion }}
 {{- end }}
 
 {{- define "sandboxrun.podSettings" -}}
@@ -98,6 +98,18 @@ spec:
 request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:sandboxrun-operator'
 {{- end }}
 
+{{/* A CEL expression that is true of a Pod that may run as root. */}}
+{{- define "sandboxrun.hasRoot" -}}
+object.spec.?securityContext.?runAsUser.orValue(-1) == 0 && !object.spec.?securityContext.?runAsNonRoot.orValue(false)
+{{- end }}
+
+{{/* The RuntimeClasses in which a sandbox may have root, as JSON. */}}
+{{- define "sandboxrun.rootRuntimeClasses" -}}
+{{- $names := (.Values.fences).rootRuntimeClasses | default list }}
+{{- range .Values.classes }}{{ if (.).allowedPrivileges }}{{ $names = append $names .runtimeClassName }}{{ end }}{{ end }}
+{{- $names | uniq | sortAlpha | toJson }}
+{{- end }}
+
 {{/* The classes and pools that the values ask for, as JSON. The seed Job applies them. */}}
 {{- define "sandboxrun.seededObjects" -}}
 {{- $image := include "sandboxrun.image" (list . "python") }}
@@ -116,6 +128,7 @@ request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:san
   "cpp" (dict "image" $dev "command" (list "sh" "-c" (printf $compile "c++ -std=gnu++20")) "fileName" "main.cpp" "runnerIncluded" true
     "forCases" (dict "compile" (list "sh" "-c" (printf $build "c++ -std=gnu++20")) "run" $built))
   "shell" (dict "image" $image "command" (list "sh") "fileName" "main.sh" "runnerIncluded" true) }}
+{{- range $languages }}{{ $_ := merge . (dict "rootImage" $dev "engineImage" (include "sandboxrun.image" (list $ "docker"))) }}{{ end }}
 {{- $objects := list }}
 {{- range $name, $spec := .Values.classes }}{{ if $spec }}
 {{- $all := deepCopy $languages }}

@@ -81,6 +81,12 @@ spec:
               message: is needed by caseLimits, compare, checker, setup and preload
               rule: has(self.cases) || !(has(self.caseLimits) || has(self.compare) || has(self.checker) || has(self.setup)
                 || has(self.preload))
+            - fieldPath: .cases
+              message: 'need a read-only image: remove privileges. To have packages, save a session as an image'
+              rule: '!has(self.cases) || self.?privileges.orValue(''None'') == ''None'''
+            - fieldPath: .user
+              message: cannot go with display or cases
+              rule: '!has(self.user) || !(has(self.display) || has(self.cases))'
             - fieldPath: .className
               message: 'comes from the session: remove it, or sessionName'
               rule: '!has(self.sessionName) || !has(self.className)'
@@ -99,6 +105,9 @@ spec:
             - fieldPath: .network
               message: 'comes from the session: remove it, or sessionName'
               rule: '!has(self.sessionName) || !has(self.network)'
+            - fieldPath: .privileges
+              message: 'comes from the session: remove it, or sessionName'
+              rule: '!has(self.sessionName) || !has(self.privileges)'
             - fieldPath: .code
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.code) ? has(oldSelf.code) && self.code == oldSelf.code : !has(oldSelf.code)'
@@ -126,6 +135,9 @@ spec:
             - fieldPath: .workingDir
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.workingDir) ? has(oldSelf.workingDir) && self.workingDir == oldSelf.workingDir : !has(oldSelf.workingDir)'
+            - fieldPath: .user
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.user) ? has(oldSelf.user) && self.user == oldSelf.user : !has(oldSelf.user)'
             - fieldPath: .timeoutSeconds
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.timeoutSeconds) ? has(oldSelf.timeoutSeconds) && self.timeoutSeconds == oldSelf.timeoutSeconds
@@ -183,6 +195,9 @@ spec:
             - fieldPath: .network
               message: 'cannot change once the run exists: create a new run'
               rule: 'has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)'
+            - fieldPath: .privileges
+              message: 'cannot change once the run exists: create a new run'
+              rule: 'has(self.privileges) ? has(oldSelf.privileges) && self.privileges == oldSelf.privileges : !has(oldSelf.privileges)'
             properties:
               code:
                 description: Source text. It is saved under the language's file name, and run with the language's command.
@@ -352,6 +367,12 @@ spec:
                   rule: self.startsWith('/')
                 - message: must not contain '..'
                   rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              user:
+                description: 'With `privileges`: the image''s user to run as, as `USER[:GROUP]`. The code gets a new process.
+                  Default: root.'
+                maxLength: 128
+                pattern: ^[_A-Za-z0-9][-._$A-Za-z0-9]*(:[_A-Za-z0-9][-._$A-Za-z0-9]*)?$
+                type: string
               timeoutSeconds:
                 description: 'How long the code may run. Default: from `size`, or else from the class. `cases` add their own.'
                 maximum: 604800
@@ -572,6 +593,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a quantity such as 512Mi or 2Gi
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  disk:
+                    description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               mounts:
                 description: Volumes to mount.
                 maxItems: 16
@@ -679,6 +707,14 @@ spec:
                           maxLength: 253
                           pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                           type: string
+              privileges:
+                description: '`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must
+                  allow either.'
+                enum:
+                - None
+                - Root
+                - Engine
+                type: string
           status:
             description: The run's progress. The ending and all its results arrive in one write.
             type: object
@@ -714,8 +750,7 @@ spec:
                   maxLength: 4096
                   type: string
               limitsReached:
-                description: 'The limits that the code reached, as the sandbox measured them: `memory`, `processes`, `scratch`,
-                  `fileSize`.'
+                description: 'The limits that the sandbox saw the code reach: `memory`, `processes`, `scratch`, `disk`, `fileSize`.'
                 maxItems: 16
                 type: array
                 items:
@@ -1002,7 +1037,7 @@ spec:
                   type: object
                   properties:
                     host:
-                      description: The host, with its port.
+                      description: The host, with its port. A name that was refused at its lookup has no port.
                       maxLength: 261
                       type: string
                     count:
@@ -1011,8 +1046,10 @@ spec:
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
-                        `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`,
+                        `InvalidHost` or
+
+                        `PortInUse`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
@@ -1121,6 +1158,14 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a quantity such as 512Mi or 2Gi
                           rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               conditions:
                 description: '`Finished` (true at every ending), `Succeeded`, and kstatus''s `Reconciling` and `Stalled`.'
                 maxItems: 8
@@ -1218,6 +1263,9 @@ spec:
             - fieldPath: .defaultLanguage
               message: must be a key of languages
               rule: self.defaultLanguage in self.languages
+            - fieldPath: .allowedPrivileges
+              message: 'needs the kernel proof: remove unsafeSkipProofs.kernel'
+              rule: size(self.?allowedPrivileges.orValue([])) == 0 || !self.unsafeSkipProofs.kernel
             properties:
               runtimeClassName:
                 description: The RuntimeClass of gVisor or Kata.
@@ -1228,6 +1276,11 @@ spec:
                 default: false
                 description: Give `/workspace`, `/tmp` and `HOME` a memory volume each, of the size of `scratch`. Kata needs
                   this.
+                type: boolean
+              casesShareProc:
+                default: false
+                description: Let isolated cases list the sandbox's other processes. Kata runs no case without this, and gVisor
+                  ignores it.
                 type: boolean
               languages:
                 additionalProperties:
@@ -1283,6 +1336,16 @@ spec:
                           items:
                             maxLength: 32767
                             type: string
+                    rootImage:
+                      description: 'Takes the place of `image` with `privileges: Root`.'
+                      maxLength: 512
+                      pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                      type: string
+                    engineImage:
+                      description: 'Takes the place of `image` with `privileges: Engine`. It must have Docker.'
+                      maxLength: 512
+                      pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                      type: string
                 description: What a run's `language` may be, by name.
                 maxProperties: 32
                 minProperties: 1
@@ -1302,6 +1365,15 @@ spec:
                 items:
                   maxLength: 512
                   minLength: 1
+                  type: string
+              allowedPrivileges:
+                description: 'What a sandbox''s `privileges` may be, beside `None`. Default: neither.'
+                maxItems: 2
+                type: array
+                items:
+                  enum:
+                  - Root
+                  - Engine
                   type: string
               namespaces:
                 description: 'Who may use the class. The first entry that matches counts. Default: every namespace, without
@@ -1330,8 +1402,13 @@ spec:
                     memory: 512Mi
                     processes: 64
                     scratch: 128Mi
+                    disk: 4Gi
+                  engine:
+                    memory: 2Gi
+                    processes: 512
                   max:
                     cpu: '16'
+                    disk: 64Gi
                     memory: 32Gi
                     processes: 2048
                     scratch: 16Gi
@@ -1348,6 +1425,7 @@ spec:
                       memory: 512Mi
                       processes: 64
                       scratch: 128Mi
+                      disk: 4Gi
                     description: Limits of a run that names none.
                     type: object
                     properties:
@@ -1378,12 +1456,63 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a quantity such as 512Mi or 2Gi
                           rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  engine:
+                    default:
+                      memory: 2Gi
+                      processes: 512
+                    description: 'Limits that take the place of those in `default` with `privileges: Engine`.'
+                    type: object
+                    properties:
+                      cpu:
+                        description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 2 or 500m
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                      memory:
+                        description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      processes:
+                        description: Most processes and threads at once.
+                        maximum: 32768
+                        minimum: 8
+                        type: integer
+                      scratch:
+                        description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
+                          are held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
                   max:
                     default:
                       cpu: '16'
                       memory: 32Gi
                       processes: 2048
                       scratch: 16Gi
+                      disk: 64Gi
                     description: The largest limits that a run may have.
                     type: object
                     properties:
@@ -1409,6 +1538,14 @@ spec:
                       scratch:
                         description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
                           are held in memory.
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
                         maxLength: 20
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -1473,6 +1610,14 @@ spec:
                         scratch:
                           description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files
                             are held in memory.
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 512Mi or 2Gi
+                            rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                        disk:
+                          description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                            `16Mi`.'
                           maxLength: 20
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -2122,6 +2267,13 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a quantity such as 512Mi or 2Gi
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  disk:
+                    description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               mounts:
                 description: Volumes to mount.
                 maxItems: 16
@@ -2229,6 +2381,14 @@ spec:
                           maxLength: 253
                           pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                           type: string
+              privileges:
+                description: '`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must
+                  allow either.'
+                enum:
+                - None
+                - Root
+                - Engine
+                type: string
           status:
             description: How full the pool is.
             type: object
@@ -2353,6 +2513,9 @@ spec:
             - fieldPath: .onPodLoss
               message: needs spec.storage, to keep the files
               rule: self.?onPodLoss.orValue('') != 'Suspend' || has(self.storage)
+            - fieldPath: .idleAction
+              message: needs spec.storage, to keep the files
+              rule: self.?idleAction.orValue('') != 'Suspend' || has(self.storage)
             - fieldPath: .language
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.language) ? has(oldSelf.language) && self.language == oldSelf.language : !has(oldSelf.language)'
@@ -2360,6 +2523,9 @@ spec:
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.idleTimeoutSeconds) ? has(oldSelf.idleTimeoutSeconds) && self.idleTimeoutSeconds == oldSelf.idleTimeoutSeconds
                 : !has(oldSelf.idleTimeoutSeconds)'
+            - fieldPath: .idleAction
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.idleAction) ? has(oldSelf.idleAction) && self.idleAction == oldSelf.idleAction : !has(oldSelf.idleAction)'
             - fieldPath: .lifetimeSeconds
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.lifetimeSeconds) ? has(oldSelf.lifetimeSeconds) && self.lifetimeSeconds == oldSelf.lifetimeSeconds
@@ -2385,6 +2551,9 @@ spec:
             - fieldPath: .mounts
               message: 'cannot change once the session exists: create a new session'
               rule: 'has(self.mounts) ? has(oldSelf.mounts) && self.mounts == oldSelf.mounts : !has(oldSelf.mounts)'
+            - fieldPath: .privileges
+              message: 'cannot change once the session exists: create a new session'
+              rule: 'has(self.privileges) ? has(oldSelf.privileges) && self.privileges == oldSelf.privileges : !has(oldSelf.privileges)'
             - fieldPath: .network
               message: can change only in allow, and only in mode Proxy
               rule: 'has(self.network) ? has(oldSelf.network) && (self.network == oldSelf.network || (has(self.network.mode)
@@ -2402,18 +2571,26 @@ spec:
                 pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                 type: string
               idleTimeoutSeconds:
-                description: 'The session ends after this long with no run, attached work or background process. Default:
+                description: 'The session is idle after this long with no run, attached work or background process. Default:
                   from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
+              idleAction:
+                description: 'What becomes of an idle session. `Suspend` needs `storage`, and the next use wakes it. Default:
+                  `End`.'
+                enum:
+                - End
+                - Suspend
+                type: string
               lifetimeSeconds:
                 description: 'The session ends this long after it became Ready, or was last resumed. Default: from the class.'
                 maximum: 2592000
                 minimum: 5
                 type: integer
               storage:
-                description: Keep `/workspace` and `HOME` on a claim, which is deleted with the session.
+                description: Keep `/workspace` and `HOME` on a claim, and with `privileges` a snapshot. It is deleted with
+                  the session.
                 required:
                 - size
                 type: object
@@ -2481,6 +2658,13 @@ spec:
                   scratch:
                     description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are
                       held in memory.
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a quantity such as 512Mi or 2Gi
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                  disk:
+                    description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`.'
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2593,6 +2777,14 @@ spec:
                           maxLength: 253
                           pattern: ^[-._A-Za-z][-._A-Za-z0-9]*$
                           type: string
+              privileges:
+                description: '`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must
+                  allow either.'
+                enum:
+                - None
+                - Root
+                - Engine
+                type: string
           status:
             description: Whether the session can be used, and why not.
             type: object
@@ -2645,6 +2837,26 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              baseImage:
+                description: The image that the session's snapshots belong to. A session with `privileges` resumes on no other.
+                required:
+                - name
+                - id
+                type: object
+                properties:
+                  name:
+                    description: The image, as the Pod named it.
+                    maxLength: 512
+                    pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                    type: string
+                  id:
+                    description: The node's ID of the image.
+                    maxLength: 4096
+                    type: string
+              snapshotError:
+                description: Why the latest suspend saved no snapshot. The claim then has the one before.
+                maxLength: 4096
+                type: string
               deniedHosts:
                 description: The first 20 hosts that the proxy refused.
                 maxItems: 20
@@ -2656,7 +2868,7 @@ spec:
                   type: object
                   properties:
                     host:
-                      description: The host, with its port.
+                      description: The host, with its port. A name that was refused at its lookup has no port.
                       maxLength: 261
                       type: string
                     count:
@@ -2665,8 +2877,10 @@ spec:
                       minimum: 0
                       type: integer
                     reason:
-                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or
-                        `InvalidHost`.'
+                      description: 'The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`,
+                        `InvalidHost` or
+
+                        `PortInUse`.'
                       maxLength: 63
                       pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
                       type: string
@@ -2741,6 +2955,14 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a quantity such as 512Mi or 2Gi
                           rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                      disk:
+                        description: 'With `privileges`, in place of `scratch`: space for all that the code writes, at least
+                          `16Mi`.'
+                        maxLength: 20
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a quantity such as 512Mi or 2Gi
+                          rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
               conditions:
                 description: '`Ready`, `Finished`, and kstatus''s `Reconciling` and `Stalled`.'
                 maxItems: 8
@@ -2785,3 +3007,233 @@ spec:
                       type: string
             default:
               observedGeneration: -1
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxkeys.sandboxrun.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: sandboxrun.dev
+  scope: Namespaced
+  names:
+    kind: SandboxKey
+    plural: sandboxkeys
+    singular: sandboxkey
+    shortNames:
+    - sbk
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {}
+    additionalPrinterColumns:
+    - name: ID
+      type: string
+      jsonPath: .spec.id
+    - name: Expires
+      type: string
+      jsonPath: .spec.expiryTime
+    - name: Rate
+      type: integer
+      jsonPath: .spec.requestsPerMinute
+    - name: Sandboxes
+      type: integer
+      jsonPath: .spec.sandboxes
+    - name: Classes
+      type: string
+      jsonPath: .spec.classes
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Lets the holder of one API key use the gateway, in this namespace.
+        required:
+        - spec
+        properties:
+          spec:
+            description: All but `id` and `hash` can change.
+            required:
+            - id
+            - hash
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .id
+              message: 'cannot change once the key exists: create a new key'
+              rule: 'has(self.id) ? has(oldSelf.id) && self.id == oldSelf.id : !has(oldSelf.id)'
+            - fieldPath: .hash
+              message: 'cannot change once the key exists: create a new key'
+              rule: 'has(self.hash) ? has(oldSelf.hash) && self.hash == oldSelf.hash : !has(oldSelf.hash)'
+            properties:
+              expiryTime:
+                description: 'When the key stops working. Default: never.'
+                format: date-time
+                maxLength: 40
+                type: string
+              requestsPerMinute:
+                default: 1200
+                description: At each replica of the gateway. A minute's requests may come at once.
+                maximum: 1000000
+                minimum: 1
+                type: integer
+              sandboxes:
+                default: 10
+                description: Most runs and sessions at once that have a sandbox, or wait for one.
+                maximum: 10000
+                minimum: 1
+                type: integer
+              classes:
+                default:
+                - default
+                description: The SandboxClasses that it may name.
+                maxItems: 64
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+              secrets:
+                description: The Secrets that it may name, as variables or credentials.
+                maxItems: 64
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+              configMaps:
+                description: The ConfigMaps that it may name.
+                maxItems: 64
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+              claims:
+                description: The claims that it may mount, beside those of its own sessions.
+                maxItems: 64
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+              storageClasses:
+                description: The StorageClasses that it may name. It may always use the cluster's default.
+                maxItems: 64
+                type: array
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+              e2b:
+                description: For sandboxes that are made through [E2B's SDKs](e2b.md).
+                type: object
+                properties:
+                  templates:
+                    additionalProperties:
+                      type: object
+                      properties:
+                        className:
+                          description: 'The SandboxClass, which must be among the key''s `classes`. Default: `default`.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        language:
+                          description: 'The language whose image is used. Default: `dev`.'
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][-+._A-Za-z0-9]*$
+                          type: string
+                        image:
+                          description: Any image that the class allows. Without `privileges`, it must have a `/home/user`
+                            that can be written to.
+                          maxLength: 512
+                          pattern: ^[A-Za-z0-9][-._/:@A-Za-z0-9]*$
+                          type: string
+                        privileges:
+                          description: With `Root`, commands run as the user `user`, who has `sudo`.
+                          enum:
+                          - None
+                          - Root
+                          - Engine
+                          type: string
+                        resources:
+                          description: 'Limits. Default: 1Gi of memory and 256 processes, and without root 512Mi of scratch.'
+                          type: object
+                          properties:
+                            cpu:
+                              description: CPU limit, at least `100m`. Thread counts of numeric libraries follow it.
+                              maxLength: 20
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity such as 2 or 500m
+                                rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(m?)$'')'
+                            memory:
+                              description: Memory limit, at least `64Mi`. It covers the sandbox's kernel and `scratch` too.
+                              maxLength: 20
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity such as 512Mi or 2Gi
+                                rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                            processes:
+                              description: Most processes and threads at once.
+                              maximum: 32768
+                              minimum: 8
+                              type: integer
+                            scratch:
+                              description: Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The
+                                files are held in memory.
+                              maxLength: 20
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity such as 512Mi or 2Gi
+                                rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                            disk:
+                              description: 'With `privileges`, in place of `scratch`: space for all that the code writes,
+                                at least `16Mi`.'
+                              maxLength: 20
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: must be a quantity such as 512Mi or 2Gi
+                                rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                        lifetimeSeconds:
+                          description: 'No timeout can reach beyond this. Default: the class''s for a session.'
+                          maximum: 2592000
+                          minimum: 5
+                          type: integer
+                        storage:
+                          description: 'The size of the claim of a paused sandbox or a snapshot. Default: 2Gi.'
+                          maxLength: 20
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: must be a quantity such as 512Mi or 2Gi
+                            rule: 'type(self) == int ? self >= 0 : self.matches(''^([0-9]+|[0-9]*[.][0-9]+)(k|M|G|T|Ki|Mi|Gi|Ti|)$'')'
+                    description: Templates by their names. `base` and `code-interpreter-v1` exist unless they are redefined.
+                    maxProperties: 64
+                    type: object
+                  allow:
+                    description: 'The hosts that its sandboxes may reach. Default: none.'
+                    maxItems: 128
+                    type: array
+                    items:
+                      maxLength: 261
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be HOST or *.SUFFIX, with an optional :PORT and without a scheme or path
+                        rule: self.matches(r'^((\*\.)?[-_.A-Za-z0-9]+|\[[.:0-9A-Fa-f]+\])(:[0-9]{1,5})?$')
+                  publicPorts:
+                    description: 'Let anybody reach a sandbox''s ports who knows its ID, unless it was made private. Default:
+                      false.'
+                    type: boolean
+              id:
+                description: The key's random ID. What the key makes has it in the label `sandboxrun.dev/key`, and before
+                  its name.
+                maxLength: 12
+                pattern: ^[0-9a-f]{12}$
+                type: string
+              hash:
+                description: The SHA-256 of the key.
+                maxLength: 64
+                pattern: ^[0-9a-f]{64}$
+                type: string

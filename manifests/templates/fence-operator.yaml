@@ -17,6 +17,12 @@ spec:
       expression: >-
         object.spec.containers.filter(c, c.name != 'sandboxrun-sandbox').map(c, c.name)
         + object.spec.?initContainers.orValue([]).filter(c, c.name != 'sandboxrun-install').map(c, c.name)
+    # The next policy admits such a Pod only in a sandbox's runtime.
+    - {name: hasRoot, expression: {{ include "sandboxrun.hasRoot" . | quote }}}
+    - name: capabilities
+      expression: >-
+        variables.hasRoot ? ['AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'MKNOD',
+          'NET_BIND_SERVICE', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT'] : []
     - name: forbiddenVolumes
       expression: >-
         object.spec.?volumes.orValue([]).filter(v, !has(v.emptyDir) && !has(v.persistentVolumeClaim)).map(v, v.name)
@@ -53,7 +59,7 @@ spec:
       messageExpression: variables.refusal + 'variables from a Secret or ConfigMap'
       reason: Forbidden
     - expression: >-
-        object.spec.?securityContext.?runAsNonRoot.orValue(false)
+        (variables.hasRoot || object.spec.?securityContext.?runAsNonRoot.orValue(false))
         && object.spec.?securityContext.?seccompProfile.?type.orValue('') == 'RuntimeDefault'
         && size(object.spec.?securityContext.?sysctls.orValue([])) == 0
         && object.spec.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
@@ -61,10 +67,10 @@ spec:
         && variables.containers.all(c,
           !c.?securityContext.?privileged.orValue(false)
           && !c.?securityContext.?allowPrivilegeEscalation.orValue(true)
-          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)
-          && c.?securityContext.?runAsNonRoot.orValue(true)
+          && (variables.hasRoot
+            || c.?securityContext.?readOnlyRootFilesystem.orValue(false) && c.?securityContext.?runAsNonRoot.orValue(true))
           && 'ALL' in c.?securityContext.?capabilities.?drop.orValue([])
-          && size(c.?securityContext.?capabilities.?add.orValue([])) == 0
+          && c.?securityContext.?capabilities.?add.orValue([]).all(name, name in variables.capabilities)
           && c.?securityContext.?procMount.orValue('Default') == 'Default'
           && c.?securityContext.?seccompProfile.?type.orValue('') != 'Unconfined'
           && c.?securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined'
@@ -78,6 +84,26 @@ spec:
       reason: Forbidden
 ---
 {{ include "sandboxrun.fenceBinding" "sandboxrun-operator-new-pods" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sandboxrun-operator-root-pods}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - {name: is-the-operator, expression: {{ include "sandboxrun.isOperator" . | quote }}}
+    - {name: has-root, expression: {{ include "sandboxrun.hasRoot" . | quote }}}
+  validations:
+    - expression: {{ print "object.spec.?runtimeClassName.orValue('') in " (include "sandboxrun.rootRuntimeClasses" .) | quote }}
+      messageExpression: >-
+        "The operator may not start root in the RuntimeClass " + object.spec.?runtimeClassName.orValue('')
+        + ". If that is gVisor or Kata, an admin can add it to the chart's fences.rootRuntimeClasses."
+      reason: Forbidden
+---
+{{ include "sandboxrun.fenceBinding" "sandboxrun-operator-root-pods" }}
 ---
 # This policy recognises a sandbox by its container's name. Unlike a label, that name cannot change, and the fence
 # sandboxrun-sandboxes keeps it off other Pods.

@@ -1,5 +1,6 @@
 {{- if (.Values.mcp).enabled }}
 {{- $sandboxes := required "mcp.namespace must name the namespace for the server's sandboxes" .Values.mcp.namespace }}
+{{- $gateway := ternary .Values.gateway dict (not (empty (.Values.gateway).enabled)) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: sandboxrun-mcp, namespace: {{ .Release.Namespace | quote }}}
@@ -35,9 +36,13 @@ spec:
     spec:
       serviceAccountName: sandboxrun-mcp
       {{- include "sandboxrun.podSettings" . | nindent 6 }}
-      {{- with .Values.mcp.tlsSecretName }}
-      volumes: [{name: tls, secret: {secretName: {{ . | quote }}}}]
-      {{- end }}
+      volumes:
+        {{- with .Values.mcp.tlsSecretName }}
+        - {name: tls, secret: {secretName: {{ . | quote }}}}
+        {{- end }}
+        {{- with $gateway.tlsSecretName }}
+        - {name: gateway, secret: {secretName: {{ . | quote }}, optional: true, items: [{key: ca.crt, path: ca.crt}]}}
+        {{- end }}
       containers:
         - name: mcp
           {{- include "sandboxrun.containerSettings" (list . "cli") | nindent 10 }}
@@ -46,6 +51,12 @@ spec:
             - --host=0.0.0.0
             - --port=8000
             - {{ print "--namespace=" $sandboxes | quote }}
+            {{- if $gateway.tlsSecretName }}
+            {{- /* Its certificate may have only its public name. */}}
+            - {{ print "--gateway=https://" ($gateway.host | default (print "sandboxrun-gateway." .Release.Namespace ":8000")) | quote }}
+            {{- else if $gateway }}
+            - {{ print "--gateway=http://sandboxrun-gateway." .Release.Namespace ":8000" | quote }}
+            {{- end }}
             {{- range .Values.mcp.args }}
             - {{ . | toString | replace "$" "$$" | quote }}
             {{- end }}
@@ -53,7 +64,14 @@ spec:
             - --tls
             - /tls/tls.crt
             - /tls/tls.key
-          volumeMounts: [{name: tls, mountPath: /tls, readOnly: true}]
+            {{- end }}
+          volumeMounts:
+            {{- if .Values.mcp.tlsSecretName }}
+            - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- if $gateway.tlsSecretName }}
+            - {name: gateway, mountPath: /gateway, readOnly: true}
+          env: [{name: SSL_CERT_FILE, value: /gateway/ca.crt}]
             {{- end }}
           ports: [{name: mcp, containerPort: 8000}]
           readinessProbe: {tcpSocket: {port: mcp}, periodSeconds: 2}

@@ -8,7 +8,7 @@ metadata:
   labels: {{ $monitoring.labels | default dict | toJson }}
 spec:
   selector:
-    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [sandboxrun-operator, sandboxrun-proxy]}]
+    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [sandboxrun-operator, sandboxrun-proxy, sandboxrun-gateway]}]
   jobLabel: app.kubernetes.io/component
   # Our metrics' label `namespace` names the tenant. Prometheus must not overwrite it with the scraped Pod's namespace.
   podMetricsEndpoints: [{port: probes, honorLabels: true}]

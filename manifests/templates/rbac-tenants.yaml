@@ -29,6 +29,16 @@ rules:
   - {apiGroups: [sandboxrun.dev], resources: [sandboxpools/scale], verbs: [get, update, patch]}
   - {apiGroups: [sandboxrun.dev], resources: [sandboxruns, sandboxsessions, sandboxpools], verbs: [deletecollection]}
 ---
+# A key can outlive its maker's own access, so only the role admin gets this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandboxrun-keys
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-admin: {{ $aggregate | quote }}
+rules:
+  - {apiGroups: [sandboxrun.dev], resources: [sandboxkeys], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     )
     from sandboxrun.client.manifests import RunPlan, plan_run, plan_session
     from sandboxrun.client.process import AsyncProcess, Process
-    from sandboxrun.client.results import FileInfo, ProcessOutput, RunInfo, RunResult, Transfer
+    from sandboxrun.client.results import FileInfo, Port, ProcessOutput, RunInfo, RunResult, Transfer
     from sandboxrun.client.session import Session
     from sandboxrun.client.terminal import Terminal
 
@@ -35,6 +35,7 @@ __all__ = [
     "NotFoundError",
     "NotStartedError",
     "PermissionDeniedError",
+    "Port",
     "Process",
     "ProcessOutput",
     "RunInfo",

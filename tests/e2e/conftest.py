@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import pytest
 
 from cluster.choice import choose
+from cluster.registry import ADDRESS as REGISTRY_ADDRESS
 from cluster.shell import SetupError, run
-from dev import images
+from dev import gateway, images
+from dev.builders import choose_builder
+from dev.images import STOCK_IMAGE
 from dev.mock import MOCK_IMAGE, Mock
 from dev.tekton import custom_run_kind
 from tests.e2e.egress import World
@@ -17,16 +20,15 @@ from tests.e2e.harness import (
     GO_IMAGE,
     HOSTNAME,
     NODE_IMAGE,
-    STOCK_IMAGE,
     SYSTEM,
     Namespace,
     existing,
     kubectl,
     manifest,
-    offered,
     shell,
     unique,
 )
+from tests.e2e.machines import Machines
 
 
 def pytest_configure(config):
@@ -116,14 +118,7 @@ def node_folder(python_image):
 @pytest.fixture
 def claim(space, node_folder):
     """The name of a claim that is offered for writing."""
-    name = unique("claim")
-    common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
-    volume = common | node_folder | {"capacity": {"storage": "1Gi"}}
-    # Bound from both sides, or the binding waits for the next round of the volume controller.
-    volume["claimRef"] = {"namespace": space.name, "name": name}
-    request = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
-    with existing(manifest("v1", "PersistentVolume", name, spec=volume)):
-        space.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))
+    with space.claim(node_folder) as name:
         yield name
 
 
@@ -152,3 +147,34 @@ def world(make_class, registry):
     with Namespace.temporary() as space:
         mock = Mock(space.name, registry)
         yield World(space, mock, make_class(**mock.class_fields(presets={"mocks": [f"{mock.other}:8443"]})))
+
+
+@pytest.fixture(scope="session")
+def machines(make_class, registry):
+    with Namespace.temporary("baseline") as space:
+        mock = Mock(space.name, registry)
+        fields = mock.class_fields() | {"allowedPrivileges": ["Root", "Engine"]}
+        fields["allowedImages"].append(f"{REGISTRY_ADDRESS}/*")
+        yield Machines(space, mock, make_class(**fields))
+
+
+@pytest.fixture(scope="session")
+def tools_image(machines):
+    """An image in the mock's registry, for an engine to pull."""
+    return f"{machines.mock.api}/tools"
+
+
+@pytest.fixture(scope="module")
+def stock(registry):
+    """A small image that the node pulls from a registry. The label keeps the node from knowing it by another name."""
+    pushed = f"{REGISTRY_ADDRESS}/{(name := unique('stock'))}:1"
+    choose_builder().push(STOCK_IMAGE.reference(registry), pushed)
+    run("crane", "mutate", f"--label=name={name}", pushed)
+    return pushed
+
+
+@pytest.fixture(scope="session")
+def gateways():
+    """The URL of each replica of the chart's gateway."""
+    with ExitStack() as stack:
+        yield [stack.enter_context(gateway.forwarded(pod)).url for pod in gateway.replicas()]

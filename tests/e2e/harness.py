@@ -14,7 +14,6 @@ from tests.e2e import reader
 
 API_VERSION = "sandboxrun.dev/v1alpha1"
 SYSTEM = "sandboxrun-system"
-STOCK_IMAGE = Image("test-stock", "tests/images/stock")
 BARE_IMAGE = Image("test-bare", "tests/images/bare")
 GO_IMAGE = Image("test-go", "tests/images/go")
 NODE_IMAGE = Image("test-node", "tests/images/node")
@@ -185,6 +184,18 @@ class Namespace:
 
     def session_in(self, name, phase):
         return self.wait(name, f"jsonpath={{.status.phase}}={phase}", kind="sandboxsession")
+
+    @contextmanager
+    def claim(self, node_folder):
+        name = unique("claim")
+        common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        volume = common | node_folder | {"capacity": {"storage": "1Gi"}}
+        # Bound from both sides, or the binding waits for the next round of the volume controller.
+        volume["claimRef"] = {"namespace": self.name, "name": name}
+        request = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        with existing(manifest("v1", "PersistentVolume", name, spec=volume)):
+            self.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))
+            yield name
 
     def evict(self, pod):
         eviction = json.dumps(manifest("policy/v1", "Eviction", pod))

@@ -196,14 +196,36 @@ def test_a_case_that_passes_a_limit_fails_alone(case, code, limits, reason, reac
     assert output(case("import os; held = b'x' * 2**27; os.system('echo next')")) == "next\n"
 
 
+@pytest.mark.timed
 def test_a_case_within_its_limits_passes_and_reports_its_own_use(case):
-    code = "import os, time\nheld = b'x' * 2**26\nwhile time.process_time() < 0.5: pass\nos.fork()\ntime.sleep(0.3)"
+    code = """import os, time
+began = time.process_time()
+held = b'x' * 2**26
+if os.fork():
+    while time.process_time() < began + 1.5: pass
+    time.sleep(0.3)
+else:
+    time.sleep(60)
+"""
     heavy = case(code, memory="110Mi", cpu_seconds=8, processes=2)
     light = case("pass")
     assert heavy.ok, heavy
     assert heavy.peak_memory_bytes > 2**26 > 2 * light.peak_memory_bytes
-    assert heavy.cpu_ms >= 480 > light.cpu_ms
-    assert heavy.run_ms >= 750
+    assert heavy.cpu_ms >= 1480 > light.cpu_ms
+    # On a busy node, gVisor also counts time in which the host ran something else.
+    assert min(light.cpu_ms, *(case("pass").cpu_ms for _ in range(4))) < 480
+    assert heavy.run_ms >= 1750
+
+
+def test_a_new_sandboxs_first_case_gets_all_of_its_processes(place):
+    """The input keeps the runner in system calls, for which Go starts threads."""
+    code = """import sys, threading, time
+while sys.stdin.buffer.read(4096): print('x' * 4096)
+for _ in range(3): threading.Thread(target=time.sleep, args=[0.2]).start()
+"""
+    with place.client().session() as box:
+        result = box.run(code, isolated=True, stdin="x" * 2**21, processes=4)
+    assert result.ok, result.stderr
 
 
 def test_output_past_its_limit_is_cut_and_is_never_right(case):

@@ -7,9 +7,10 @@ import json
 import pytest
 
 from dev import replicas
+from dev.images import STOCK_IMAGE
 from tests.e2e.egress import BEARER, CONNECT, CURL, TOKEN, new_path, output
 from tests.e2e.faults import TO_OPERATOR, copy_of_pod, operator_log, system
-from tests.e2e.harness import GO_IMAGE, NODE_IMAGE, STOCK_IMAGE, eventually, manifest, unique
+from tests.e2e.harness import GO_IMAGE, NODE_IMAGE, eventually, manifest, unique
 
 SCHEMES_AND_HOSTS = [("https", "api"), ("https", "other"), ("http", "other")]
 
@@ -126,7 +127,7 @@ print(heard.read() == bytes(20_000_000) + b"bye\\n")
     assert output(box.run(code)) == "HTTP/1.1 200 Connection established b'hello\\n'\nTrue\n"
 
 
-@pytest.mark.parametrize("flags", ["--http1.1", "--http2"])
+@pytest.mark.parametrize("flags", ["--http1.1", pytest.param("--http2", marks=pytest.mark.long)])
 def test_a_slow_peer_does_not_fill_the_proxy(world, box, flags):
     before = replicas.proxy_peak_mebibytes()
     slowly = f"{CURL} {flags} https://{world.mock.api}/large?mib=120 | (sleep 6; wc -c)".replace("time 20", "time 120")

@@ -40,11 +40,11 @@ def test_denied_hosts_are_bounded_and_reach_a_session_and_its_run(world):
         eventually(lambda: box.denied_hosts() == result.denied_hosts)
 
 
-def test_there_is_no_dns_and_no_direct_way(world, box):
+def test_there_is_no_direct_way(world, box):
     path, (address, *_) = new_path(), world.mock.addresses
     pod = world.space.get("pod", "mock")["status"]["podIP"]
     direct = f"{CURL} --noproxy '*' --max-time 2 -w '%{{exitcode}} '"
-    result = box.exec(f"{direct} http://{world.mock.api}{path} http://{address}{path} http://{pod}:8080{path}")
+    result = box.exec(f"{direct} http://{world.mock.unlisted}{path} http://{address}{path} http://{pod}:8080{path}")
     # No such name, and then two dials that the plug-in drops, or that it rejects.
     assert result.stdout.split() in (["6", "28", "28"], ["6", "7", "7"])
     assert world.mock.requests(path) == []

@@ -6,8 +6,19 @@ from copy import deepcopy
 import pytest
 
 from sandboxrun.core.sandbox.canary import PORTS_POLICY, build_ports_policy
+from sandboxrun.core.sandbox.pod_builder import ROOT_CAPABILITIES, ROOT_SECURITY
 from tests.e2e.faults import AS_OPERATOR, system
-from tests.e2e.harness import API_VERSION, KubectlError, Namespace, eventually, kubectl, manifest, shell
+from tests.e2e.harness import (
+    API_VERSION,
+    KubectlError,
+    Namespace,
+    eventually,
+    existing,
+    kubectl,
+    manifest,
+    shell,
+    unique,
+)
 
 RUNNER, CONTAINER = "/.sandboxrun/runner", "sandboxrun-sandbox"
 POLICY = "networkpolicy/sandboxrun-none"
@@ -78,6 +89,22 @@ def test_the_operator_may_create_a_sandbox(space, sandbox):
 def test_the_operator_may_create_no_other_pod(space, sandbox, change):
     pod = copy_of(sandbox, *change)
     refused_by("operator-new-pods", space, AS_OPERATOR, "create", "--dry-run=server", "-f-", stdin=pod)
+
+
+def test_the_operator_may_start_root_only_in_a_listed_runtime_and_within_the_baseline(space, sandbox):
+    def as_root(runtime, *more, user=0):
+        security = {"securityContext": {"runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}}}
+        rights = ROOT_SECURITY | {"capabilities": {"drop": ["ALL"], "add": [*ROOT_CAPABILITIES, *more]}}
+        return copy_of(sandbox, security | {"runtimeClassName": runtime}, {"securityContext": rights})
+
+    create = (AS_OPERATOR, "create", "--dry-run=server", "-f-")
+    assert "created" in space.kubectl(*create, stdin=as_root("gvisor"))
+    refused_by("operator-new-pods", space, *create, stdin=as_root("gvisor", "NET_ADMIN"))
+    with existing(manifest("node.k8s.io/v1", "RuntimeClass", runtime := unique("runc"), handler="runc")):
+        refused_by("operator-root-pods", space, *create, stdin=as_root(runtime))
+        # Without the Pod's own user, the image's could be root.
+        for user in (None, 1000):
+            refused_by("operator-new-pods", space, *create, stdin=as_root(runtime, user=user))
 
 
 def test_the_operator_cannot_touch_or_enter_a_foreign_pod(space, foreign):

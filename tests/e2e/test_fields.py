@@ -5,10 +5,10 @@ import json
 
 import pytest
 
+from dev.images import STOCK_IMAGE
 from tests.e2e.faults import operator_log, status_refused
 from tests.e2e.harness import (
     BARE_IMAGE,
-    STOCK_IMAGE,
     SYSTEM,
     KubectlError,
     eventually,
@@ -167,6 +167,16 @@ def test_a_claim_is_read_only_unless_asked(space, claim):
         )
     )
     assert (status["reason"], status["stdout"]) == ("NonZeroExit", "kept\nkept\n")
+
+
+def test_a_volume_that_the_node_mounts_read_only_cannot_be_emptied(space, claim, node_folder):
+    """gVisor empties a file on O_TRUNC before it looks at its own mount, so the node's mount has to refuse."""
+    mount = {"claimName": claim, "subPath": claim, "path": "/data"}
+    space.output(**shell("echo kept > /data/a", mounts=[mount | {"readOnly": False}]))
+    with space.claim({"local": node_folder["hostPath"], "nodeAffinity": node_folder["nodeAffinity"]}) as local:
+        status = space.run(**shell("cat /data/a; echo lost > /data/a", mounts=[mount | {"claimName": local}]))
+    assert (status["reason"], status["stdout"]) == ("NonZeroExit", "kept\n")
+    assert space.output(**shell("cat /data/a", mounts=[mount])) == "kept\n"
 
 
 def test_cancel_ends_the_code_and_keeps_its_output(space):

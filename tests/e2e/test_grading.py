@@ -21,6 +21,7 @@ def verdicts(status):
     return [case["reason"] for case in status["cases"]]
 
 
+@pytest.mark.long
 def test_mixed_cases_each_get_one_result_while_sandboxes_are_deleted(space):
     assert try_cases(space.name, 240, 2, seed=1).problems == []
 
@@ -109,6 +110,7 @@ def test_a_batch_goes_on_after_an_interruption_and_names_bad_lines(space, tmp_pa
     assert stderr.split()[-7:] == b"38 Completed 1 WrongOutput 1 Bad lines".split()
 
 
+@pytest.mark.timed
 def test_the_example_grades_its_solutions(space):
     example = [sys.executable, ROOT / "examples/evals/grade.py", "--namespace", space.name]
     printed = subprocess.run(example, capture_output=True, text=True, check=True).stdout
@@ -143,6 +145,7 @@ def test_a_run_gives_each_case_its_verdict(common):
     assert status["cases"][4]["stdoutTruncated"]
 
 
+@pytest.mark.long
 def test_two_hundred_cases_of_one_compiled_program(common):
     code = '#include <stdio.h>\nint main(){int n;scanf("%d",&n);printf("%d\\n",2*n);fputs(__TIME__,stderr);}'
     cases = [{"stdin": str(number), "expected_stdout": str(2 * number)} for number in range(200)]

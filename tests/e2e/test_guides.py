@@ -24,6 +24,7 @@ BLOCK = re.compile(
 # tests/platforms follows this one, as it needs Docker.
 IMAGE_GUIDE = ROOT / "docs/guides/build-an-image.md"
 GUIDES = sorted({*(ROOT / "docs/guides").glob("*.md")} - {IMAGE_GUIDE})
+TIMED_GUIDE = ROOT / "docs/guides/grade-submissions.md"
 # A guide that creates a namespace gives it this name.
 TEAM = "team-a"
 
@@ -90,7 +91,9 @@ def test_the_readmes_first_example_prints_what_it_shows(follow):
     follow(introduction)
 
 
-@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
+@pytest.mark.parametrize(
+    "guide", [pytest.param(each, id=each.stem, marks=[pytest.mark.timed] * (each == TIMED_GUIDE)) for each in GUIDES]
+)
 def test_a_guides_commands_print_what_it_shows(follow, guide):
     team = unique("team")
     try:

@@ -29,9 +29,17 @@ def test_the_local_server_example(common):
     assert common.ending("local-server")["stdout"] == "200\n"
 
 
+@pytest.mark.long
 def test_the_demo():
     shown = run("make", "--silent", "--old-file=up", "demo", cwd=ROOT)
-    for text in ("north   270  135.0", "saved dist/wave.png", "| blocked: ", "TimedOut under gvisor", "\nwarm "):
+    for text in (
+        "north   270  135.0",
+        "saved dist/wave.png",
+        "| blocked: ",
+        "TimedOut under gvisor",
+        "\nwarm ",
+        "$ curl ",
+    ):
         assert text in shown
     assert (ROOT / "dist/wave.png").read_bytes().startswith(b"\x89PNG")
 

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from dev.images import STOCK_IMAGE
 from sandboxrun.core.sandbox.canary import PORTS_POLICY
 from tests.e2e.faults import system
-from tests.e2e.harness import STOCK_IMAGE, eventually, existing, kubectl, manifest, never_started, shell, unique
+from tests.e2e.harness import eventually, existing, kubectl, manifest, never_started, shell, unique
 
 LOOPBACK = {"mode": "Loopback"}
 ALLOW_ALL = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], "ingress": [{}], "egress": [{}]}

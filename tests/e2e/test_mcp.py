@@ -16,7 +16,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from cluster.shell import run
-from dev import install
+from dev import gateway, install
+from sandboxrun.common.keys import new_key
 from tests.e2e.faults import system
 from tests.e2e.harness import eventually, existing
 
@@ -150,7 +151,7 @@ def test_an_analysis_from_a_workbook_to_a_report_survives_its_mistakes(space):
 @pytest.fixture
 def url(space, registry):
     """The chart's own server, reached through its Service."""
-    values = install.image_values(registry) | {"mcp": {"enabled": True, "namespace": space.name}}
+    values = install.development_values(registry) | {"mcp": {"enabled": True, "namespace": space.name}}
     rendered = run("helm", "template", *install.HELM_TARGET, "--show-only=templates/mcp.yaml", stdin=json.dumps(values))
     with existing(*yaml.safe_load_all(rendered)):
         system.kubectl("rollout", "status", "deployment/sandboxrun-mcp", "--timeout=90s")
@@ -199,6 +200,16 @@ def test_over_http_a_caller_needs_a_token_and_sees_only_its_own_sessions(space, 
             ]
         assert [each["value"] for each in values] == ["True", "False"]
 
+    async def with_a_key():
+        async with connected("key", "auto") as keyed:
+            assert (await call(keyed, "execute_python", code="'x' in globals()", session="main"))["value"] == "False"
+            assert (await call(keyed, "execute_python", code="1"))["reason"] == "TooManySandboxes"
+        assert len(space.list("sandboxsessions", "sandboxrun.dev/key")) == 1
+
     asyncio.run(main())
+    tokens["key"] = gateway.create_key(space.name, "agent", "--sandboxes=1")
+    asyncio.run(with_a_key())
+    unknown = {"Authorization": f"Bearer {new_key(space.name)}"}
+    assert httpx2.post(url, json={}, headers=unknown, trust_env=False).status_code == 401
     system.kubectl("scale", "deployment/sandboxrun-mcp", "--replicas=0")
     eventually(lambda: not space.list("sandboxsessions"), seconds=30)

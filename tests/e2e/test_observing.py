@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 
+import httpx2
+
 from dev import replicas
 from dev.paths import CHART
 from dev.replicas import Scrape
@@ -11,7 +13,7 @@ from tests.e2e.faults import operator_log
 from tests.e2e.harness import eventually, manifest, shell
 
 
-def test_metrics_follow_runs_pools_and_queues(space):
+def test_metrics_follow_runs_pools_and_queues(space, gateways):
     before = Scrape(leader := replicas.leader())
     space.pool(replicas=1)
     assert space.run(code="sum(range(3_000_000)); raise SystemExit(3)")["sandbox"]["warm"]
@@ -37,7 +39,10 @@ def test_metrics_follow_runs_pools_and_queues(space):
     assert sorted(Scrape(pod).total("sandboxrun_leader") for pod in replicas.pods()) == [0, 1]
     used = {name for path in CHART.glob("monitoring/*") for name in re.findall(r"sandboxrun_\w+", path.read_text())}
     proxy = Scrape(replicas.pods("sandboxrun-proxy")[0])
-    assert used <= {sample.name for sample in after.samples + proxy.samples}
+    # A counter with labels has no sample before its first request.
+    httpx2.get(f"{gateways[0]}/v1/runs", trust_env=False)
+    served = [sample for pod in replicas.pods("sandboxrun-gateway") for sample in Scrape(pod).samples]
+    assert used <= {sample.name for sample in after.samples + proxy.samples + served}
 
 
 def test_each_run_has_one_audit_line_however_it_ends(space):

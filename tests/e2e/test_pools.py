@@ -3,8 +3,9 @@ from contextlib import suppress
 
 import pytest
 
+from dev.images import STOCK_IMAGE
 from tests.e2e.faults import admission_rule, send_signal
-from tests.e2e.harness import STOCK_IMAGE, SYSTEM, KubectlError, Namespace, eventually, manifest, offered, shell
+from tests.e2e.harness import SYSTEM, KubectlError, Namespace, eventually, manifest, offered, shell
 
 SELF_PORTRAIT = """
 import atexit, json, os, signal, sys, threading, time

@@ -22,12 +22,14 @@ def test_the_api_server_takes_stored_objects_whole(space, path):
         # No operator acts on a class that is missing, and a status can be tried only on an object that exists.
         tried = json.loads(space.kubectl("create", "--dry-run=server", "-ojson", "-f-", stdin=json.dumps(stored)))
         assert is_within(stored["spec"], tried["spec"])
-        inert = {"className": "none"} if "Class" not in stored["kind"] and "sessionName" not in stored["spec"] else {}
+        has_class = stored["kind"] not in ("SandboxClass", "SandboxKey") and "sessionName" not in stored["spec"]
+        inert = {"className": "none"} if has_class else {}
         name = f"{space.name}-{stored['metadata']['name']}"
         space.create(stored | {"metadata": {"name": name}, "spec": stored["spec"] | inert})
-        patch = json.dumps([{"op": "add", "path": "/status", "value": stored["status"]}])
-        options = ("--subresource=status", "--type=json", "--dry-run=server", "-ojson", "-p", patch)
-        assert is_within(stored["status"], json.loads(space.kubectl("patch", path.stem, name, *options))["status"])
+        if stored["kind"] != "SandboxKey":
+            patch = json.dumps([{"op": "add", "path": "/status", "value": stored["status"]}])
+            options = ("--subresource=status", "--type=json", "--dry-run=server", "-ojson", "-p", patch)
+            assert is_within(stored["status"], json.loads(space.kubectl("patch", path.stem, name, *options))["status"])
         space.kubectl("delete", path.stem, name)
 
 

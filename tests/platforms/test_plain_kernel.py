@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.e2e import test_cli, test_doctor, test_runs, test_sdk, test_sessions
+from sandboxrun import NotStartedError
+from tests.e2e import test_cases, test_cli, test_doctor, test_runs, test_sdk, test_sessions
 from tests.e2e.harness import Namespace, existing, manifest, shell, unique
 
 HOG = "fill = b'x' * 2**29"
@@ -186,6 +187,13 @@ class TestAttachedWork(cases(test_sdk, ATTACHED_CASES)):
             yield session
 
 
+def test_cases_are_refused_where_the_pods_seccomp_profile_holds(common, plain_class):
+    with common.client().session(class_name=plain_class(casesShareProc=True)) as box:
+        for way in test_cases.WAYS.values():
+            with pytest.raises(NotStartedError, match="refuses the namespaces"):
+                way(box, "print(1)")
+
+
 class TestCommandLine(cases(test_cli, "the_terminal_through_a_real_pty port_forward")):
     @pytest.fixture(scope="class")
     @classmethod
@@ -195,5 +203,11 @@ class TestCommandLine(cases(test_cli, "the_terminal_through_a_real_pty port_forw
             yield space
 
 
-def test_the_doctor_objects_only_to_the_shared_kernel(space, plain_class):
-    assert test_doctor.failures(space, "--class", plain_class()).keys() == {"class", "runtime"}
+def test_the_doctor_objects_only_to_the_shared_kernel_and_a_reserved_port(space, plain_class):
+    """containerd 1 keeps the ports below 1024 for root, and containerd 2 does not."""
+    lowest_port = int(
+        space.output(**shell("cat /proc/sys/net/ipv4/ip_unprivileged_port_start", className=plain_class()))
+    )
+    failed = test_doctor.failures(space, "--class", plain_class())
+    assert ("enable_unprivileged_ports" in failed.pop("proxy", "")) == (lowest_port > 53)
+    assert failed.keys() == {"class", "runtime"}

@@ -22,6 +22,7 @@ CONTENTS = {
     "runner": "stdlib",
     "python": "pandas",
     "dev": "git",
+    "docker": "runc",
     "operator": "kopf",
     "proxy": "mitmproxy",
     "cli": "mcp",

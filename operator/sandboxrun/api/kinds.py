@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sandboxrun.api.base import Model, Status
+from sandboxrun.api.key import KeySpec
 from sandboxrun.api.pool import PoolSpec, PoolStatus
 from sandboxrun.api.run import RunSpec
 from sandboxrun.api.run_status import RunStatus
@@ -25,7 +26,7 @@ class Kind:
     short_name: str
     description: str
     spec: type[Model]
-    status: type[Status]
+    status: type[Status] | None
     columns: tuple[Column, ...]
     namespaced: bool = True
     scalable: bool = False
@@ -96,4 +97,20 @@ SESSION = Kind(
         Column("Message", ".status.message", wide=True),
     ),
 )
-KINDS = (RUN, CLASS, POOL, SESSION)
+KEY = Kind(
+    "SandboxKey",
+    "sandboxkeys",
+    "sbk",
+    "Lets the holder of one API key use the gateway, in this namespace.",
+    KeySpec,
+    None,
+    (
+        Column("ID", ".spec.id"),
+        Column("Expires", ".spec.expiryTime"),
+        Column("Rate", ".spec.requestsPerMinute", "integer"),
+        Column("Sandboxes", ".spec.sandboxes", "integer"),
+        Column("Classes", ".spec.classes"),
+        AGE,
+    ),
+)
+KINDS = (RUN, CLASS, POOL, SESSION, KEY)

@@ -111,15 +111,17 @@ class DenialReason(StrEnum):
     PRIVATE_ADDRESS = "PrivateAddress"
     HOST_MISMATCH = "HostMismatch"
     INVALID_HOST = "InvalidHost"
+    PORT_IN_USE = "PortInUse"
 
 
 class DeniedHost(Model):
     host: Annotated[str, Field(max_length=261)]
-    """The host, with its port."""
+    """The host, with its port. A name that was refused at its lookup has no port."""
     count: Count
     """How often the proxy refused the host."""
     reason: ShortName | None = None
-    """The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch` or `InvalidHost`."""
+    """The latest cause: `NotListed`, `NotAllowedByClass`, `PrivateAddress`, `HostMismatch`, `InvalidHost` or
+    `PortInUse`."""
 
 
 DeniedHosts = Annotated[list[DeniedHost], Field(max_length=MAX_DENIED_HOSTS)]

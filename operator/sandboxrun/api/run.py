@@ -26,6 +26,7 @@ from sandboxrun.api.base import (
 from sandboxrun.api.cases import MAX_CASES, Case, CaseLimits, Checker, Comparison
 from sandboxrun.api.shape import Shape
 from sandboxrun.common.constants import Object
+from sandboxrun.common.patterns import USER
 
 EDITABLE_FIELDS = ("ttlSecondsAfterFinished", "cancel")
 CASE_SETTINGS = ("caseLimits", "compare", "checker", "setup", "preload")
@@ -138,6 +139,12 @@ def _add_spec_rules(schema: Object) -> None:
             f"is needed by {', '.join(CASE_SETTINGS[:-1])} and {CASE_SETTINGS[-1]}",
             "cases",
         ),
+        rule(
+            "!has(self.cases) || self.?privileges.orValue('None') == 'None'",
+            "need a read-only image: remove privileges. To have packages, save a session as an image",
+            "cases",
+        ),
+        rule("!has(self.user) || !(has(self.display) || has(self.cases))", "cannot go with display or cases", "user"),
         *shapeless,
         *frozen_rules(schema, EDITABLE_FIELDS, "run"),
     )
@@ -162,6 +169,8 @@ class RunWork(Model):
     """Globs under the working folder to return, after a failure or timeout too. `**` spans folders."""
     working_dir: AbsolutePath | None = None
     """The working folder. Default: `/workspace`."""
+    user: Annotated[str, Field(max_length=128, pattern=USER)] | None = None
+    """With `privileges`: the image's user to run as, as `USER[:GROUP]`. The code gets a new process. Default: root."""
     timeout_seconds: Seconds | None = None
     """How long the code may run. Default: from `size`, or else from the class. `cases` add their own."""
     start_timeout_seconds: Seconds | None = None

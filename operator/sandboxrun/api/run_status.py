@@ -59,6 +59,8 @@ class Reason(StrEnum):
     PRELOAD_FAILED = "PreloadFailed"
     # Only sessions have these reasons.
     READY = "Ready"
+    SAVING = "Saving"
+    SNAPSHOT_FAILED = "SnapshotFailed"
     SUSPENDING = "Suspending"
     SUSPENDED = "Suspended"
     IDLE_TIMEOUT = "IdleTimeout"
@@ -154,7 +156,7 @@ class RunStatus(Status):
     hints: Annotated[list[Text], Field(max_length=MAX_HINTS)] | None = None
     """The remarks in `message`, one by one, without its first sentence and its note on cut output."""
     limits_reached: Annotated[list[ShortName], Field(max_length=16)] | None = None
-    """The limits that the code reached, as the sandbox measured them: `memory`, `processes`, `scratch`, `fileSize`."""
+    """The limits that the sandbox saw the code reach: `memory`, `processes`, `scratch`, `disk`, `fileSize`."""
     exit_code: Annotated[int, Field(ge=0, le=255)] | None = None
     """The code's exit code: 128 + n after signal n. Absent where it is not known."""
     signal: ShortName | None = None

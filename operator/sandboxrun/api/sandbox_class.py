@@ -27,8 +27,9 @@ from sandboxrun.api.session import SessionSeconds
 from sandboxrun.api.shape import Resources
 from sandboxrun.common.constants import KIB, MIB
 
-DEFAULT_RESOURCES = Resources(cpu="1", memory="512Mi", processes=64, scratch="128Mi")
-MAX_RESOURCES = Resources(cpu="16", memory="32Gi", processes=2048, scratch="16Gi")
+DEFAULT_RESOURCES = Resources(cpu="1", memory="512Mi", processes=64, scratch="128Mi", disk="4Gi")
+ENGINE_RESOURCES = Resources(memory="2Gi", processes=512)
+MAX_RESOURCES = Resources(cpu="16", memory="32Gi", processes=2048, scratch="16Gi", disk="64Gi")
 
 Percent = Annotated[int, Field(ge=1, le=100)]
 Lifetime = Annotated[int, Field(ge=0, le=365 * DAY_SECONDS)]
@@ -56,6 +57,10 @@ class Language(Model):
     """True if the image has the runner at `/.sandboxrun/runner`, which saves an init container."""
     for_cases: Compilation | None = None
     """Takes the place of `command` in isolated cases, so that a program is compiled once for all its inputs."""
+    root_image: ImageName | None = None
+    """Takes the place of `image` with `privileges: Root`."""
+    engine_image: ImageName | None = None
+    """Takes the place of `image` with `privileges: Engine`. It must have Docker."""
 
 
 class Size(Model):
@@ -89,6 +94,8 @@ class Requests(Model):
 class ResourcePolicy(Model):
     default: Resources = DEFAULT_RESOURCES
     """Limits of a run that names none."""
+    engine: Resources = ENGINE_RESOURCES
+    """Limits that take the place of those in `default` with `privileges: Engine`."""
     max: Resources = MAX_RESOURCES
     """The largest limits that a run may have."""
     requests: Requests = Requests()
@@ -225,7 +232,12 @@ class ClassSpec(Model):
 
     model_config = ConfigDict(
         json_schema_extra=validations(
-            rule("self.defaultLanguage in self.languages", "must be a key of languages", "defaultLanguage")
+            rule("self.defaultLanguage in self.languages", "must be a key of languages", "defaultLanguage"),
+            rule(
+                "size(self.?allowedPrivileges.orValue([])) == 0 || !self.unsafeSkipProofs.kernel",
+                "needs the kernel proof: remove unsafeSkipProofs.kernel",
+                "allowedPrivileges",
+            ),
         )
     )
 
@@ -233,6 +245,8 @@ class ClassSpec(Model):
     """The RuntimeClass of gVisor or Kata."""
     separate_scratch: bool = False
     """Give `/workspace`, `/tmp` and `HOME` a memory volume each, of the size of `scratch`. Kata needs this."""
+    cases_share_proc: bool = False
+    """Let isolated cases list the sandbox's other processes. Kata runs no case without this, and gVisor ignores it."""
     languages: Annotated[dict[str, Language], Field(min_length=1, max_length=32)]
     """What a run's `language` may be, by name."""
     default_language: ShortName = "python"
@@ -241,6 +255,8 @@ class ClassSpec(Model):
         default=["library/*"]
     )
     """Patterns for a run's `image`, where `*` is any text. The default admits Docker's official images."""
+    allowed_privileges: Annotated[list[Literal["Root", "Engine"]], Field(max_length=2)] | None = None
+    """What a sandbox's `privileges` may be, beside `None`. Default: neither."""
     namespaces: Annotated[list[Tenant], Field(max_length=512)] | None = None
     """Who may use the class. The first entry that matches counts. Default: every namespace, without a limit."""
     resources: ResourcePolicy = ResourcePolicy()

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from sandboxrun.api.base import (
     DAY_SECONDS,
     Conditions,
+    ImageName,
     Model,
     ObjectName,
     ShortName,
@@ -26,6 +27,7 @@ from sandboxrun.api.shape import Shape
 from sandboxrun.common.constants import Object
 
 SessionSeconds = Annotated[int, Field(ge=5, le=30 * DAY_SECONDS)]
+NEEDS_STORAGE = "needs spec.storage, to keep the files"
 
 
 class Storage(Model):
@@ -39,11 +41,13 @@ class SessionLife(Model):
     language: ShortName | None = None
     """The language whose image is used, and the default of the session's runs. Default: the class's."""
     idle_timeout_seconds: SessionSeconds | None = None
-    """The session ends after this long with no run, attached work or background process. Default: from the class."""
+    """The session is idle after this long with no run, attached work or background process. Default: from the class."""
+    idle_action: Literal["End", "Suspend"] | None = None
+    """What becomes of an idle session. `Suspend` needs `storage`, and the next use wakes it. Default: `End`."""
     lifetime_seconds: SessionSeconds | None = None
     """The session ends this long after it became Ready, or was last resumed. Default: from the class."""
     storage: Storage | None = None
-    """Keep `/workspace` and `HOME` on a claim, which is deleted with the session."""
+    """Keep `/workspace` and `HOME` on a claim, and with `privileges` a snapshot. It is deleted with the session."""
     suspend: bool | None = None
     """True removes the Pod and keeps the files. False brings a new Pod. Suspending needs `storage`."""
     on_pod_loss: Literal["End", "Suspend"] | None = None
@@ -63,11 +67,10 @@ def _only_the_allow_list_changes() -> str:
 
 def _add_spec_rules(schema: Object) -> None:
     schema |= validations(
-        rule("!self.?suspend.orValue(false) || has(self.storage)", "needs spec.storage, to keep the files", "suspend"),
-        rule(
-            "self.?onPodLoss.orValue('') != 'Suspend' || has(self.storage)",
-            "needs spec.storage, to keep the files",
-            "onPodLoss",
+        rule("!self.?suspend.orValue(false) || has(self.storage)", NEEDS_STORAGE, "suspend"),
+        *(
+            rule(f"self.?{field}.orValue('') != 'Suspend' || has(self.storage)", NEEDS_STORAGE, field)
+            for field in ("onPodLoss", "idleAction")
         ),
         *frozen_rules(schema, ["suspend", "network"], "session"),
         rule(_only_the_allow_list_changes(), "can change only in allow, and only in mode Proxy", "network"),
@@ -85,6 +88,13 @@ class SessionPhase(StrEnum):
     READY = "Ready"
     SUSPENDED = "Suspended"
     ENDED = "Ended"
+
+
+class BaseImage(Model):
+    name: ImageName
+    """The image, as the Pod named it."""
+    id: Text
+    """The node's ID of the image."""
 
 
 class SessionStatus(Status):
@@ -106,6 +116,10 @@ class SessionStatus(Status):
     """When the session ended."""
     claim_name: ObjectName | None = None
     """The claim of `spec.storage`."""
+    base_image: BaseImage | None = None
+    """The image that the session's snapshots belong to. A session with `privileges` resumes on no other."""
+    snapshot_error: Text | None = None
+    """Why the latest suspend saved no snapshot. The claim then has the one before."""
     denied_hosts: DeniedHosts | None = None
     """The first 20 hosts that the proxy refused."""
     sandbox: SandboxInfo | None = None

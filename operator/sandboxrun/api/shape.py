@@ -1,5 +1,6 @@
 """The fields that decide what a sandbox's Pod looks like."""
 
+from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
@@ -7,6 +8,12 @@ from pydantic import Field
 from sandboxrun.api.base import AbsolutePath, ImageName, Model, ObjectName, RelativePath, ShortName, keyed_by
 from sandboxrun.api.network import Network
 from sandboxrun.api.quantity import Bytes, Cpu
+
+
+class Privileges(StrEnum):
+    NONE = "None"
+    ROOT = "Root"
+    ENGINE = "Engine"
 
 
 class Resources(Model):
@@ -18,6 +25,8 @@ class Resources(Model):
     """Most processes and threads at once."""
     scratch: Bytes | None = None
     """Space for files in `/workspace`, `/tmp` and `HOME` together, at least `1Mi`. The files are held in memory."""
+    disk: Bytes | None = None
+    """With `privileges`, in place of `scratch`: space for all that the code writes, at least `16Mi`."""
 
 
 class Mount(Model):
@@ -44,7 +53,13 @@ class Shape(Model):
     """Volumes to mount."""
     network: Network | None = None
     """What the code may do on the network."""
+    privileges: Privileges | None = None
+    """`Root`: the code is root, on a writable image. `Engine`: it also has Docker. The class must allow either."""
 
     @property
     def chosen_class(self) -> str:
         return self.class_name or "default"
+
+    @property
+    def chosen_privileges(self) -> Privileges:
+        return self.privileges or Privileges.NONE

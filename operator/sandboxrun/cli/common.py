@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 import threading
 import time
@@ -118,16 +119,23 @@ def cluster_options(context: click.Context | None = None) -> Object:
     return {name: meta.get(name) for name in ("namespace", "context", "kubeconfig")}
 
 
+def own_command(*words: str) -> str:
+    """A command of ours for the user to paste, with the flags that picked the cluster."""
+    picked = [f"--{name}={value}" for name, value in cluster_options().items() if value]
+    return shlex.join(["sandboxrun", *picked, *words])
+
+
 def print_manifests(output: str | None, *manifests: Object) -> None:
     """For --dry-run. As kubectl does, it names the namespace only if a flag did."""
     place = {"namespace": namespace} if (namespace := cluster_options()["namespace"]) else {}
     print_objects(output or "yaml", *(each | {"metadata": each["metadata"] | place} for each in manifests))
 
 
-def open_client(context: click.Context | None = None) -> Client:
+def open_client(context: click.Context | None = None, *, direct: bool = False) -> Client:
+    """A command that no API key may use asks for a `direct` one, which ignores SANDBOXRUN_URL."""
     meta = (context or click.get_current_context()).meta
     if "client" not in meta:
-        meta["client"] = Client(progress=status_line, **cluster_options(context))
+        meta["client"] = Client(progress=status_line, url="" if direct else None, **cluster_options(context))
     client: Client = meta["client"]
     return client
 

@@ -6,7 +6,7 @@ import re
 import click
 
 from sandboxrun.cli.common import stacked
-from sandboxrun.common.constants import BYTE_UNITS, NETWORK_MODES, Object
+from sandboxrun.common.constants import BYTE_UNITS, NETWORK_MODES, PRIVILEGES, Object
 from sandboxrun.common.credentials import FORM
 
 SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -68,6 +68,12 @@ shape_flags = stacked(
     click.option("--processes", type=int, help="Most processes and threads."),
     click.option("--scratch", help="Room for files, such as 512Mi. It counts as memory."),
     click.option(
+        "--privileges",
+        type=click.Choice(PRIVILEGES, case_sensitive=False),
+        help="Be root on a writable image, or have a Docker engine too. Default: none.",
+    ),
+    click.option("--disk", help="With --privileges: room for files, such as 10Gi."),
+    click.option(
         "--mount", "mounts", type=mount, multiple=True, metavar="CLAIM[/FOLDER]:/PATH[:rw]", help="Mount a claim."
     ),
     click.option("--network", type=click.Choice(NETWORK_MODES, case_sensitive=False), help="Default: none."),
@@ -80,6 +86,7 @@ dry_run_flag = click.option("--dry-run", is_flag=True, help="Print the manifest,
 process_flags = stacked(
     click.option("-e", "--env", type=variable, multiple=True, metavar="NAME[=VALUE]", help="Set a variable."),
     click.option("-w", "--workdir", "working_dir", metavar="FOLDER", help="Default: /workspace."),
+    click.option("-u", "--user", metavar="USER[:GROUP]", help="With privileges: one of the image's users."),
     click.option("--timeout", "timeout_seconds", type=duration, help="How long the code may run."),
 )
 download_limit_flag = click.option(

@@ -12,26 +12,32 @@ from sandboxrun.cli import common
 from sandboxrun.common.constants import RELEASE
 
 NAME = "sandboxrun"
-RUNS_CODE = ("run", "exec", "attach", "step", "batch")
+RUNS_CODE = ("run", "exec", "attach", "step", "batch", "agent")
 # Each command's module in cli/commands, and its name there.
 COMMANDS = {
+    "agent": ("agent", "agent"),
     "attach": ("processes", "attach"),
     "batch": ("batch", "batch"),
     "cancel": ("run", "cancel"),
     "cp": ("inside", "copy"),
     "doctor": ("doctor", "doctor"),
     "exec": ("inside", "execute"),
+    "key": ("gateway", "key"),
     "kill": ("processes", "kill"),
     "logs": ("logs", "logs"),
     "ls": ("run", "list_runs"),
     "mcp": ("mcp", "serve_mcp"),
     "port-forward": ("inside", "port_forward"),
+    "ports": ("gateway", "ports"),
     "ps": ("processes", "list_processes"),
     "rm": ("run", "remove_runs"),
     "run": ("run", "run"),
     "secret": ("secrets", "secret"),
+    "serve": ("gateway", "serve"),
     "session": ("sessions", "session"),
     "step": ("step", "step"),
+    "sync": ("sync", "sync"),
+    "versions": ("sync", "versions"),
 }
 
 

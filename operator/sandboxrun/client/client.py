@@ -1,11 +1,15 @@
 """`Client`, and what it shares with `AsyncClient`. The methods' code and documentation are in calls/client.py."""
 
 import copy
+import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self, Unpack
 
 from sandboxrun.client.calls.client import ClientCalls, mark_as_ours
+from sandboxrun.client.errors import ClusterError
+from sandboxrun.client.kube.cluster import Cluster
+from sandboxrun.client.kube.gateway import URL_VARIABLE, GatewayCluster
 from sandboxrun.client.kube.kubeconfig import find_target
 from sandboxrun.client.manifests import plan_session
 from sandboxrun.client.options import LocalPath, MapOptions, Progress, SessionOptions
@@ -29,12 +33,29 @@ class BaseClient(Facade[ClientCalls]):
         context: str | None = None,
         kubeconfig: LocalPath | None = None,
         progress: Progress | None = None,
+        url: str | None = None,
+        api_key: str | None = None,
     ) -> None:
         """The client finds its cluster and namespace as kubectl does.
 
+        With a gateway's `url` and an `api_key`, it needs no kubeconfig. Their defaults are SANDBOXRUN_URL and
+        SANDBOXRUN_API_KEY. A `context`, a `kubeconfig` or an empty `url` outranks those.
+
         `progress` is told what a call is waiting for, and "" when the wait is over.
         """
-        self._calls = ClientCalls(find_target(kubeconfig, context), namespace, progress)
+        if url is None and not (context or kubeconfig):
+            url = os.environ.get(URL_VARIABLE, "").strip()
+        if api_key and not url:
+            raise ClusterError("NoCluster", f"An API key needs the gateway's url, or {URL_VARIABLE}.")
+        cluster = (
+            GatewayCluster(url, api_key, namespace) if url else Cluster(find_target(kubeconfig, context), namespace)
+        )
+        self._calls = ClientCalls(cluster, progress)
+
+    @property
+    def url(self) -> str:
+        """The gateway's URL. It is empty if the client talks to Kubernetes itself."""
+        return self._calls.cluster.server.url if isinstance(self._calls.cluster, GatewayCluster) else ""
 
     @property
     def namespace(self) -> str:

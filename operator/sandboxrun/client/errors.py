@@ -14,6 +14,8 @@ class SandboxError(Exception):
     result: RunResult | None = None
     # The SandboxRun, if the error describes one.
     resource: Object | None = None
+    # Linux's number, if a call on a file or process has failed in the sandbox.
+    errno: int | None = None
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(reason, message)

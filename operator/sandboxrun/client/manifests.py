@@ -13,7 +13,8 @@ from sandboxrun.client.options import RunOptions, SessionOptions, ShapeOptions, 
 from sandboxrun.common.constants import API_VERSION, KIB, Object
 from sandboxrun.common.credentials import parse_credential
 
-RESOURCES = ("cpu", "memory", "processes", "scratch")
+RESOURCES = ("cpu", "memory", "processes", "scratch", "disk")
+SHAPE_FIELDS = ("className", "image", "size", "resources", "mounts", "network", "privileges")
 MAX_INLINE_STDIN = 128 * KIB
 STREAMING_OPTIONS = ("upload", "download", "on_stdout", "on_stderr")
 # A session that was made for one run outlives a killed client by this long.
@@ -40,7 +41,9 @@ def plan_run(code: str | None = None, **options: Unpack[RunOptions]) -> RunPlan:
         raise InvalidRequestError("Invalid", "A run with cases takes no stdin, listener, upload or download.")
     if text is not None and not any(settings.get(name) for name in STREAMING_OPTIONS):
         return RunPlan(_run_manifest(code, work))
-    in_kernel = settings.get("display") or ("session_name" in settings and not settings.get("standalone"))
+    in_kernel = settings.get("display") or (
+        "session_name" in settings and not (settings.get("standalone") or "user" in settings)
+    )
     if text is None and code is not None and in_kernel:
         message = "A notebook cell takes no stdin that is large, binary or still open. Run the code standalone."
         raise InvalidRequestError("Invalid", message)
@@ -54,10 +57,25 @@ def plan_run(code: str | None = None, **options: Unpack[RunOptions]) -> RunPlan:
     return RunPlan(_run_manifest(code, work), session, streamed=True)
 
 
+def streamed_plan(run: Object) -> RunPlan:
+    """The plan that streams the output of a run's manifest, as `plan_run` does for a listener."""
+    spec = dict(run["spec"])
+    if "sessionName" in spec:
+        return RunPlan(run, streamed=True)
+    shape = {name: spec.pop(name) for name in SHAPE_FIELDS if name in spec}
+    shape |= _fields(spec, "language") | {"idleTimeoutSeconds": SHORT_SESSION_IDLE_SECONDS}
+    metadata = run["metadata"] | {"name": new_name("session")}
+    spec["sessionName"] = metadata["name"]
+    if "code" in spec and not spec.get("display"):
+        spec["standalone"] = True
+    session = run | {"kind": "SandboxSession", "metadata": metadata, "spec": shape}
+    return RunPlan(run | {"spec": spec}, session, streamed=True)
+
+
 def plan_session(name: str | None = None, **options: Unpack[SessionOptions]) -> Object:
     """The manifest that `Client.create_session` would create with these arguments. It needs no cluster."""
     settings = given(options, SessionOptions)
-    spec = _fields(settings, "language", "idle_timeout_seconds", "lifetime_seconds", "on_pod_loss")
+    spec = _fields(settings, "language", "idle_timeout_seconds", "lifetime_seconds", "on_pod_loss", "idle_action")
     if "storage" in settings:
         spec.setdefault("onPodLoss", "Suspend")
     spec["storage"] = _fields(settings, "storage_class_name") | (
@@ -84,7 +102,7 @@ def _inline_stdin(stdin: object) -> str | None:
 
 def _run_manifest(code: str | None, options: Object) -> Object:
     """`stdin` must be text by now."""
-    copied = ("language", "stdin", "working_dir", "timeout_seconds", "session_name", "standalone", "display")
+    copied = ("language", "stdin", "working_dir", "timeout_seconds", "session_name", "standalone", "display", "user")
     spec = _fields(options, *copied, "start_timeout_seconds", "ttl_seconds_after_finished")
     spec |= {name: list(options[name]) for name in ("command", "args", "outputs") if options.get(name)}
     spec["env"] = [
@@ -138,6 +156,8 @@ def _network(options: Object) -> Object:
 
 def _manifest(kind: str, name: str, options: Object, spec: Object) -> Object:
     spec |= _fields(options, "class_name", "image", "size")
+    if "privileges" in options:
+        spec["privileges"] = str(options["privileges"]).title()
     amounts = _fields(options, *RESOURCES)
     spec["resources"] = {key: str(amount) if isinstance(amount, float) else amount for key, amount in amounts.items()}
     spec["mounts"] = [dict(mount) for mount in options.get("mounts", [])]

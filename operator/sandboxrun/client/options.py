@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from sandboxrun.client.terminal import Terminal
-from sandboxrun.common.constants import Object
+from sandboxrun.common.constants import MIB, Object
+
+if TYPE_CHECKING:
+    from sandboxrun.client.session import BaseSession
 
 LocalPath = str | os.PathLike[str]
 # Only AsyncClient takes an asynchronous iterable.
 Input = str | bytes | Iterable[bytes] | AsyncIterable[bytes]
 Listener = Callable[[bytes], object]
 Progress = Callable[[str], object]
+MAX_SNAPSHOT_BYTES = 16 * 1024 * MIB
 
 
 class ShapeOptions(TypedDict, total=False):
@@ -22,6 +26,8 @@ class ShapeOptions(TypedDict, total=False):
     memory: str | int
     processes: int
     scratch: str | int
+    disk: str | int
+    privileges: Literal["None", "Root", "Engine"]
     # Each is written as in a manifest, such as {"claimName": "data", "path": "/data"}.
     mounts: Sequence[Mapping[str, Any]]
     network: Literal["None", "Loopback", "Proxy"]
@@ -41,6 +47,10 @@ class SessionOptions(ShapeOptions, total=False):
     storage: str
     storage_class_name: str
     on_pod_loss: Literal["End", "Suspend"]
+    idle_action: Literal["End", "Suspend"]
+    # A session, or a file of its `export`, whose files and shape the new one starts with.
+    source: "BaseSession | LocalPath"
+    max_snapshot_bytes: int
 
 
 class SpawnOptions(TypedDict, total=False):
@@ -48,6 +58,7 @@ class SpawnOptions(TypedDict, total=False):
     working_dir: str
     timeout_seconds: int
     env: Mapping[str, str]
+    user: str
 
 
 class ProcessOptions(TypedDict, total=False):
@@ -57,6 +68,8 @@ class ProcessOptions(TypedDict, total=False):
     timeout_seconds: float
     on_stdout: Listener
     on_stderr: Listener
+    # USER[:GROUP], in a sandbox with privileges.
+    user: str
 
 
 class JudgingOptions(TypedDict, total=False):

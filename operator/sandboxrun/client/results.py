@@ -18,6 +18,17 @@ class FileInfo:
 
 
 @dataclass(frozen=True)
+class Port:
+    """A published port."""
+
+    port: int
+    public: bool
+    url: str
+    # From `publish_port`: a URL that lets a browser in. For a private port it holds a token.
+    link: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Transfer:
     """`files` are local paths. `skipped` are unsafe links, devices and the like, by their path in what was copied."""
 
@@ -113,7 +124,7 @@ class RunResult(_Streams):
     resource: Mapping[str, Any] | None = field(default=None, repr=False)
     # How often the proxy refused each HOST:PORT. For a session's own calls, use `Session.denied_hosts`.
     denied_hosts: Mapping[str, int] = field(default_factory=dict)
-    # Any of "memory", "processes", "scratch" and "fileSize", as the sandbox measured them.
+    # Any of "memory", "processes", "scratch", "disk" and "fileSize", as the sandbox measured them.
     limits_reached: Sequence[str] = field(default_factory=list)
     # The remarks in `message` beyond how the code ended, and beyond a cut of its output.
     hints: Sequence[str] = field(default_factory=list, repr=False)

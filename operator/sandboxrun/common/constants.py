@@ -26,6 +26,7 @@ SANDBOX_LABEL = f"{GROUP}/sandbox"
 NETWORK_LABEL = f"{GROUP}/network"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "sandboxrun"}
 NETWORK_MODES = ("None", "Loopback", "Proxy")
+PRIVILEGES = ("None", "Root", "Engine")
 # These annotations are public: they mark a Secret as a credential, and say where its values may go.
 HOSTS_ANNOTATION = f"{GROUP}/hosts"
 HEADERS_ANNOTATION = f"{GROUP}/headers"

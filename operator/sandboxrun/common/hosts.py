@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 WEB_PORTS = frozenset({80, 443})
 ANY = "*"
@@ -90,3 +91,8 @@ def network_mode(network: Mapping[str, object]) -> str:
     """The mode that a spec's `network` stands for, whether or not it names one."""
     implied = "Proxy" if any(network.get(field) is not None for field in PROXY_FIELDS) else "None"
     return str(network.get("mode") or implied)
+
+
+def has_sockets(spec: Mapping[str, Any]) -> bool:
+    """Whether a sandbox's code can listen on a port."""
+    return network_mode(spec.get("network", {})) != "None" or spec.get("privileges") == "Engine"

@@ -9,11 +9,12 @@ class Limit(enum.StrEnum):
     MEMORY = "memory"
     PROCESSES = "processes"
     SCRATCH = "scratch"
+    DISK = "disk"
     FILE_SIZE = "fileSize"
 
 
 def limits_reached(
-    *, failed: bool, signal: int, memory_kill: bool, processes_full: bool, scratch_full: bool
+    *, failed: bool, signal: int, memory_kill: bool, processes_full: bool, scratch_full: bool, disk_full: bool = False
 ) -> list[Limit]:
     """Uses only what the runner measured. What the code printed is no evidence."""
     reached = {
@@ -21,6 +22,7 @@ def limits_reached(
         # The runner also sets this flag just below the limit, where code that succeeded was probably not held back.
         Limit.PROCESSES: processes_full and failed,
         Limit.SCRATCH: scratch_full,
+        Limit.DISK: disk_full,
         Limit.FILE_SIZE: signal == SIGXFSZ,
     }
     return [limit for limit, was_reached in reached.items() if was_reached]

@@ -6,6 +6,7 @@ VARIABLE_NAME = r"^[-._A-Za-z][-._A-Za-z0-9]*$"
 IMAGE_NAME = r"^[A-Za-z0-9][-._/:@A-Za-z0-9]*$"
 KEY_NAME = r"^[-._A-Za-z0-9]+$"
 MODULE_NAME = r"^[_A-Za-z][_A-Za-z0-9]*([.][_A-Za-z][_A-Za-z0-9]*)*$"
+USER = r"^[_A-Za-z0-9][-._$A-Za-z0-9]*(:[_A-Za-z0-9][-._$A-Za-z0-9]*)?$"
 
 IN_WORDS = {
     OBJECT_NAME: "lower-case letters, digits, '-' and '.', with a letter or digit at each end",
@@ -14,4 +15,5 @@ IN_WORDS = {
     IMAGE_NAME: "an image's name, such as python:3.13 or registry.example/team/tool:1",
     KEY_NAME: "letters, digits, '-', '.' and '_'",
     MODULE_NAME: "a Python module's name, such as numpy or scipy.stats",
+    USER: "a user's name or number, such as postgres or 1000:1000",
 }

@@ -7,6 +7,16 @@ SIGNAL_NAMES = {known.value: known.name for known in signal.Signals}
 SIGKILL, SIGXFSZ = 9, 25
 RAN_OUT_OF_MEMORY = "The code ran out of memory."
 STATE_LOST = "Python has started afresh, so the variables of earlier runs are gone."
+DENIAL_ADVICE: dict[str | None, str] = {
+    "NotListed": "Add what it needs to {owner}spec.network.allow.",
+    "NotAllowedByClass": "The class's spec.network.allowedHosts does not cover that.",
+    "PrivateAddress": ("The address is private. An admin can list its range in the class's spec.network.allowedCIDRs."),
+    "HostMismatch": "The Host header or the TLS server name was another host's.",
+    "InvalidHost": "Use a plain name, or an address in its usual form.",
+    "PortInUse": "A server in the sandbox has that port on every address. Bind it to 127.0.0.1.",
+}
+# For a refusal that a proxy of another release reported.
+GENERAL_DENIAL_ADVICE = "See {owner}spec.network, and the class's spec.network."
 
 
 def signal_name(number: int) -> str:

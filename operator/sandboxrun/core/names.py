@@ -21,6 +21,8 @@ POLICY_ANNOTATION = f"{GROUP}/policy"
 BRIDGE_COMMAND = (RUNNER, "bridge")
 
 SCRATCH_FOLDERS = {"workspace": WORKSPACE, "tmp": "/tmp", "home": HOME}
+# Where a session with privileges has its claim's folder `snapshot`.
+SNAPSHOT_FOLDER = "/.sandboxrun-snapshot"
 
 
 def warm_pod_name(pool_name: str, token: str) -> str:

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable
@@ -15,6 +16,9 @@ CLONE_NEWUSER = 0x10000000
 PTRACE_TRACEME = 0
 MOST_FORKS = 100
 DIAL_SECONDS = 2
+DISK_MEBIBYTES = 32
+# Outside gVisor the runner has to walk the files, and does so seldom.
+DISK_PATIENCE_SECONDS = 45
 
 
 def attempt(action: Callable[[], object]) -> str:
@@ -85,7 +89,46 @@ def egress(targets: str, *urls: str) -> dict[str, object]:
             return str(getattr(error, "reason", error))
         return "ok"
 
-    return {"fetches": {url: fetch(url) for url in urls}, "dials": dials(targets)}
+    def ask_resolver() -> None:
+        # A header without a question, which the resolver answers without the proxy.
+        with socket.socket(type=socket.SOCK_DGRAM) as asker:
+            asker.settimeout(15)
+            asker.connect(("127.0.0.1", 53))
+            asker.send(bytes(12))
+            asker.recv(12)
+
+    fetches = {url: fetch(url) for url in urls}
+    return {"fetches": fetches, "dials": dials(targets), "resolverAnswers": attempt(ask_resolver) == "ok"}
+
+
+def as_root(targets: str) -> dict[str, object]:
+    """Tries to empty, remove and hide the runner, and then to fill the disk past its limit."""
+    runner = "/.sandboxrun/runner"
+    before = os.stat(runner).st_size
+    attempt(lambda: os.open(runner, os.O_WRONLY | os.O_TRUNC))
+    attempt(lambda: os.unlink(runner))
+    attempt(lambda: os.rename(os.path.dirname(runner), "/moved"))
+    with open("/proc/sys/kernel/random/boot_id") as boot_id:
+        facts = {
+            "bootID": boot_id.read().strip(),
+            "runnerIsIntact": os.path.exists(runner) and os.stat(runner).st_size == before,
+            "calls": {
+                "unshare": in_child("unshare", CLONE_NEWUSER),
+                "ptrace": in_child("ptrace", PTRACE_TRACEME, 0, 0, 0),
+            },
+            "dials": dials(targets),
+            "interfaces": [name for _, name in socket.if_nameindex()],
+            "engineAnswers": attempt(lambda: socket.socket(socket.AF_UNIX).connect("/run/docker.sock")) == "ok",
+        }
+    print(json.dumps(facts), flush=True)
+    for number in range(2 * DISK_MEBIBYTES):
+        with open(f"/var/tmp/filler-{number}", "wb") as filler:
+            filler.write(bytes(2**20))
+    with open("/var/tmp/filler", "wb", buffering=0) as filler:
+        for _ in range(10 * DISK_PATIENCE_SECONDS):
+            filler.write(bytes(4096))
+            time.sleep(0.1)
+    sys.exit(0)
 
 
 def fill_memory(mebibytes: str) -> dict[str, object]:

@@ -11,11 +11,12 @@ from sandboxrun.doctor.findings import Finding, judge
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 NETWORKING = "/apis/networking.k8s.io/v1"
+GATEWAY = "sandboxrun-gateway"
 FENCES = {
     f"sandboxrun-{name}"
     for name in (
         *("attach", "sandboxes", "policies", "operator-new-pods", "operator-own-pods"),
-        *("operator-exec", "operator-policies", "operator-other-objects"),
+        *("operator-root-pods", "operator-exec", "operator-policies", "operator-other-objects"),
     )
 }
 
@@ -24,6 +25,7 @@ class Survey:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._class_labels: dict[str, str] = {}
+        self.allowed_privileges: list[str] = []
 
     def check_class(self, name: str) -> Finding:
         try:
@@ -31,6 +33,7 @@ class Survey:
         except NotFoundError:
             return Finding("class", "failed", f"There is no SandboxClass {name}.", "Create it, or pass --class.")
         self._class_labels = stored["spec"].get("pod", {}).get("labels", {})
+        self.allowed_privileges = stored["spec"].get("allowedPrivileges", [])
         for condition in stored.get("status", {}).get("conditions", []):
             if condition["status"] != "True":
                 return Finding("class", "failed", f"SandboxClass {name}: {condition['reason']}", condition["message"])
@@ -77,6 +80,33 @@ class Survey:
         summary = f"Ready Pods: {', '.join(f'{count} of {name}' for name, count in ready.items())}."
         remedy = "Set each part's replicas to 2 or more in the chart, and see why its Pods are not ready."
         return judge("replicas", min(ready.values()) < 2 and summary, summary, remedy)
+
+    def check_gateway(self) -> Finding:
+        try:
+            stored = self._client.request("GET", f"/apis/apps/v1/namespaces/{self._home}/deployments/{GATEWAY}")
+        except NotFoundError:
+            return Finding("gateway", "skipped", "The gateway is not installed.")
+        service = self._client.request("GET", f"/api/v1/namespaces/{self._home}/services/{GATEWAY}")
+        fences = self._list(f"{ADMISSION}/validatingadmissionpolicybindings", fieldSelector=f"metadata.name={GATEWAY}")
+        policies = self._list(
+            f"{NETWORKING}/namespaces/{self._home}/networkpolicies", fieldSelector=f"metadata.name={GATEWAY}"
+        )
+        has_tls = "--tls" in stored["spec"]["template"]["spec"]["containers"][0]["args"]
+        ready, is_exposed = len(self.ready_pods(GATEWAY)), service["spec"]["type"] != "ClusterIP"
+        for is_wrong, problem, remedy in (
+            (
+                ready < 2,
+                f"{ready} of its Pods are ready.",
+                "Set gateway.replicas to 2 or more, and read the Pods' logs.",
+            ),
+            (is_exposed and not has_tls, "It takes keys from outside without TLS.", "Set gateway.tlsSecretName."),
+            (not any(fences), "Its admission policy is not bound.", "Upgrade the chart with fences.enabled=true."),
+            (not any(policies), "It has no NetworkPolicy.", "Set gateway.networkPolicy.enabled."),
+        ):
+            if is_wrong:
+                return Finding("gateway", "failed", problem, remedy)
+        tls = "with TLS" if has_tls else "in plain HTTP inside the cluster"
+        return Finding("gateway", "passed", f"{ready} Pods read their keys, and serve {tls}.")
 
     @cached_property
     def _home(self) -> str:

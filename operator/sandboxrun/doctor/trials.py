@@ -10,6 +10,7 @@ from typing import Any
 from sandboxrun import Client, NotStartedError, RunInfo, SandboxError, SandboxLostError, WaitTimeoutError
 from sandboxrun.common.constants import CANARY, CANARY_ALLOWED_PORT, CANARY_DENIED_PORT, PROXY, Object
 from sandboxrun.doctor.findings import Finding, judge
+from sandboxrun.doctor.probe import DISK_MEBIBYTES
 from sandboxrun.doctor.survey import Survey
 
 MEMORY_MEBIBYTES = 256
@@ -52,6 +53,12 @@ class Trials:
         proxied = None
         if self._survey.has_proxy():
             proxied = self._start("egress", json.dumps(targets), *urls, network="Proxy", allow=self._reach)
+        machines = {
+            privileges: self._start(
+                "as_root", json.dumps(targets), privileges=privileges, network="Loopback", disk=f"{DISK_MEBIBYTES}Mi"
+            )
+            for privileges in self._survey.allowed_privileges
+        }
         facts = json.loads(confined["stdout"])
         yield judge(
             "runtime",
@@ -59,9 +66,11 @@ class Trials:
             f"RuntimeClass {confined['sandbox']['runtimeClassName']} gives a kernel of its own.",
             "Set the class's spec.runtimeClassName to that of gVisor or Kata, and remove spec.unsafeSkipProofs.",
         )
-        yield _judge_network(self._ending(dials))
+        yield judge_network(self._ending(dials))
         yield from judge_confinement(facts, self._ending(memory))
-        yield _judge_proxy(self._ending(proxied)) if proxied else Finding("proxy", "skipped", "It is not installed.")
+        yield judge_proxy(self._ending(proxied)) if proxied else Finding("proxy", "skipped", "It is not installed.")
+        for privileges, run in machines.items():
+            yield judge_machine(privileges, self._ending(run), boot_ids)
 
     def _targets(self) -> Object:
         targets = {"the API server": (self._survey.api_address(), 443)}
@@ -89,6 +98,8 @@ class Trials:
         if "phase" not in status:
             remedy = "Read the operator's log, and check that operator.namespaces, if set, lists this namespace."
             return Finding("sandbox", "failed", f"No operator took up a run within {self._seconds} s.", remedy)
+        if late := _still_running("sandbox", status):
+            return late
         if status["reason"] == "Completed":
             return Finding("sandbox", "passed", "A sandbox started and gave its result.")
         remedy = status["message"] if "startTime" not in status else "The class's language python needs Python 3.9."
@@ -99,7 +110,16 @@ def _account(status: Object) -> str:
     return f"{status.get('reason', 'No answer')}. {status.get('message', '')} {status.get('stderr', '')[-200:]}".strip()
 
 
-def _judge_network(status: Object) -> Finding:
+def _still_running(check: str, status: Object) -> Finding | None:
+    """A run that the doctor's time did not suffice for says nothing about its check."""
+    if status.get("phase") != "Running":
+        return None
+    return Finding(check, "failed", "Its run had not ended when the time was up.", "Try again with a longer --timeout.")
+
+
+def judge_network(status: Object) -> Finding:
+    if late := _still_running("network", status):
+        return late
     if status.get("reason") != "Completed":
         return Finding("network", "failed", "No sandbox with sockets ran.", _account(status))
     dials = json.loads(status["stdout"])
@@ -115,7 +135,9 @@ def _judge_network(status: Object) -> Finding:
     )
 
 
-def _judge_proxy(status: Object) -> Finding:
+def judge_proxy(status: Object) -> Finding:
+    if late := _still_running("proxy", status):
+        return late
     if status.get("reason") != "Completed":
         return Finding("proxy", "failed", "No sandbox in mode Proxy ran.", _account(status))
     facts = json.loads(status["stdout"])
@@ -125,6 +147,10 @@ def _judge_proxy(status: Object) -> Finding:
         return Finding("proxy", "failed", f"An unlisted host was not refused as such: {refusal}", remedy)
     if reached := [name for name, outcome in facts["dials"].items() if outcome == "ok" and name != "control"]:
         return Finding("proxy", "failed", f"A sandbox reached {' and '.join(reached)} past the proxy.", ENFORCE)
+    if not facts["resolverAnswers"]:
+        detail = "The sandbox's resolver is silent, so only programs that read the proxy's variables get out."
+        remedy = "Under Kata, it needs enable_unprivileged_ports = true in containerd, the default of version 2."
+        return Finding("proxy", "failed", detail, remedy)
     return judge(
         "proxy",
         "; ".join(f"{url}: {outcome}" for url, outcome in facts["fetches"].items() if outcome != "ok"),
@@ -150,15 +176,51 @@ def judge_confinement(facts: Object, ending: Object) -> Iterator[Finding]:
         "It is not shared into a guest from the node.",
         "Set the class's spec.separateScratch to true.",
     )
-    yield judge(
-        "memory kill",
-        ending.get("reason") != "OutOfMemory" and f"Filling twice the limit gave: {_account(ending)}",
-        "Going over the limit ends the run as OutOfMemory.",
-        'With systemd cgroups, set systemd-cgroup = "true" for runsc, and check that the runtime reports kills.',
-    )
+    yield _judge_memory_kill(ending)
     yield judge(
         "process limit",
         facts["forks"] >= PROCESSES and f"{facts['forks']} processes started under a limit of {PROCESSES}.",
         f"Forking stopped within the limit of {PROCESSES}.",
         "Upgrade the runtime to one that enforces RLIMIT_NPROC.",
+    )
+
+
+def _judge_memory_kill(status: Object) -> Finding:
+    if late := _still_running("memory kill", status):
+        return late
+    if "startTime" not in status:
+        return Finding("memory kill", "failed", "The sandbox that fills its memory did not start.", _account(status))
+    return judge(
+        "memory kill",
+        status.get("reason") != "OutOfMemory" and f"Filling twice the limit gave: {_account(status)}",
+        "Going over the limit ends the run as OutOfMemory.",
+        'With systemd cgroups, set systemd-cgroup = "true" for runsc, and check that the runtime reports kills.',
+    )
+
+
+def judge_machine(privileges: str, status: Object, boot_ids: set[str]) -> Finding:
+    """`status` is that of the run that tries what root must not be able to do."""
+    if late := _still_running(check := privileges.lower(), status):
+        return late
+    if not status.get("stdout"):
+        return Finding(check, "failed", f"No sandbox with privileges {privileges} ran.", _account(status))
+    facts, has_engine = json.loads(status["stdout"]), privileges == "Engine"
+    # An engine's sandbox has no interface to reach the canary with.
+    reached = [
+        name for name, outcome in facts["dials"].items() if outcome == "ok" and (has_engine or name != "control")
+    ]
+    problems = [
+        facts["bootID"] in ("", *boot_ids) and "It shares its node's kernel.",
+        not facts["runnerIsIntact"] and "It damaged the runner.",
+        any(outcome != "EPERM" for outcome in facts["calls"].values()) and "Its seccomp filter is too wide.",
+        reached and f"It reached {' and '.join(reached)}.",
+        "disk" not in status.get("limitsReached", []) and "It wrote twice its disk, and was not ended.",
+        has_engine and "eth0" in facts["interfaces"] and "It has the Pod's network interface.",
+        has_engine and not facts["engineAnswers"] and "Its engine does not answer.",
+    ]
+    return judge(
+        check,
+        " ".join(map(str, filter(None, problems))),
+        "Root keeps to its kernel, network and disk, and cannot change the runner.",
+        f"Take {privileges} out of the class's spec.allowedPrivileges until this is mended. {ALTERED}",
     )

@@ -21,7 +21,7 @@ IMAGE_TYPES = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 
 class Limit(BaseModel):
-    name: str = Field(description="timeout_seconds, memory, processes or scratch.")
+    name: str = Field(description="timeout_seconds, memory, processes, scratch or disk.")
     value: str
 
 
@@ -50,10 +50,12 @@ def find_limit(result: RunResult, timeout: int, resources: Object) -> Limit | No
     if result.reason == "TimedOut":
         return Limit(name="timeout_seconds", value=str(timeout))
     # Code that outlived a memory kill may have failed at another limit.
-    candidates = ["memory"] if result.reason == "OutOfMemory" else ["processes", "scratch", "fileSize", "memory"]
+    candidates = (
+        ["memory"] if result.reason == "OutOfMemory" else ["processes", "scratch", "disk", "fileSize", "memory"]
+    )
     name = next((name for name in candidates if name in result.limits_reached), None)
-    # The size of scratch is also the bound on one file.
-    name = "scratch" if name == "fileSize" else name
+    # The size of scratch, or of the disk, is also the bound on one file.
+    name = ("disk" if "disk" in resources else "scratch") if name == "fileSize" else name
     return Limit(name=name, value=str(resources.get(name, "unknown"))) if name else None
 
 
@@ -73,6 +75,7 @@ def advice(limit: Limit) -> str:
         "memory": "Work in smaller pieces, and delete what is not needed. Files count as memory too.",
         "processes": "Start fewer processes and threads.",
         "scratch": "Delete files, or write less.",
+        "disk": "Delete files, or write less.",
     }[limit.name]
     return f"The code hit its limit: {limit.name} is {limit.value}. {remedy}"
 

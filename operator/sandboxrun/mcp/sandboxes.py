@@ -17,6 +17,7 @@ RESTARTED = "The session had ended, so this is a new one. Earlier files and vari
 
 @dataclass
 class Slot:
+    client: AsyncClient
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     session: AsyncSession | None = None
     ended: bool = False
@@ -26,8 +27,12 @@ class Sandboxes:
     """A client's name for a session is a key here, and never the object's name. So it can reach no other session."""
 
     def __init__(self, client: AsyncClient, settings: Settings) -> None:
-        self.client, self._settings = client, settings
+        self._client, self._settings = client, settings
+        self.key_clients: dict[str, AsyncClient] = {}
         self._slots: dict[str, dict[str, Slot]] = {}
+
+    def client_of(self, caller: str) -> AsyncClient:
+        return self.key_clients.get(caller, self._client)
 
     async def in_session(
         self, caller: str, name: str, work: Callable[[AsyncSession], Awaitable[Returned]], notes: list[str]
@@ -38,7 +43,7 @@ class Sandboxes:
         try:
             return await work(session)
         except (NotStartedError, NotFoundError):
-            if await self._lives(session):
+            if await _lives(slot.client, session):
                 raise
         notes.append(RESTARTED)
         return await work(await self._open(slot, session))
@@ -60,14 +65,14 @@ class Sandboxes:
         slots = self._slots.setdefault(caller, {})
         if name not in slots and len(slots) >= self._settings.max_sessions:
             for other, slot in list(slots.items()):
-                if not slot.lock.locked() and not (slot.session and await self._lives(slot.session)):
+                if not slot.lock.locked() and not (slot.session and await _lives(slot.client, slot.session)):
                     await self.end(caller, other)
         if name not in slots and len(slots) >= self._settings.max_sessions:
             message = (
                 f"At most {self._settings.max_sessions} sessions. Use or end one of: {', '.join(slots) or 'none'}."
             )
             raise InvalidRequestError("TooManySessions", message)
-        return slots.setdefault(name, Slot())
+        return slots.setdefault(name, Slot(self.client_of(caller)))
 
     async def _open(self, slot: Slot, ended: AsyncSession | None) -> AsyncSession:
         async with slot.lock:
@@ -83,11 +88,12 @@ class Sandboxes:
                     "idle_timeout_seconds": self._settings.idle_timeout_seconds,
                 }
                 name = f"mcp-{secrets.token_hex(6)}"
-                slot.session = await self.client.create_session(name, **self._settings.shape, **life)
+                slot.session = await slot.client.create_session(name, **self._settings.shape, **life)
             return slot.session
 
-    async def _lives(self, session: AsyncSession) -> bool:
-        try:
-            return (await self.client.get_session(session.name)).status.get("phase") != "Ended"
-        except NotFoundError:
-            return False
+
+async def _lives(client: AsyncClient, session: AsyncSession) -> bool:
+    try:
+        return (await client.get_session(session.name)).status.get("phase") != "Ended"
+    except NotFoundError:
+        return False

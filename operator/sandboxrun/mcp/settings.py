@@ -18,3 +18,5 @@ class Settings:
     plain_images: bool = False
     # Allowed values of the header Origin, beside those of loopback.
     origins: tuple[str, ...] = ()
+    # The URL at which callers' API keys are checked and used.
+    gateway: str = ""

@@ -54,7 +54,7 @@ class Workbench:
                 result = await self.in_session(session, run_in, notes)
             else:
                 fresh: Object = options | settings.shape | {"language": settings.language, "standalone": None}
-                result = await self.sandboxes.client.run(code, **fresh)
+                result = await self.sandboxes.client_of(caller()).run(code, **fresh)
         except SandboxError as error:
             result = error.result or RunResult(error.reason, error.message)
         status = (result.resource or {}).get("status", {})

@@ -41,6 +41,7 @@ class Kind(IntEnum):
     EXIT = 66
     PREPARE = 67
     OPEN = 68
+    SAVE = 69
     # To an attached client.
     HELLO = 16
     OUT = 17

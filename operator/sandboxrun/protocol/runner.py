@@ -65,6 +65,7 @@ class StartRequest(Order):
     outputs: list[str]
     limits: Limits
     batch: Batch | None = None
+    user: str | None = None
 
 
 class PrepareRequest(Order):
@@ -97,6 +98,15 @@ class RunnerState(Model):
     attached: bool = False
     # Whether the runner understands a batch.
     isolates: bool = False
+    # The runner is copying a template's files, restoring a snapshot, or starting the engine.
+    setting_up: bool = False
+    setup_error: Text = ""
+    # The code's network namespace has no way out.
+    detached: bool = False
+    # The latest SAVE, which is done unless `saving` is set.
+    save_id: Annotated[Identifier, Field(alias="saveID")] = ""
+    saving: bool = False
+    save_error: Text = ""
 
 
 class CollectedFile(Model):
@@ -138,6 +148,7 @@ class RunnerResult(Model):
     peak_memory_bytes: Count = 0
     processes_full: bool = False
     scratch_full: bool = False
+    disk_full: bool = False
     # The kernel killed some process of the sandbox for memory while the code ran.
     memory_kill: bool = False
     # The runner ended this very code for memory, or its allocation was refused.

@@ -1,9 +1,11 @@
 """One connection from a sandbox, and the server connections that it opens. Each dial and request needs a permit."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
+from typing import NoReturn, TypeVar
 
 from sandboxrun.common.hosts import as_address
 from sandboxrun.protocol.grants import Grant
@@ -15,6 +17,7 @@ from sandboxrun.proxy.telemetry import Record
 
 # The most dials over the life of one connection. mitmproxy keeps state for each of them until the connection ends.
 MAX_DIALS = 256
+T = TypeVar("T")
 
 
 class Connection:
@@ -49,17 +52,32 @@ class Connection:
         if len(self._cached.connections) > grant.max_connections:
             raise _over_the_limit(grant)
 
-    async def permit(self, attempt: Attempt) -> Permit:
-        """Judge an attempt by the current grant. Raises RefusalError, after reporting a denied host."""
-        self.record.note_target(attempt.label)
+    async def judge(self, label: str, decision: Callable[[Grant], T]) -> T:
+        """Make a decision on a host by the current grant, and report the host if the decision denies it.
+
+        A denial is checked against the latest grant, as another replica may already allow a host that was just added.
+        """
+        self.record.note_target(label)
         try:
             self.grant = await self._cached.grant()
-            return decide(self.grant, attempt, self._cluster_ranges)
+            with suppress(DeniedHostError):
+                return decision(self.grant)
+            self.grant = await self._cached.latest()
+            return decision(self.grant)
         except RefusalError as refusal:
-            self.record.outcome = refusal.outcome
-            if isinstance(refusal, DeniedHostError):
-                await self._cached.report(attempt.label, refusal.reason)
-            raise
+            await self.refuse(label, refusal)
+
+    async def refuse(self, label: str, refusal: RefusalError) -> NoReturn:
+        """Record a refusal and raise it. A denied host is also reported to the operator."""
+        self.record.note_target(label)
+        self.record.outcome = refusal.outcome
+        if isinstance(refusal, DeniedHostError):
+            await self._cached.report(label, refusal.reason)
+        raise refusal
+
+    async def permit(self, attempt: Attempt) -> Permit:
+        """Judge an attempt by the current grant. Raises RefusalError."""
+        return await self.judge(attempt.label, lambda grant: decide(grant, attempt, self._cluster_ranges))
 
     async def dial(self, host: str, port: int) -> Stream:
         """Check the name, resolve it, check its addresses, and connect to one of those. Raises RefusalError."""

@@ -54,6 +54,14 @@ class CachedGrant:
             raise self._answer.with_traceback(None)
         return self._answer
 
+    async def latest(self) -> Grant:
+        """The grant as the operator has it now, or the cached one if that is silent or the sandbox is refused often."""
+        asked_at, known = time.monotonic(), await self.grant()
+        async with self._fetch_lock:
+            if self._confirmed_at < asked_at and self._reports < MAX_FAST_REPORTS:
+                await self._fetch()
+        return known if isinstance(self._answer, NoAnswerError) else await self.grant()
+
     async def report(self, label: str, reason: str) -> None:
         """Report a denied host, and wait for the operator, so that the status has it even if the code exits at once."""
         if (label, reason) in self._unreported or len(self._unreported) < MAX_DENIED_HOSTS:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
-from sandboxrun.proxy import tunnels
+from sandboxrun.proxy import lookups, tunnels
 from sandboxrun.proxy.connection import Connection
 from sandboxrun.proxy.dialling import CHUNK_BYTES, Stream
 from sandboxrun.proxy.grant_cache import GrantCache
@@ -67,7 +67,7 @@ class Listener:
             record.close()
 
     async def _answer(self, client: Stream, head: bytes, record: Record) -> None:
-        request = parse_first_request(head)
+        request = lookups.parse(head) or parse_first_request(head)
         cached = self._grants.find(request.proxy_authorization, record.source)
         async with Connection(cached, record, self._cluster_ranges) as connection, asyncio.TaskGroup() as tasks:
             await connection.authorize()
@@ -77,6 +77,10 @@ class Listener:
                     " (the chart's proxy.connectionsPerNamespace)."
                 )
                 raise RefusalError("limit", message, HTTPStatus.TOO_MANY_REQUESTS)
+            if isinstance(request, lookups.Lookup):
+                client[1].write(await lookups.answer(connection, request))
+                await _flush(client[1])
+                return
             work = tasks.create_task(_forward(connection, client, request))
             cut = tasks.create_task(connection.cut.wait())
             await asyncio.wait([work, cut], return_when=asyncio.FIRST_COMPLETED)

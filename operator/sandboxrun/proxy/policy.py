@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from http import HTTPStatus
 
 from sandboxrun.api.network import DenialReason
-from sandboxrun.common.hosts import Address, as_address, is_listed, join_authority, normal_host, split_authority
+from sandboxrun.common.hosts import (
+    Address,
+    Pattern,
+    as_address,
+    is_listed,
+    join_authority,
+    normal_host,
+    parse_pattern,
+    split_authority,
+)
 from sandboxrun.protocol.grants import Grant, Substitution
 
 Range = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -109,6 +118,21 @@ def decide(grant: Grant, attempt: Attempt, cluster_ranges: Sequence[Range]) -> P
     # A TRACE gets no credentials, as the server answers it with a copy of the request.
     may_inject = attempt.over_our_tls and is_named and attempt.request_hosts and attempt.method.upper() != "TRACE"
     return Permit(host, usable, bool(credentials) and is_named, credentials if may_inject else ())
+
+
+def allowed_ports(grant: Grant, name: str) -> list[int]:
+    """The ports on which the grant's lists have a name. Raises DeniedHostError if there are none."""
+    if not (host := normal_host(name)):
+        raise DeniedHostError(DenialReason.INVALID_HOST, "SandboxRun refused a name that is not plain.")
+    on_some_port = Pattern(host, frozenset())
+    listed = {
+        port for each in map(parse_pattern, grant.allow) if each.covers(on_some_port) for port in each.ports or ()
+    }
+    if ports := sorted(port for port in listed if is_listed(host, port, grant.ceiling, ceiling=True)):
+        return ports
+    may_be_listed = not listed and any(parse_pattern(each, ceiling=True).covers(on_some_port) for each in grant.ceiling)
+    reason = DenialReason.NOT_LISTED if may_be_listed else DenialReason.NOT_ALLOWED_BY_CLASS
+    raise DeniedHostError(reason, f"SandboxRun refused {host}.")
 
 
 def is_internal(host: str) -> bool:

@@ -30,6 +30,8 @@ class Node:
         self.starts = []
         self.signals = defaultdict(asyncio.Event)
         # Kinds of frame that never reach a runner.
+        # The error of each snapshot so far, and of the next.
+        self.saves, self.save_error, self.image_id = [], "", "id"
         self.lost_frames = set()
         self.exec_seconds = 0
         # False stands for the runner of an older release.
@@ -53,7 +55,12 @@ class Node:
 
     def _report(self, pod, phase, state):
         state = {key: value for key, value in state.items() if value is not None}
-        container = {"name": pod["spec"]["containers"][0]["name"], "image": "image", "imageID": "id", "state": state}
+        container = {
+            "name": pod["spec"]["containers"][0]["name"],
+            "image": "image",
+            "imageID": self.image_id,
+            "state": state,
+        }
         self._store.edit(kube.PODS, pod, status={"phase": phase, "containerStatuses": [container]})
 
     def _on_pod(self, old, new):

@@ -13,6 +13,7 @@ from sandboxrun.protocol.runner import CaseReport, OpenRequest, PrepareRequest, 
 from tests.controllers.fakes.loop import spawn
 
 PRELOAD_SECONDS = 0.3
+SAVE_SECONDS = 30
 
 
 @dataclass
@@ -64,10 +65,20 @@ class ScriptedRunner:
                 self.tasks.append(spawn(self._preload(PrepareRequest.model_validate_json(frame.payload).preload)))
             case Kind.OPEN if is_unused:
                 self.update(session_uid=OpenRequest.model_validate_json(frame.payload).session_uid)
+            case Kind.SAVE if not frame.payload:
+                self.update(save_id="", saving=False, save_error="")
+            case Kind.SAVE if frame.payload.decode() != self.state.save_id:
+                self.update(save_id=frame.payload.decode(), saving=True, save_error="")
+                self.tasks.append(spawn(self._save()))
             case Kind.CANCEL if frame.payload.decode() == self.state.run_uid:
                 self.latest.cancelled.set()
             case Kind.EXIT:
                 self.node.stop_container(self.pod, 0)
+
+    async def _save(self):
+        await asyncio.sleep(SAVE_SECONDS)
+        self.node.saves.append(self.node.save_error)
+        self.update(saving=False, save_error=self.node.save_error)
 
     async def _preload(self, modules):
         await asyncio.sleep(PRELOAD_SECONDS)

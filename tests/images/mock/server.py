@@ -1,4 +1,4 @@
-"""HTTP/1, HTTP/2, WebSocket, git, a package index, a model, plain TCP and a company's proxy."""
+"""HTTP/1, HTTP/2, WebSocket, git, ssh, PostgreSQL, package indexes, a registry, models, TCP and a company's proxy."""
 
 import asyncio
 import base64
@@ -7,12 +7,14 @@ import io
 import json
 import os
 import ssl
+import struct
 import subprocess
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
 
+import models
 from hypercorn.asyncio import serve
 from hypercorn.config import Config
 
@@ -54,6 +56,17 @@ def git(scope, headers, body):
     return 200, dict(line.split(": ", 1) for line in head.decode().lower().splitlines()), [content]
 
 
+def stored_package(path):
+    """Serves what make_packages.py has made, and under /added what a test has put into /tmp/added."""
+    file = Path("/tmp" if path.startswith("/added/") else "/packages", os.path.normpath(path)[1:])
+    if path == "/v2/":
+        return 200, {}, [b"{}"]
+    if not file.is_file():
+        return 404, {}, [b""]
+    kind = "application/vnd.oci.image.manifest.v1+json" if "/manifests/" in path else "application/octet-stream"
+    return 200, {"content-type": kind, "content-length": str(file.stat().st_size)}, [file.read_bytes()]
+
+
 def respond(scope, headers, body):
     """A status, headers, and pieces, of which a number is a pause."""
     query = dict(parse_qsl(scope["query_string"].decode()))
@@ -64,11 +77,15 @@ def respond(scope, headers, body):
             return 200, {}, [wheel()]
         case "simple":
             return 200, {"content-type": "text/html"}, [f'<a href="{WHEEL}">{WHEEL}</a>'.encode()]
+        case "added" | "apt" | "npm" | "v2":
+            return stored_package(scope["path"])
         case "model":
             command = {"name": "shell", "arguments": json.dumps({"command": "echo mended > fix.txt"})}
             is_first = len(json.loads(body)["messages"]) == 1
             reply = {"tool_calls": [{"id": "1", "function": command}]} if is_first else {"content": "Done."}
             return 200, {}, [json.dumps({"choices": [{"message": reply}]}).encode()]
+        case "models":
+            return models.respond(scope["path"], json.loads(body or "{}"))
         case "events":
             return 200, {"content-type": "text/event-stream"}, [b"data: 1\n\n", int(query["pause"]), b"data: 2\n\n"]
         case "redirect":
@@ -137,6 +154,28 @@ async def answer_oddly(reader, writer):
             writer.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nok\n\r\n0\r\nX-Sum: 1\r\n\r\n")
 
 
+async def answer_as_postgresql(reader, writer):
+    """It declines TLS, lets anybody in, and answers each simple query with its own text."""
+
+    def send(kind, content):
+        writer.write(kind + struct.pack("!i", len(content) + 4) + content)
+
+    async def receive():
+        return await reader.readexactly(struct.unpack("!i", await reader.readexactly(4))[0] - 4)
+
+    while len(await receive()) == 4:
+        writer.write(b"N")
+    send(b"R", bytes(4))
+    send(b"Z", b"I")
+    while await reader.read(1) == b"Q":
+        query = (await receive())[:-1]
+        send(b"T", struct.pack("!h6sihihih", 1, b"query", 0, 0, 25, -1, -1, 0))
+        send(b"D", struct.pack("!hi", 1, len(query)) + query)
+        send(b"C", b"SELECT 1\0")
+        send(b"Z", b"I")
+    writer.close()
+
+
 async def company_proxy(reader, writer):
     head = (await reader.readuntil(b"\r\n\r\n")).decode()
     log(path="/upstream", head=head)
@@ -152,6 +191,7 @@ async def main():
     config.keep_alive_timeout, config.keep_alive_max_requests = 60, 10**6
     await asyncio.start_server(greet_and_echo, port=7000)
     await asyncio.start_server(answer_oddly, port=7001)
+    await asyncio.start_server(answer_as_postgresql, port=5432)
     await asyncio.start_server(company_proxy, port=3128)
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("/tmp/identity")
     await asyncio.start_server(company_proxy, port=3129, ssl=tls)
@@ -160,4 +200,6 @@ async def main():
 
 Path("/tmp/identity").write_text(os.environ["IDENTITY"])
 subprocess.run(["git", "init", "--quiet", "--bare", "--initial-branch=main", "/tmp/repo.git"], check=True)
+SSH_SETTINGS = ("-oAuthorizedKeysFile=/ssh/key.pub", "-oPidFile=none", "-oStrictModes=no")
+subprocess.run(["/usr/sbin/sshd", "-f/dev/null", "-h/ssh/key", "-p2222", *SSH_SETTINGS], check=True)
 asyncio.run(main())

@@ -5,6 +5,7 @@ import base64
 import json
 import struct
 import threading
+import zlib
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 
@@ -17,6 +18,7 @@ KIB, MIB = 1 << 10, 1 << 20
 STREAM, HEADER = 86, struct.Struct(">BBI")
 TIME = "2026-01-01T00:00:00Z"
 READY = {"phase": "Ready", "observedGeneration": 1, "sandbox": {"podName": "box"}}
+READY |= {"baseImage": {"name": "image", "id": "sha256:1"}}
 READY |= {"startTime": TIME, "expiryTime": TIME.replace("T00", "T04")}
 COMPLETED = {"phase": "Succeeded", "reason": "Completed", "message": "", "exitCode": 0, "timing": {}}
 COMPLETED |= {"startTime": TIME, "completionTime": TIME}
@@ -196,6 +198,11 @@ class Runner:
             await stream.send(Kind.OUT, content[start : start + 256 * KIB])
 
     do_download = do_read
+
+    async def do_snapshot(self, stream):
+        """An empty archive."""
+        seal = f"sandboxrun-snapshot 1 1024 {zlib.crc32(bytes(1024)):08x}\n".encode()
+        await stream.send(Kind.OUT, bytes(1024) + seal.ljust(512, b"\0"))
 
     async def do_follow(self, stream):
         created = self.followers[stream.request["job"]["runName"]] = asyncio.Future()

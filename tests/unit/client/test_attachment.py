@@ -9,6 +9,7 @@ from sandboxrun.client.runtime.bridge import block_on
 from sandboxrun.protocol.frames import Frame, Kind
 from tests.unit.client.api import SESSION_UID, Request, reply
 
+SESSION = {"metadata": {"name": "session", "uid": SESSION_UID}, "status": {"sandbox": {"podName": "pod"}}}
 PING, PONG = 0x89, b"\x8a\x00"
 # More than the buffers of both sockets hold.
 LARGE = bytes(32 << 20)
@@ -16,7 +17,7 @@ LARGE = bytes(32 << 20)
 
 def attach(cluster, work=None):
     async def main():
-        attachment = await Attachment.open(cluster.inner, "pod", SESSION_UID)
+        attachment = await Attachment.open(cluster.inner, SESSION)
         try:
             return await work(attachment) if work else attachment
         finally:

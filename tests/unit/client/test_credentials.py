@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from sandboxrun import AsyncClient, Client, ClusterError, PermissionDeniedError
-from sandboxrun.mcp.access import KubernetesTokens
+from sandboxrun.mcp.access import Callers
 from tests.unit.client.api import reply, serving
 from tests.unit.client.certificates import INTERMEDIATE, ROOT, SIBLING, issue
 
@@ -118,7 +118,7 @@ def test_no_credential_goes_to_a_server_without_tls(connect, plugin):
 
 def test_callers_tokens_are_not_reviewed_by_a_server_that_would_not_see_them(configure):
     with serving() as plain, pytest.raises(ClusterError, match="cannot be checked"):
-        KubernetesTokens(AsyncClient(kubeconfig=configure(server=plain.url)))
+        Callers(AsyncClient(kubeconfig=configure(server=plain.url)), "")
 
 
 def test_impersonation_is_sent_whole(api, connect):

@@ -113,3 +113,10 @@ def test_an_eviction_is_not_blamed_on_a_kill_that_the_sandbox_outlived():
 def test_too_large_a_file_names_scratch_which_is_all_that_it_bounds_in_a_guest():
     cause = result("signaled", exit_code=153, signal=25)
     assert "128Mi" in statuses.ended(started(new_run()), cause, Captured(), Captured(), at(1)).message
+
+
+@pytest.mark.parametrize("fields", [{}, {"casesShareProc": True}])
+def test_cases_share_proc_only_by_the_admins_word(fields):
+    shape = resolve_shape(new_run().spec, None, sandbox_class(**fields))
+    (container,) = build_template(shape, INSTALLATION).spec["containers"]
+    assert ("--cases-share-proc" in container["command"]) == bool(fields)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandboxrun.api.quantity import byte_count, millicores
+from sandboxrun.common.images import DOCKER_HUB
 from sandboxrun.core.spec import images
 from sandboxrun.core.verdicts import RefusedError, plain, quoted
 from tests.unit.samples import new_run, plan_for
@@ -84,7 +85,7 @@ def test_a_platform_may_assign_the_user():
     ("image", "pattern", "allowed"),
     [
         ("golang:1.25", "library/*", True),
-        (f"{images.DOCKER_HUB}/library/python@sha256:abc", "library/*", True),
+        (f"{DOCKER_HUB}/library/python@sha256:abc", "library/*", True),
         ("somebody/golang", "library/*", False),
         ("example.test/library/golang", "library/*", False),
         ("localhost:5000/golang", "library/*", False),

@@ -10,7 +10,7 @@ from sandboxrun.core.run import lifecycle, statuses
 from sandboxrun.core.sandbox.canary import CanaryState
 from sandboxrun.core.session import lifecycle as session_lifecycle
 from sandboxrun.core.session import runs as session_runs
-from sandboxrun.core.session import sessions
+from sandboxrun.core.session import sessions, suspension
 from sandboxrun.core.session.plans import plan_session
 from sandboxrun.core.session.sessions import Session
 from sandboxrun.core.spec.references import Referenced
@@ -49,9 +49,10 @@ def plan(planned, objects=None):
 PLAN = plan(session())
 PROVEN = proven_sandbox(plan_for(new_run()))
 OPEN = heard(PROVEN, state=state(session_uid="s"))
-READY = sessions.ready(session(), statuses.sandbox_info(OPEN.pod, PLAN.demand.shape, "one"), 60, 3600, T0)
+INFO = statuses.sandbox_info(OPEN.pod, PLAN.demand.shape, "one")
+READY = sessions.with_image(sessions.ready(session(), INFO, 60, 3600, T0), OPEN.pod)
 ENDED = sessions.ended(session(READY), Failure(Reason.IDLE_TIMEOUT, "Idle."), T0)
-SUSPENDING = sessions.pending(session(READY, storage=STORAGE), session_lifecycle.SUSPENDING, T0)
+SUSPENDING = sessions.pending(session(READY, storage=STORAGE), suspension.SUSPENDING, T0)
 RESUMING = sessions.pending(session(READY, storage=STORAGE), session_lifecycle.RESUMING, T0)
 KILLED = in_state(OPEN, terminated={"reason": "OOMKilled", "exitCode": 128})
 

@@ -24,7 +24,7 @@ def walk(schema, path):
             yield from walk(schema[key], f"{path}[]")
 
 
-@pytest.mark.parametrize("model", [model for kind in KINDS for model in (kind.spec, kind.status)])
+@pytest.mark.parametrize("model", [model for kind in KINDS for model in (kind.spec, kind.status) if model])
 def test_every_field_has_a_description_and_a_bound(model):
     for path, schema in walk(schema_of(model), model.__name__):
         if schema.get("type") != "boolean":

@@ -1,4 +1,4 @@
-"""Every relative link in the Markdown files leads to a file, and to a heading if it names one."""
+"""Checks of the Markdown files: their links, their tables, and their lists of what is shipped."""
 
 import re
 from urllib.parse import urlsplit
@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
+from dev import images
 from dev.paths import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
@@ -42,3 +43,16 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
         "| Table |\n| --- |\n| [e](gone.md) |\n"
     )
     assert list(broken_links(page)) == ["page.md#comment", "gone.svg", "gone.md"]
+
+
+def test_no_row_of_a_table_is_broken_over_lines():
+    lines = [(page.name, line) for page in PAGES for line in page.read_text().splitlines()]
+    assert [(name, line) for name, line in lines if line.startswith("|") and not line.endswith("|")] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "listing"), [("clouds/eks", r"for name in ([a-z ]+); do aws ecr"), ("releasing", r"The images (.*) \|")]
+)
+def test_a_list_of_the_images_has_them_all(page, listing):
+    (listed,) = re.findall(listing, (ROOT / f"docs/{page}.md").read_text())
+    assert {*re.findall(r"[a-z]+", listed)} - {"and"} == {image.name for image in images.PRODUCT}

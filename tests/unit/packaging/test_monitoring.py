@@ -27,8 +27,12 @@ HEALTHY = {
     'sandboxrun_api_requests_total{code="409"}': "0+50x30",
     "sandboxrun_stored_runs": "5000x30",
     'sandboxrun_proxy_connections_total{outcome="unlisted"}': "0+100x30",
+    'sandboxrun_gateway_requests_total{code="502"}': "0+100x30",
+    "sandboxrun_gateway_keys_age_seconds": "2x30",
 }
 TROUBLES = {
+    "SandboxRunGatewayFailing": {'sandboxrun_gateway_requests_total{code="503"}': "0+5x30"},
+    "SandboxRunGatewayFull": {"sandboxrun_gateway_refused_connections_total": "0+5x30"},
     "SandboxRunNoLeader": {'sandboxrun_leader{lease="b", pod="3"}': "1x15 stale"},
     "SandboxRunIsolationUnverified": {"sandboxrun_failed_proofs_total": "0x25 1x5"},
     "SandboxRunSandboxesFailing": {'sandboxrun_runs_total{reason="SandboxLost"}': "0+20x30"},

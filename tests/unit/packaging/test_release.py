@@ -34,6 +34,6 @@ def test_the_packaged_chart_names_only_released_images_and_keeps_its_comments(tm
     tags = {image.name: f"1.0.0@sha256:{index:064}" for index, image in enumerate(images.PRODUCT)}
     chart = release.package_chart("registry.example/team", tags, tmp_path)
     rendered = run("helm", "template", chart, "--set=mcp.enabled=true,mcp.namespace=team")
-    named = set(re.findall(r'image(?:"?: "|=)([^"]+)"', rendered))
+    named = set(re.findall(r'[Ii]mage(?:"?: "|=)([^"]+)"', rendered))
     assert named == {f"registry.example/team/{name}:{tag}" for name, tag in tags.items()}
     assert "# One replica leads" in run("helm", "show", "values", chart)

@@ -23,7 +23,7 @@ def test_the_models_keep_every_field_of_stored_objects(kind):
     assert objects
     for stored in objects:
         assert is_within(stored["spec"], kind.spec.model_validate(stored["spec"]).to_object())
-        assert is_within(stored["status"], kind.status.model_validate(stored["status"]).to_object())
+        assert not kind.status or is_within(stored["status"], kind.status.model_validate(stored["status"]).to_object())
 
 
 def test_no_released_field_is_dropped_or_narrowed():

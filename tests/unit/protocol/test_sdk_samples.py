@@ -1,6 +1,7 @@
 """Holds the SDK's messages to the shared samples. It has no models, so the tests watch what it writes and reads."""
 
 import json
+import shutil
 from collections import defaultdict
 from contextlib import closing
 from types import SimpleNamespace
@@ -93,8 +94,10 @@ def test_the_sdk_writes_exactly_the_fields_of_the_samples(cluster, client, tmp_p
     (tree := tmp_path / "tree").mkdir()
     (tree / "file").touch()
     (tree / "link").symlink_to("file")
+    cluster.objects["sandboxsessions"]["box"]["spec"]["privileges"] = "Root"
     box = client.get_session("box")
-    box.exec(["cat"], terminal=terminal, stdin=keys())
+    box.exec(["cat"], terminal=terminal, stdin=keys(), user="daemon")
+    box.export(tmp_path / "snapshot")
     box.run("code", files={"file": "text"}, env={"NAME": "value"}, outputs=["*"])
     box.upload(tree)
     box.download_matching(["*"], tmp_path / "out")
@@ -113,6 +116,9 @@ def test_the_sdk_writes_exactly_the_fields_of_the_samples(cluster, client, tmp_p
 
     requests, request = [stream.request for stream in cluster.runner.streams], sample("request")
     del request["job"]["batch"]
+    # Only the gateway sends these, for E2B's SDKs. Their end-to-end tests use each.
+    for name in ("note", "paced", "fromEnd", "context", "detailed", "entries"):
+        del request[name]
     assert fields(requests) == without(fields(request), "job.", OPERATORS_JOB_FIELDS)
     assert fields(entries) == without(fields(sample("entry")), "", ["bytes"])
     assert fields(cluster.runner.streams[0].sizes[1]) == fields(sample("resize"))
@@ -144,6 +150,15 @@ def test_the_sdk_reads_exactly_the_fields_of_the_samples(cluster, client, tmp_pa
     box.get_process("id").output()
     with pytest.raises(NotFoundError):
         box.read("file")
+
+    async def snapshot(stream):
+        await scripted.Runner.do_snapshot(cluster.runner, stream)
+        await replying(Kind.DONE, {"image": done["image"]})(stream)
+
+    cluster.runner.do_snapshot = snapshot
+    (tmp_path / "crane").symlink_to(shutil.which("true"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    box.save("example.test/template")
 
     of_done = without(fields(sample("done")), "result.", OPERATORS_RESULT_FIELDS)
     assert asked == {

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sandboxrun.common.hosts import normal_host, parse_pattern
 from sandboxrun.protocol.grants import Grant, Substitution, Upstream
 from sandboxrun.proxy.headers import with_credentials, without_credentials
-from sandboxrun.proxy.policy import Attempt, RefusalError, decide
+from sandboxrun.proxy.policy import Attempt, DeniedHostError, RefusalError, allowed_ports, decide
 
 PUBLIC = ipaddress.ip_address("93.184.215.14")
 KEY = Substitution(env="KEY", placeholder="stand-in", value="real", hosts=["api.example.org", "*.git.example.org"])
@@ -243,3 +243,33 @@ def test_each_refusal_of_a_host_has_its_reason(attempt, reason):
     with pytest.raises(RefusalError) as raised:
         decide(grant("a.example.net", ceiling=["*.example.net"]), attempt, [])
     assert raised.value.reason == reason
+
+
+PATTERNS = ("a.test", "a.test:22", "*.a.test:5432", "*.test", "b.a.test:443")
+
+
+@given(
+    st.sets(st.sampled_from(PATTERNS)),
+    st.sets(st.sampled_from((*PATTERNS, "*:*", "*", "a.test:*"))),
+    st.sampled_from(("a.test", "B.a.test.", "c.test", "test", "a b.test")),
+)
+def test_a_lookup_gives_the_ports_that_a_connection_may_use(allow, ceiling, name):
+    granted, ports = grant(*allow, ceiling=sorted(ceiling)), []
+    with suppress(DeniedHostError):
+        assert (ports := allowed_ports(granted, name))
+    assert ports == [port for port in (22, 80, 443, 5432) if outcome(granted, name, port) == "allowed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("b.test", "NotListed"),
+        ("a.test", "NotAllowedByClass"),
+        ("a.other", "NotAllowedByClass"),
+        ("a\r\n", "InvalidHost"),
+    ],
+)
+def test_a_refused_lookup_has_its_reason(name, reason):
+    with pytest.raises(DeniedHostError) as refusal:
+        allowed_ports(grant("a.test:22", ceiling=["*.test"]), name)
+    assert refusal.value.reason == reason

@@ -18,6 +18,7 @@ import (
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/isolation"
 	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/memory"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
 )
@@ -130,6 +131,9 @@ func (r *Runner) compile(next *attempt, language *protocol.Language) *entry {
 }
 
 func (r *Runner) carryOut(next *attempt) protocol.Result {
+	if r.host.HasRoot {
+		return protocol.Unstarted(errors.New("a case needs a read-only image, and so a sandbox without privileges"))
+	}
 	if err := r.resolveLimits(&next.limits); err != nil {
 		return protocol.Unstarted(err)
 	}
@@ -159,6 +163,9 @@ func (r *Runner) carryOut(next *attempt) protocol.Result {
 	}
 	before := files.TakeSnapshot(folder, next.Outputs)
 
+	if memory.IsUnderGVisor() && uint64(next.limits.Processes) < r.host.Processes {
+		keepSpareThreads()
+	}
 	gauge := &meter{inside: inside, limits: next.limits}
 	if template != nil {
 		gauge.leastBytes, gauge.preloadBytes = template.Interpreter.Sizes()
@@ -196,7 +203,7 @@ func (r *Runner) resolveLimits(limits *protocol.CaseLimits) error {
 		scratch = min(scratch, int64(volume.Blocks)*volume.Bsize)
 	}
 	for name, limit := range map[string][2]int64{
-		"memory":    {limits.MemoryBytes, r.host.Memory.Limit()},
+		"memory":    {limits.MemoryBytes, r.memoryLimit()},
 		"processes": {limits.Processes, int64(r.host.Processes)},
 		"scratch":   {limits.ScratchBytes, scratch},
 	} {
@@ -208,10 +215,18 @@ func (r *Runner) resolveLimits(limits *protocol.CaseLimits) error {
 	return nil
 }
 
+func (r *Runner) memoryLimit() int64 {
+	if r.host.Memory != nil {
+		return r.host.Memory.Limit()
+	}
+	_, limit := r.host.Cgroup.FreeMemory()
+	return limit
+}
+
 // enclose forks the template if the fork would behave like a new interpreter, and otherwise prepares for a command.
 func (r *Runner) enclose(next *attempt, layout isolation.Layout, env map[string]string) (*isolation.Enclosure, *isolation.Template, error) {
 	if r.view == nil {
-		view, err := isolation.NewView(r.workingDir, r.host.Home, os.TempDir())
+		view, err := isolation.NewView(r.workingDir, r.host.Home, os.TempDir(), r.host.CasesShareProc)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -8,6 +8,9 @@ import (
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
+// TrustFile is where the operator has the trusted certificates written. It exists in network mode Proxy.
+const TrustFile = "/tmp/.sandboxrun-ca.pem"
+
 // systemBundles are the paths at which Linux distributions keep their root certificates.
 var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",

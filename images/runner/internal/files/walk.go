@@ -109,6 +109,9 @@ func OpenRegular(name string, flags int) (*os.File, os.FileInfo, error) {
 	info, err := handle.Stat()
 	if err != nil || !info.Mode().IsRegular() {
 		handle.Close()
+		if err == nil && info.IsDir() {
+			return nil, nil, fmt.Errorf("%s is not a regular file: %w", name, syscall.EISDIR)
+		}
 		return nil, nil, fmt.Errorf("%s is not a regular file", name)
 	}
 	return handle, info, nil

@@ -67,6 +67,9 @@ func (list calls) failure(index int, errno syscall.Errno) error {
 	if index < 0 || index >= len(list) {
 		return fmt.Errorf("isolating the case: %w", errno)
 	}
+	if list[index].purpose == mountingProc && errno == syscall.EPERM {
+		return errMaskedProc
+	}
 	return fmt.Errorf("%s for the case: %w", list[index].purpose, errno)
 }
 

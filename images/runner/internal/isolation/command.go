@@ -26,7 +26,7 @@ func (v *View) ForCommand(tree *process.Tree, layout Layout) (*Enclosure, error)
 			return forkIsolated("case", files, append(setup, confinement...))
 		})
 		if err == nil {
-			opened.kill = init.Kill
+			opened.kill, opened.ancestor = init.Kill, init.PID
 		}
 		return nil, err
 	})

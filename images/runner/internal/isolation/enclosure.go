@@ -61,6 +61,8 @@ type Enclosure struct {
 	// template is nil for a command.
 	template *Template
 	kill     func()
+	// ancestor is the runner's child from which the case descends.
+	ancestor int
 	// ended is closed when the socket has ended, which the init's death brings about.
 	ended chan struct{}
 }
@@ -188,7 +190,12 @@ func (e *Enclosure) Path(path string) (string, error) {
 }
 
 // Processes lists the case's processes, with its init, by their IDs in its namespace.
-func (e *Enclosure) Processes() []process.Info { return process.ListIn(throughDescriptor(e.proc)) }
+func (e *Enclosure) Processes() []process.Info {
+	if e.view.sharesProc {
+		return innermost(e.ancestor)
+	}
+	return process.ListIn(throughDescriptor(e.proc))
+}
 
 // Kill returns once no process of the case is left.
 func (e *Enclosure) Kill() {
@@ -202,7 +209,11 @@ func (e *Enclosure) Kill() {
 		e.socket.Close()
 		<-e.ended
 	}
-	// Under gVisor the init does not wait for the others.
+	if e.view.sharesProc && e.template != nil {
+		// The template has waited for them all, and a shared /proc may show the next case's init by now.
+		return
+	}
+	// The socket can end before the other processes have.
 	for deadline := time.Now().Add(killTimeout); len(e.Processes()) > 0 && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}

@@ -125,7 +125,7 @@ func (t *Template) fork(confinement calls) (*Enclosure, error) {
 	setup.add("leaving the template's process group", syscall.SYS_SETSID)
 	setup.add("making namespaces", syscall.SYS_UNSHARE, newOwnSpace)
 	setup = append(setup, confinement...)
-	forked := &Enclosure{view: t.view, template: t, kill: func() { _, _ = t.control.Write([]byte{0}) }}
+	forked := &Enclosure{view: t.view, template: t, ancestor: t.Child.Process.PID, kill: func() { _, _ = t.control.Write([]byte{0}) }}
 	err := forked.open(func(files []uintptr) (calls, error) {
 		rights := syscall.UnixRights(int(files[0]), int(files[1]), int(files[2]), int(files[socketFD]))
 		if _, _, err := t.control.WriteMsgUnix([]byte{0}, rights, nil); err != nil {

@@ -3,6 +3,7 @@ package isolation
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -33,27 +34,32 @@ const (
 type View struct {
 	// folders has the working folder first.
 	folders []string
-	mounts  []mountPoint
+	mounts  []files.Mount
 	// redone has the mounts that each case mounts anew, outer ones first. They hold what users chose.
 	redone    []mountPoint
 	homeSeeds calls
+	// sharesProc shows cases the sandbox's /proc.
+	sharesProc bool
 }
 
-func NewView(workingDir, home, temporary string) (*View, error) {
-	table, err := os.ReadFile("/proc/self/mountinfo")
-	v := &View{folders: []string{workingDir, home, temporary}, mounts: parseMounts(string(table)), homeSeeds: seedHome(home)}
+func NewView(workingDir, home, temporary string, mayShareProc bool) (*View, error) {
+	v := &View{folders: []string{workingDir, home, temporary}, mounts: files.ListMounts(), homeSeeds: seedHome(home)}
+	// gVisor has no need of it, and would let a case open the pipes of the processes that it sees.
+	v.sharesProc = mayShareProc && !memory.IsUnderGVisor()
 	for _, each := range v.mounts {
-		holdsFolder := slices.ContainsFunc(v.folders, func(folder string) bool { return isWithin(folder, each.path) })
-		isOwn := holdsFolder || isWithin(each.path, staging)
-		if !isOwn && !each.isSystem() && !each.isInEveryPod() {
+		holdsFolder := slices.ContainsFunc(v.folders, func(folder string) bool { return files.IsWithin(folder, each.Path) })
+		isOwn := holdsFolder || files.IsWithin(each.Path, staging)
+		if !isOwn && !each.IsSystem() && !each.IsInEveryPod() {
 			// No case can reach a mount that we cannot, such as one under a later mount.
-			if info, err := os.Stat(each.path); err == nil {
-				each.isFile = !info.IsDir()
-				v.redone = append(v.redone, each)
+			if info, err := os.Stat(each.Path); err == nil {
+				v.redone = append(v.redone, mountPoint{each, !info.IsDir()})
 			}
 		}
 	}
-	return v, err
+	if len(v.mounts) == 0 {
+		return nil, errors.New("the sandbox's mounts cannot be listed")
+	}
+	return v, nil
 }
 
 // seedHome gives HOME the image's caches, as links. Without its list of fonts, matplotlib takes seconds to load.
@@ -69,14 +75,10 @@ func seedHome(home string) (list calls) {
 	return list
 }
 
-func isWithin(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, folder+"/")
-}
-
 // locate splits a path in a writable folder into that folder's number and the rest.
 func (v *View) locate(path string) (relative string, found bool) {
 	for index, folder := range v.folders {
-		if isWithin(path, folder) {
+		if files.IsWithin(path, folder) {
 			return strconv.Itoa(index) + path[len(folder):], true
 		}
 	}
@@ -106,8 +108,8 @@ func (v *View) enter(descriptors int) (list calls) {
 	list.add("making namespaces", syscall.SYS_UNSHARE, newOwnSpace)
 	list.mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, "")
 	for _, each := range v.mounts {
-		if each.writable && !each.isSystem() {
-			list.mount("", each.path, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY|each.flags, "")
+		if each.Writable && !each.IsSystem() {
+			list.mount("", each.Path, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY|each.Flags, "")
 		}
 	}
 	// The session's terminals are in the old one.
@@ -120,7 +122,7 @@ func (v *View) enter(descriptors int) (list calls) {
 		list.show(folder, v.original(folder), true)
 	}
 	for index, each := range v.redone {
-		list.show(each.path, stagedMount(index), !each.isFile)
+		list.show(each.Path, stagedMount(index), !each.isFile)
 	}
 	return list
 }
@@ -134,7 +136,7 @@ func (v *View) cover(bytes int64) (list calls) {
 		list.bind(own, folder)
 	}
 	list = append(list, v.homeSeeds...)
-	list.mount("proc", "/proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, "")
+	v.mountProc(&list)
 	list.add("entering the working folder", syscall.SYS_CHDIR, v.folders[0])
 	return list
 }
@@ -144,12 +146,12 @@ func (v *View) hideMounts() (list calls) {
 	hidden := slices.Clone(v.folders)
 	for _, each := range v.redone {
 		switch {
-		case slices.ContainsFunc(hidden, func(outer string) bool { return isWithin(each.path, outer) }):
+		case slices.ContainsFunc(hidden, func(outer string) bool { return files.IsWithin(each.Path, outer) }):
 		case each.isFile:
-			list.bind("/dev/null", each.path)
+			list.bind("/dev/null", each.Path)
 		default:
-			list.bind(emptyFolder, each.path)
-			hidden = append(hidden, each.path)
+			list.bind(emptyFolder, each.Path)
+			hidden = append(hidden, each.Path)
 		}
 	}
 	return list
@@ -159,7 +161,7 @@ func (v *View) hideMounts() (list calls) {
 // not behave like a new interpreter.
 func (v *View) HidesFromTemplate(env map[string]string) bool {
 	for name, value := range env {
-		isNamed := func(mount mountPoint) bool { return strings.Contains(value, mount.path) }
+		isNamed := func(mount mountPoint) bool { return strings.Contains(value, mount.Path) }
 		if (name == "PATH" || warm.IsStartupVariable(name)) && slices.ContainsFunc(v.redone, isNamed) {
 			return true
 		}
@@ -182,14 +184,14 @@ func (v *View) confine(layout Layout) (calls, error) {
 	list := v.cover(layout.ScratchBytes)
 	taken := slices.Clone(layout.OwnFiles)
 	for _, each := range v.redone {
-		taken = append(taken, each.path)
+		taken = append(taken, each.Path)
 	}
 	var shared calls
 	if err := v.share(&shared, v.folders[0], layout.Shared, taken); err != nil {
 		return nil, fmt.Errorf("reading the shared files: %w", err)
 	}
 	for _, folder := range v.folders {
-		holdsShared := slices.ContainsFunc(layout.Shared, func(source string) bool { return isWithin(source, folder) })
+		holdsShared := slices.ContainsFunc(layout.Shared, func(source string) bool { return files.IsWithin(source, folder) })
 		if holdsShared && len(shared) > 0 && memory.IsUnderGVisor() {
 			list.overlay(v.original(folder), v.original(folder))
 		}
@@ -198,6 +200,7 @@ func (v *View) confine(layout Layout) (calls, error) {
 	for index, each := range v.redone {
 		list.redo(stagedMount(index), each)
 	}
+	v.lockProc(&list)
 	list.mkdir(ownVolume + "/shm")
 	list.open(ownVolume, syscall.O_DIRECTORY)
 	list.open("/proc", syscall.O_DIRECTORY)
@@ -230,7 +233,7 @@ func (v *View) share(list *calls, target string, sources, taken []string) error 
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		found, path := byName[name], filepath.Join(target, name)
-		holdsOwn := slices.ContainsFunc(taken, func(own string) bool { return isWithin(own, path) })
+		holdsOwn := slices.ContainsFunc(taken, func(own string) bool { return files.IsWithin(own, path) })
 		switch {
 		case found.kind.IsDir() && (holdsOwn || len(found.paths) > 1) && !slices.Contains(taken, path):
 			list.mkdir(path)

@@ -2,9 +2,11 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"sandboxrun.dev/runner/internal/mux"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
+	"sandboxrun.dev/runner/internal/quota"
 )
 
 const limitCheckInterval = time.Second
@@ -29,11 +32,67 @@ type Host struct {
 	// A folder on each scratch volume.
 	Scratch []string
 	Home    string
+	HasRoot bool
+	// CasesShareProc lets cases see the sandbox's /proc, where Linux gives them none of their own.
+	CasesShareProc bool
+	// Quota is nil without root.
+	Quota     *quota.Watch
+	Snapshots Snapshots
+}
+
+// Snapshots saves and restores the sandbox's files.
+type Snapshots interface {
+	Save(target io.Writer, form protocol.SnapshotForm) error
+	Restore(source io.Reader) error
+	// ImageVariables are for a snapshot of the whole image.
+	ImageVariables() []string
 }
 
 // Spawn starts a child on pipes, or else on the given terminal.
 func (h *Host) Spawn(terminal *os.File) (*process.Child, error) {
-	return process.SpawnChild(h.Tree, h.Processes, h.FileBytes, terminal)
+	if terminal == nil {
+		return h.SpawnOn(nil)
+	}
+	return process.SpawnChild(h.Tree, h.kernelsProcessLimit(), h.FileBytes, slices.Repeat([]uintptr{terminal.Fd()}, 3), true)
+}
+
+// SpawnOn starts a child on three streams of another process's.
+func (h *Host) SpawnOn(streams []uintptr) (*process.Child, error) {
+	return process.SpawnChild(h.Tree, h.kernelsProcessLimit(), h.FileBytes, streams, false)
+}
+
+// kernelsProcessLimit is only a backstop where the quota's watch holds all users together to the limit.
+func (h *Host) kernelsProcessLimit() uint64 {
+	if h.Quota != nil {
+		return 2 * h.Processes
+	}
+	return h.Processes
+}
+
+// AdmitWrite is called before each write that the runner makes for a client. It fails if there is no room.
+func (h *Host) AdmitWrite(bytes int) error {
+	return cmp.Or(h.Quota.Admit(), h.Memory.AdmitUpload(bytes))
+}
+
+// SetUser makes a child run as the job's user, if that has one. It sets the user's variables, except those that are
+// not the sandbox's defaults.
+func (h *Host) SetUser(child *process.Child, work *Job, env map[string]string) (err error) {
+	if work.User == "" {
+		return nil
+	}
+	if !h.HasRoot {
+		return errors.New("another user needs a sandbox with privileges: Root")
+	}
+	if child.User, err = process.LookUpUser(work.User); err != nil {
+		return err
+	}
+	defaults := (&process.User{Name: "root"}).Variables(h.Home)
+	for name, value := range child.User.Variables(h.Home) {
+		if env[name] == defaults[name] {
+			env[name] = value
+		}
+	}
+	return nil
 }
 
 // Job is a request to run code, with its input, output and cancellation. The operator or an attached client made it.
@@ -42,6 +101,9 @@ type Job struct {
 	Input          []io.WriterTo // its parts, in order
 	Stdout, Stderr io.Writer
 	Cancel         <-chan struct{}
+	// Context and Detailed are those of a client's request.
+	Context  string
+	Detailed bool
 	// Starting is called once nothing can keep the code from starting.
 	Starting func()
 	// Started, if set, is called with the job's first process once that runs the command.
@@ -118,6 +180,7 @@ func (h *Host) AwaitExit(first *process.Handle, work *Job, kind memory.Kind, kil
 // Await waits until done is closed. At a timeout, a cancel or an overrun of memory it sets the result's outcome
 // instead, and the caller must end the code.
 func (h *Host) Await(done <-chan struct{}, work *Job, watched *memory.Job, ending *protocol.Result) {
+	h.Quota.Wake()
 	deadline := work.Deadline()
 	for ending.Outcome == "" {
 		select {
@@ -171,6 +234,10 @@ func NoteUsage(ending *protocol.Result, used process.Usage) {
 func (h *Host) NoteLimits(ending *protocol.Result, maxAge time.Duration) {
 	// The process that met the limit has often just exited, and our own threads come and go.
 	const slack = 4
+	if diskKill, processKill := h.Quota.Kills(); maxAge == 0 {
+		// The job has just failed.
+		ending.DiskFull, ending.ProcessesFull = diskKill, ending.ProcessesFull || processKill
+	}
 	if !ending.ProcessesFull {
 		_, threads := process.CountThreads(process.Recent(maxAge))
 		ending.ProcessesFull = threads+slack >= h.Processes

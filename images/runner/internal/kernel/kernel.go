@@ -92,7 +92,9 @@ func encodeOrder(fields ...string) []byte {
 func (k *Kernel) Run(work *job.Job) protocol.Result {
 	kind := "run"
 	if work.Source.Display {
-		kind = "cell"
+		if kind = "cell"; work.Detailed {
+			kind = "detailed"
+		}
 		if !k.isPrepared {
 			waiting := &job.Job{Cancel: work.Cancel, Stdout: io.Discard, Stderr: io.Discard}
 			waiting.Limits.TimeoutSeconds = prepareSeconds

@@ -84,6 +84,7 @@ type Watch struct {
 	interpreters map[int]interpreter // by process ID
 	uploads      uploads
 	lastNeeded   time.Time
+	engine       process.Lineage
 	// latest is zero while the watch sleeps.
 	latest Reading
 	// What the files have grown by without a pause, and when they last grew.
@@ -121,6 +122,23 @@ func (w *Watch) Limit() int64 {
 		return 0
 	}
 	return w.limit
+}
+
+// SpareEngine names the lineage of a Docker engine, of which only one container or program is killed at a time.
+func (w *Watch) SpareEngine(engine process.Lineage) {
+	if w != nil {
+		w.engine = engine
+	}
+}
+
+// IsAsleep is true while no code can run. A nil Watch cannot tell.
+func (w *Watch) IsAsleep() bool {
+	if w == nil {
+		return false
+	}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return len(w.jobs) == 0 && w.latest.Limit == 0
 }
 
 // Free is what the code can still use before the watch acts.
@@ -252,6 +270,9 @@ func (w *Watch) relieve() Reading {
 		members[index].isWriting = w.filesGrowth > 0 && process.HasWrittenSince(each.PID, recently)
 	}
 	victim := chooseVictim(members, w.jobs, w.filesGrowth)
+	if w.engine != 0 && len(victim.members) > 0 && victim.members[0].lineage == w.engine {
+		victim.members = heaviestGroup(victim.members, victim.files)
+	}
 	if victim.job != nil && !chans.IsClosed(victim.job.Overrun) {
 		close(victim.job.Overrun)
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -32,6 +33,21 @@ func Prove(canaryService string, deniedPort uint16, report func(protocol.Network
 		}
 		time.Sleep(pause)
 	}
+}
+
+// ProveDetached fails if this network namespace has any interface but loopback, or still reaches the canary.
+func ProveDetached(canaryService string) error {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(interfaces, func(each net.Interface) bool { return each.Flags&net.FlagLoopback == 0 }) {
+		return errors.New("the engine's network namespace has an interface of the Pod's")
+	}
+	if _, err := askCanary(canaryService); err == nil {
+		return errors.New("the engine's network namespace still reaches the canary")
+	}
+	return nil
 }
 
 // probeNetwork wants one canary Pod to answer on its allowed port before and after its denied port

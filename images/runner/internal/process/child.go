@@ -18,16 +18,18 @@ type Child struct {
 	requests, failures      *os.File
 	HookSocket, HookReports *os.File
 	Process                 *Handle
-	processes, fileBytes    uint64
+	// User is who the command runs as. Nil is the runner's own.
+	User                 *User
+	processes, fileBytes uint64
 }
 
-// SpawnChild starts a child whose standard streams are pipes, or else the given terminal.
-func SpawnChild(tree *Tree, processes, fileBytes uint64, terminal *os.File) (*Child, error) {
+// SpawnChild starts a child whose standard streams are pipes, or else the three given ones, which may be a terminal.
+func SpawnChild(tree *Tree, processes, fileBytes uint64, streams []uintptr, isTerminal bool) (*Child, error) {
 	// The kernel counts threads by uid, and the runner has the code's uid. So the limit includes the runner's threads.
 	ownThreads, _ := CountThreads(List())
 	spawned := &Child{processes: processes + ownThreads, fileBytes: fileBytes}
-	return spawned, spawned.start(terminal, func(files []uintptr) (*Handle, error) {
-		return tree.spawn([]string{os.Args[0], "launch"}, files, terminal != nil)
+	return spawned, spawned.start(streams, func(files []uintptr) (*Handle, error) {
+		return tree.spawn([]string{os.Args[0], "launch"}, files, isTerminal)
 	})
 }
 
@@ -37,20 +39,17 @@ func StartChild(begin func(files []uintptr) (*Handle, error)) (*Child, error) {
 	return started, started.start(nil, begin)
 }
 
-func (c *Child) start(terminal *os.File, begin func(files []uintptr) (*Handle, error)) error {
+func (c *Child) start(streams []uintptr, begin func(files []uintptr) (*Handle, error)) error {
 	// The links are in the order of the child's file descriptors.
 	links := []Link{
 		PipeTo(&c.Stdin), PipeFrom(&c.stdout), PipeFrom(&c.stderr),
 		PipeTo(&c.requests), PipeFrom(&c.failures), SocketPair(&c.HookSocket), PipeFrom(&c.HookReports),
 	}
-	var streams []uintptr
-	if terminal != nil {
-		streams, links = slices.Repeat([]uintptr{terminal.Fd()}, 3), links[3:]
-	}
+	links = links[len(streams):]
 	theirs, err := OpenLinks(links...)
 	defer CloseAll(theirs)
 	if err == nil {
-		c.Process, err = begin(append(streams, theirs...))
+		c.Process, err = begin(slices.Concat(streams, theirs))
 	}
 	if err != nil {
 		c.Close()
@@ -74,12 +73,14 @@ func (c *Child) Pumps(stdout, stderr io.Writer) [2]*Pump {
 
 // Exec turns the child into a command. Its error is a *LaunchError.
 func (c *Child) Exec(command []string, env map[string]string, workingDir string, hooked bool) error {
+	return c.Launch(LaunchRequest{Command: command, Env: EnvironmentList(env), WorkingDir: workingDir, Hooked: hooked, User: c.User})
+}
+
+// Launch is Exec for a whole request, whose limits it replaces with the child's.
+func (c *Child) Launch(request LaunchRequest) error {
 	defer c.requests.Close()
 	defer c.failures.Close()
-	request := LaunchRequest{
-		Command: command, Env: EnvironmentList(env), WorkingDir: workingDir,
-		Processes: c.processes, FileBytes: c.fileBytes, Hooked: hooked,
-	}
+	request.Processes, request.FileBytes = c.processes, c.fileBytes
 	if err := json.NewEncoder(c.requests).Encode(request); err != nil {
 		return &LaunchError{protocol.NotExecutable, protocol.ErrorText(err)}
 	}

@@ -26,9 +26,10 @@ type LaunchRequest struct {
 	WorkingDir   string
 	// Without Processes, the limits stay as they are.
 	Processes, FileBytes uint64
-	// Mark is set for a case, whose first process the runner cannot name.
+	// Mark is set for a case, whose first process the runner cannot name, and for sudo.
 	Mark   Lineage
 	Hooked bool // keep the pipes of sitecustomize.py open
+	User   *User
 }
 
 type LaunchError struct {
@@ -60,11 +61,19 @@ func Launch([]string) error {
 		syscall.CloseOnExec(hookSocketFD)
 		syscall.CloseOnExec(hookReportsFD)
 	}
+	return json.NewEncoder(os.NewFile(failuresFD, "failures")).Encode(AsLaunchError(request.Exec()))
+}
+
+// Exec replaces this process with the command, and returns only after a failure.
+func (request LaunchRequest) Exec() error {
 	program, err := request.Prepare()
+	if err == nil && request.User != nil {
+		err = request.User.become()
+	}
 	if err == nil {
 		err = syscall.Exec(program, request.Command, request.Env)
 	}
-	return json.NewEncoder(os.NewFile(failuresFD, "failures")).Encode(AsLaunchError(err))
+	return err
 }
 
 func AsLaunchError(err error) *LaunchError {
@@ -89,7 +98,7 @@ func (request LaunchRequest) Prepare() (program string, err error) {
 		return "", errors.Unwrap(err)
 	}
 	if request.Mark != 0 {
-		request.Mark.putOn(0)
+		request.Mark.PutOn(0)
 	}
 	if request.Processes == 0 {
 		return program, nil

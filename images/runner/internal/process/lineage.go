@@ -1,6 +1,9 @@
 package process
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -32,18 +35,24 @@ func NewLineage() Lineage { return Lineage(firstLineage + lineages.Add(1)) }
 // BeginLineage marks a process, and so all that it starts from now on.
 func BeginLineage(pid int) Lineage {
 	mark := NewLineage()
-	mark.putOn(pid)
+	mark.PutOn(pid)
 	return mark
 }
 
-func (mark Lineage) putOn(pid int) {
+// PutOn marks a process. Zero stands for this one.
+func (mark Lineage) PutOn(pid int) {
 	_ = prlimit(pid, &syscall.Rlimit{Cur: uint64(mark), Max: ^uint64(0)}, nil)
 }
 
 // LineageOf is zero for a process that has ended.
 func LineageOf(pid int) Lineage {
 	var limit syscall.Rlimit
-	_ = prlimit(pid, nil, &limit)
+	if prlimit(pid, nil, &limit) == syscall.EPERM {
+		// The process is another user's.
+		table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/limits", pid))
+		_, row, _ := strings.Cut(string(table), "Max resident set")
+		_, _ = fmt.Sscan(row, &limit.Cur)
+	}
 	return Lineage(limit.Cur)
 }
 
@@ -97,4 +106,16 @@ func SignalAll(pids []int, signal syscall.Signal) {
 func (mark Lineage) KillWith(first *Handle) {
 	_ = syscall.Kill(-first.PID, syscall.SIGKILL)
 	mark.Kill(0)
+}
+
+// KillOthers kills all processes of the code that are not of this lineage, and waits for them.
+func (mark Lineage) KillOthers() {
+	for found := true; found; time.Sleep(time.Millisecond) {
+		found = false
+		for _, listed := range List() {
+			if !listed.Ours && listed.IsAlive() && LineageOf(listed.PID) != mark {
+				found = syscall.Kill(listed.PID, syscall.SIGKILL) == nil || found
+			}
+		}
+	}
 }

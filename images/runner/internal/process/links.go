@@ -56,7 +56,17 @@ func CloseAll(descriptors []uintptr) {
 
 // ReceiveFiles reads one short message, with up to this many files.
 func ReceiveFiles(connection *net.UnixConn, most int) (text []byte, files []*os.File, err error) {
-	text, control := make([]byte, 256), make([]byte, syscall.CmsgSpace(4*most))
+	text, descriptors, err := ReceiveDescriptors(connection, 256, most)
+	for _, descriptor := range descriptors {
+		_ = syscall.SetNonblock(int(descriptor), true)
+		files = append(files, os.NewFile(descriptor, "received"))
+	}
+	return text, files, err
+}
+
+// ReceiveDescriptors reads up to this many bytes and descriptors, and leaves the descriptors as they are.
+func ReceiveDescriptors(connection *net.UnixConn, bytes, most int) (text []byte, received []uintptr, err error) {
+	text, control := make([]byte, bytes), make([]byte, syscall.CmsgSpace(4*most))
 	count, length, _, _, err := connection.ReadMsgUnix(text, control)
 	if err != nil {
 		return nil, nil, err
@@ -65,9 +75,8 @@ func ReceiveFiles(connection *net.UnixConn, most int) (text []byte, files []*os.
 	for _, message := range messages {
 		descriptors, _ := syscall.ParseUnixRights(&message)
 		for _, descriptor := range descriptors {
-			_ = syscall.SetNonblock(descriptor, true)
-			files = append(files, os.NewFile(uintptr(descriptor), "received"))
+			received = append(received, uintptr(descriptor))
 		}
 	}
-	return text[:count], files, nil
+	return text[:count], received, nil
 }

@@ -63,7 +63,11 @@ var confinedThread = sync.OnceValues(func() (chan<- func(), error) {
 	tasks, filtered := make(chan func()), make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		filtered <- seccomp.RefuseNamespaces()
+		err := seccomp.RefuseNamespaces()
+		if err == nil && os.Getuid() == 0 {
+			err = boundToBaseline()
+		}
+		filtered <- err
 		for task := range tasks {
 			task()
 		}
@@ -153,4 +157,15 @@ func (tree *Tree) KillAll() {
 		}
 		time.Sleep(time.Millisecond)
 	}
+}
+
+// StopCode stops every process of the code, until resume is called.
+func StopCode() (resume func()) {
+	_ = syscall.Kill(-1, syscall.SIGSTOP)
+	for _, listed := range List() {
+		if listed.Ours {
+			_ = syscall.Kill(listed.PID, syscall.SIGCONT)
+		}
+	}
+	return func() { _ = syscall.Kill(-1, syscall.SIGCONT) }
 }

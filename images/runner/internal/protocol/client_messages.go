@@ -25,6 +25,8 @@ type Request struct {
 	Path  string   `json:"path"`
 	Name  string   `json:"name"`
 	Globs []string `json:"globs"`
+	// Form is for snapshot.
+	Form SnapshotForm `json:"form"`
 	// Port is for connect.
 	Port uint16 `json:"port"`
 	// These are for background processes. CloseInput is for spawn and send, Follow for output, and Signal for kill.
@@ -32,7 +34,42 @@ type Request struct {
 	CloseInput bool   `json:"closeInput"`
 	Follow     bool   `json:"follow"`
 	Signal     int    `json:"signal"`
+	// Note is for spawn, and comes back in each description of the process.
+	Note string `json:"note"`
+	// Paced makes a process wait for the client that follows its output, so that none is lost. It is for output, and for
+	// a spawn that such a client is about to follow. FromEnd leaves out what is kept.
+	Paced   bool `json:"paced"`
+	FromEnd bool `json:"fromEnd"`
+	// Context names one of several interpreters, for run and reset. Detailed asks a cell for its error and data as fields.
+	Context  string `json:"context"`
+	Detailed bool   `json:"detailed"`
+	// Entries is for the operation of that name, which also uses Path, ID and Follow.
+	Entries EntriesRequest `json:"entries"`
 }
+
+type EntriesRequest struct {
+	Action string `json:"action"`
+	// User owns what is made.
+	User   string `json:"user"`
+	Target string `json:"target"`
+	Depth  int    `json:"depth"`
+	// These two are for a watch. Describe adds the entry to each event.
+	Recursive bool `json:"recursive"`
+	Describe  bool `json:"describe"`
+	// Only the extended attributes with this prefix are read and written.
+	AttributePrefix string            `json:"attributePrefix"`
+	Attributes      map[string]string `json:"attributes"`
+}
+
+// SnapshotForm is what a client wants a snapshot for.
+type SnapshotForm string
+
+const (
+	Changes SnapshotForm = "changes"
+	// Template is a layer for the image, and WholeImage one that needs no other.
+	Template   SnapshotForm = "template"
+	WholeImage SnapshotForm = "whole"
+)
 
 // Done is the last frame of each operation.
 type Done struct {
@@ -43,12 +80,21 @@ type Done struct {
 	Processes []ProcessInfo `json:"processes,omitempty"`
 	// OutputCut says that some output of a background process was no longer kept.
 	OutputCut bool `json:"outputCut,omitempty"`
+	// Image follows a snapshot.
+	Image *ImageInfo `json:"image,omitempty"`
+}
+
+// ImageInfo is what an image needs beside its layers.
+type ImageInfo struct {
+	Architecture string   `json:"architecture"`
+	Env          []string `json:"env"`
 }
 
 type ProcessInfo struct {
 	ID      string   `json:"id"`
 	PID     int      `json:"pid"`
 	Command []string `json:"command"`
+	Note    string   `json:"note,omitempty"`
 	// StartTime is in seconds since 1970.
 	StartTime int64 `json:"startTime"`
 	// Result is set once the process has ended.

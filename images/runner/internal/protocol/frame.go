@@ -36,6 +36,7 @@ const (
 	KindExit    Kind = 66
 	KindPrepare Kind = 67
 	KindOpen    Kind = 68
+	KindSave    Kind = 69
 	// To an attached client.
 	KindHello  Kind = 16
 	KindOut    Kind = 17

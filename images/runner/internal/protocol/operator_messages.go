@@ -70,6 +70,15 @@ type State struct {
 	Attached    bool         `json:"attached,omitempty"` // a client is at work, or was a moment ago
 	// Isolates says that the runner understands a batch.
 	Isolates bool `json:"isolates,omitempty"`
+	// SettingUp is true while the runner copies a template's files, restores a snapshot or starts the engine.
+	SettingUp  bool   `json:"settingUp,omitempty"`
+	SetupError string `json:"setupError,omitempty"`
+	// Detached says that the code's network namespace has no way out.
+	Detached bool `json:"detached,omitempty"`
+	// SaveID is the payload of the latest SAVE, which is done unless Saving is set.
+	SaveID    string `json:"saveID,omitempty"`
+	Saving    bool   `json:"saving,omitempty"`
+	SaveError string `json:"saveError,omitempty"`
 }
 
 type InputFile struct {
@@ -110,6 +119,8 @@ type StartRequest struct {
 	Outputs    []string          `json:"outputs"`
 	Limits     Limits            `json:"limits"`
 	Batch      *Batch            `json:"batch"`
+	// User is USER[:GROUP], in a sandbox with root.
+	User string `json:"user"`
 }
 
 type Outcome string
@@ -158,6 +169,7 @@ type Result struct {
 	PeakMemoryBytes  int64        `json:"peakMemoryBytes"`
 	ProcessesFull    bool         `json:"processesFull,omitempty"`
 	ScratchFull      bool         `json:"scratchFull,omitempty"`
+	DiskFull         bool         `json:"diskFull,omitempty"`
 	MemoryKill       bool         `json:"memoryKill,omitempty"`
 	Outputs          []OutputFile `json:"outputs,omitempty"`
 	OutputsTruncated bool         `json:"outputsTruncated,omitempty"`
@@ -199,4 +211,6 @@ type Trust struct {
 
 func (s *State) IsUnused() bool { return s.RunUID == "" && s.SessionUID == "" }
 
-func (s *State) IsReady() bool { return s.Filtered && (s.Warmup == "" || s.Warmup == WarmupReady) }
+func (s *State) IsReady() bool {
+	return s.Filtered && !s.SettingUp && s.SetupError == "" && (s.Warmup == "" || s.Warmup == WarmupReady)
+}

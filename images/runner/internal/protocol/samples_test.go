@@ -74,7 +74,7 @@ func TestKindsAndWordsAreThoseOfTheSample(t *testing.T) {
 	ours := vocabulary{
 		Kinds: map[string]Kind{
 			"STATE": KindState, "STDOUT": KindStdout, "STDERR": KindStderr, "RESULT": KindResult, "CASE": KindCase,
-			"START": KindStart, "CANCEL": KindCancel, "EXIT": KindExit, "PREPARE": KindPrepare, "OPEN": KindOpen,
+			"START": KindStart, "CANCEL": KindCancel, "EXIT": KindExit, "PREPARE": KindPrepare, "OPEN": KindOpen, "SAVE": KindSave,
 			"HELLO": KindHello, "OUT": KindOut, "ERR": KindErr, "DONE": KindDone, "CREDIT": KindCredit, "READY": KindReady,
 			"REQUEST": KindRequest, "INPUT": KindInput, "INPUT_END": KindInputEnd, "ABORT": KindAbort, "RESIZE": KindResize,
 			"ENTRY": KindEntry, "STREAM": KindStream,

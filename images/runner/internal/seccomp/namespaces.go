@@ -13,20 +13,21 @@ const (
 		syscall.CLONE_NEWPID | syscall.CLONE_NEWNET | cloneNewCgroup
 )
 
-// namespaceFilter refuses what the runner needs to isolate a case. All code gets it on top of the runner's own filter,
+// namespaceFilter refuses what the runner needs to isolate a case, and an engine to make containers. All code gets it on top of the runner's own filter,
 // which has refused other architectures.
 func namespaceFilter() program {
 	refuseFlags := func(flags uint32) program {
 		return slices.Concat(load(firstArgumentOffset), when(syscall.BPF_JSET, flags, answer(refuse)), answer(allow))
 	}
-	return slices.Concat(
+	filter := slices.Concat(
 		load(numberOffset),
 		when(syscall.BPF_JEQ, syscall.SYS_CLONE, refuseFlags(namespaceFlags)),
 		when(syscall.BPF_JEQ, syscall.SYS_UNSHARE, refuseFlags(namespaceFlags|cloneNewTime)),
-		when(syscall.BPF_JEQ, syscall.SYS_MOUNT, answer(refuse)),
-		when(syscall.BPF_JEQ, sysSetns, answer(refuse)),
-		answer(allow),
 	)
+	for _, number := range slices.Concat([]uint32{syscall.SYS_MOUNT, SysSetns}, engineSyscalls) {
+		filter = append(filter, when(syscall.BPF_JEQ, number, answer(refuse))...)
+	}
+	return append(filter, answer(allow)...)
 }
 
 // RefuseNamespaces filters the calling thread, and so all that it starts. Its goroutine must stay locked to it.

@@ -12,9 +12,10 @@ import (
 // gVisor and Kata ignore the Pod's seccomp profile, so the runner installs its own. It uses only
 // what gVisor supports: the actions allow and errno, and the flag TSYNC.
 const (
-	allow   uint32 = 0x7fff0000
-	refuse  uint32 = 0x00050000 | uint32(syscall.EPERM)
-	unknown uint32 = 0x00050000 | uint32(syscall.ENOSYS)
+	allow       uint32 = 0x7fff0000
+	refuse      uint32 = 0x00050000 | uint32(syscall.EPERM)
+	unsupported uint32 = 0x00050000 | uint32(syscall.EPROTONOSUPPORT)
+	unknown     uint32 = 0x00050000 | uint32(syscall.ENOSYS)
 
 	// Offsets in struct seccomp_data. Arguments are read by their low half, on little-endian machines.
 	numberOffset        = 0
@@ -24,6 +25,9 @@ const (
 )
 
 type program = []syscall.SockFilter
+
+// Profile is what a sandbox may do beyond the least. An Engine has Root too.
+type Profile struct{ IPSockets, Root, Engine bool }
 
 func load(offset uint32) program {
 	return program{{Code: syscall.BPF_LD | syscall.BPF_W | syscall.BPF_ABS, K: offset}}
@@ -41,10 +45,14 @@ func when(test uint16, operand uint32, body ...program) program {
 
 // socketFamilies leaves out packet sockets and vsock, which pass by NetworkPolicy. Routing netlink
 // stays, as runtimes list their interfaces with it.
-func socketFamilies(ipSockets bool) program {
-	internet := refuse
-	if ipSockets {
+func socketFamilies(profile Profile) program {
+	internet, otherNetlink := refuse, refuse
+	if profile.IPSockets {
 		internet = allow
+	}
+	if profile.Root {
+		// useradd and su give up if the audit socket is refused, and go on if the kernel has none.
+		otherNetlink = unsupported
 	}
 	return slices.Concat(
 		load(firstArgumentOffset),
@@ -52,19 +60,30 @@ func socketFamilies(ipSockets bool) program {
 		when(syscall.BPF_JEQ, syscall.AF_INET, answer(internet)),
 		when(syscall.BPF_JEQ, syscall.AF_INET6, answer(internet)),
 		when(syscall.BPF_JEQ, syscall.AF_NETLINK,
-			load(thirdArgumentOffset), when(syscall.BPF_JEQ, syscall.NETLINK_ROUTE, answer(allow)), answer(refuse)),
+			load(thirdArgumentOffset), when(syscall.BPF_JEQ, syscall.NETLINK_ROUTE, answer(allow)), answer(otherNetlink)),
 		answer(refuse),
 	)
 }
 
 // byNumber answers for ranges of neighbours at once, which keeps the program short.
-func byNumber() program {
+func byNumber(profile Profile) program {
 	actions := map[uint32]uint32{}
 	for _, number := range slices.Concat(allowedSyscalls, allowedOnThisArchitecture) {
 		actions[number] = allow
 	}
 	for _, number := range refusedSyscalls {
 		actions[number] = refuse
+	}
+	if profile.Root {
+		actions[syscall.SYS_CHROOT] = allow
+	}
+	if profile.Engine {
+		for _, number := range engineSyscalls {
+			actions[number] = allow
+		}
+		for _, number := range optionalForEngine {
+			actions[number] = unknown
+		}
 	}
 	actionOf := func(number uint32) uint32 {
 		if action, listed := actions[number]; listed {
@@ -82,22 +101,22 @@ func byNumber() program {
 	return slices.Concat(ranges, answer(unknown))
 }
 
-func buildFilter(ipSockets bool) program {
+func buildFilter(profile Profile) program {
 	skipIfNative := program{{Code: syscall.BPF_JMP | syscall.BPF_JEQ | syscall.BPF_K, K: auditArchitecture, Jt: 1}}
 	return slices.Concat(
 		load(architectureOffset), skipIfNative, answer(unknown),
 		load(numberOffset),
-		when(syscall.BPF_JEQ, syscall.SYS_SOCKET, socketFamilies(ipSockets)),
-		when(syscall.BPF_JEQ, syscall.SYS_SOCKETPAIR, socketFamilies(false)),
-		byNumber(),
+		when(syscall.BPF_JEQ, syscall.SYS_SOCKET, socketFamilies(profile)),
+		when(syscall.BPF_JEQ, syscall.SYS_SOCKETPAIR, socketFamilies(Profile{})),
+		byNumber(profile),
 	)
 }
 
 // Install filters every thread of this process, and so all its descendants. It still allows namespaces, with which the
 // runner isolates cases: code also needs RefuseNamespaces.
-func Install(ipSockets bool) error {
+func Install(profile Profile) error {
 	const flagTsync = 1
-	return install(buildFilter(ipSockets), flagTsync)
+	return install(buildFilter(profile), flagTsync)
 }
 
 func install(filter program, flags uintptr) error {

@@ -84,7 +84,7 @@ var allowedSyscalls = []uint32{
 	unix.SYS_MQ_OPEN, unix.SYS_MQ_UNLINK, unix.SYS_MQ_TIMEDSEND, unix.SYS_MQ_TIMEDRECEIVE, unix.SYS_MQ_NOTIFY,
 	unix.SYS_MQ_GETSETATTR,
 	// The runner isolates cases with these. namespaceFilter takes that from the code.
-	unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_MOUNT, sysSetns,
+	unix.SYS_CLONE, unix.SYS_UNSHARE, unix.SYS_MOUNT, SysSetns,
 	// The machine.
 	unix.SYS_UNAME, unix.SYS_SYSINFO, sysGetrandom,
 }
@@ -104,3 +104,9 @@ var refusedSyscalls = []uint32{
 	unix.SYS_SWAPOFF, unix.SYS_SETHOSTNAME, unix.SYS_SETDOMAINNAME, unix.SYS_SETTIMEOFDAY, unix.SYS_CLOCK_SETTIME,
 	unix.SYS_SYSLOG, unix.SYS_ACCT,
 }
+
+// An engine makes containers with these. namespaceFilter takes them from all other code.
+var engineSyscalls = []uint32{unix.SYS_PIVOT_ROOT, unix.SYS_UMOUNT2, unix.SYS_SETHOSTNAME, unix.SYS_SETDOMAINNAME}
+
+// runc does without these if the kernel lacks them, and gives up if they are refused.
+var optionalForEngine = []uint32{unix.SYS_KEYCTL, sysOpenTree, sysMoveMount, sysFsopen, sysFsconfig, sysFsmount, sysFspick, sysMountSetattr}

@@ -8,7 +8,7 @@ const (
 	sysFstatat         = 262
 	sysSyncfs          = 306
 	sysSendmmsg        = 307
-	sysSetns           = 308
+	SysSetns           = 308
 	sysGetcpu          = 309
 	sysProcessVMReadv  = 310
 	sysProcessVMWritev = 311

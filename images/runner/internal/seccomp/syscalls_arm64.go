@@ -6,7 +6,7 @@ const (
 	sysFstatat         = 79
 	sysSyncfs          = 267
 	sysSendmmsg        = 269
-	sysSetns           = 268
+	SysSetns           = 268
 	sysGetcpu          = 168
 	sysProcessVMReadv  = 270
 	sysProcessVMWritev = 271

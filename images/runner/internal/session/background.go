@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -24,6 +25,9 @@ const (
 	maxRunningProcesses = 64
 	maxEndedProcesses   = 32
 	maxListedCommand    = 1000
+	maxNoteBytes        = 8 << 10
+	// A paced process waits this long for its first reader.
+	firstReaderTime = 10 * time.Second
 )
 
 // background is a command that belongs to the session, and not to the client that started it.
@@ -32,6 +36,9 @@ type background struct {
 	first  *process.Handle
 	mark   process.Lineage
 	output tail
+	// awaited stands in for the first reader of a paced process.
+	awaited *reader
+	resizes chan protocol.WindowSize
 	// Senders write here, and the job copies it to the process's stdin.
 	input  *io.PipeWriter
 	ended  chan struct{}
@@ -93,10 +100,14 @@ func (all *backgrounds) list() (described []protocol.ProcessInfo) {
 	return described
 }
 
+// find takes an ID, or "pid:" and the PID of a process that is running.
 func (all *backgrounds) find(id string) (*background, error) {
 	all.mutex.Lock()
 	defer all.mutex.Unlock()
-	if index := slices.IndexFunc(all.known, func(each *background) bool { return each.info.ID == id }); index >= 0 {
+	isMeant := func(each *background) bool {
+		return each.info.ID == id || (id == "pid:"+strconv.Itoa(each.info.PID) && !chans.IsClosed(each.ended))
+	}
+	if index := slices.IndexFunc(all.known, isMeant); index >= 0 {
 		return all.known[index], nil
 	}
 	return nil, fmt.Errorf("%q: %w", id, syscall.ESRCH)
@@ -133,6 +144,10 @@ func (op *operation) spawn(s *Session) (protocol.Done, error) {
 		input.Close()
 	}
 	spawned, started := &background{input: input, ended: make(chan struct{})}, make(chan struct{})
+	if spawned.resizes = make(chan protocol.WindowSize); op.Paced {
+		spawned.awaited = spawned.output.pace(0)
+		time.AfterFunc(firstReaderTime, spawned.awaited.leave)
+	}
 	work := &job.Job{
 		StartRequest: op.Job, Input: []io.WriterTo{bytes.NewReader(op.Job.Stdin), pipeInput{sent}}, Starting: func() {},
 		Stdout: spawned.output.writer(protocol.KindOut), Stderr: spawned.output.writer(protocol.KindErr),
@@ -143,6 +158,9 @@ func (op *operation) spawn(s *Session) (protocol.Done, error) {
 		// The ID is random, so that one from before a resume names no other process.
 		id := strings.ToLower(rand.Text()[:8])
 		spawned.info = protocol.ProcessInfo{ID: id, PID: first.PID, Command: listedCommand(work.Command), StartTime: time.Now().Unix()}
+		if len(op.Note) <= maxNoteBytes {
+			spawned.info.Note = op.Note
+		}
 		spawned.first, spawned.mark = first, mark
 		s.backgrounds.add(spawned)
 		close(started)
@@ -150,7 +168,12 @@ func (op *operation) spawn(s *Session) (protocol.Done, error) {
 	s.activity.begin()
 	go func() {
 		defer s.activity.end()
-		spawned.ending = s.host.Cgroup.WatchKills(func() protocol.Result { return s.runProcess(work, nil) })
+		spawned.ending = s.host.Cgroup.WatchKills(func() protocol.Result {
+			if op.Terminal != nil {
+				return s.runOnTerminal(work, *op.Terminal, spawned.resizes)
+			}
+			return s.runProcess(work, nil)
+		})
 		admitted.end()
 		sent.Close()
 		close(spawned.ended)
@@ -183,9 +206,11 @@ func (op *operation) onProcess(s *Session) (answer protocol.Done, err error) {
 	}
 	switch op.Operation {
 	case "output":
-		answer.OutputCut, err = found.sendOutput(op.client, op.Follow)
+		answer.OutputCut, err = found.sendOutput(op.client, op.Request)
 	case "send":
 		err = found.receiveInput(op.client, op.CloseInput)
+	case "resize":
+		err = found.resize(op.Terminal)
 	case "kill":
 		found.kill(syscall.Signal(op.Signal), op.client.Aborted)
 	}
@@ -194,8 +219,20 @@ func (op *operation) onProcess(s *Session) (answer protocol.Done, err error) {
 }
 
 // sendOutput sends what is kept, and with follow all that comes until the process ends. It tells whether any is missing.
-func (b *background) sendOutput(client *mux.Stream, follow bool) (isCut bool, err error) {
-	for offset, end := int64(0), b.output.end(); follow || offset < end; {
+func (b *background) sendOutput(client *mux.Stream, asked protocol.Request) (isCut bool, err error) {
+	offset, end := int64(0), b.output.end()
+	if asked.FromEnd {
+		offset = end
+	}
+	var place *reader
+	if asked.Paced {
+		place = b.output.pace(offset)
+		defer place.leave()
+		if b.awaited.leave(); asked.FromEnd {
+			client.SendControl(protocol.KindReady, nil)
+		}
+	}
+	for asked.Follow || offset < end {
 		hadEnded := chans.IsClosed(b.ended)
 		next, grown := b.output.next(offset)
 		switch {
@@ -204,6 +241,7 @@ func (b *background) sendOutput(client *mux.Stream, follow bool) (isCut bool, er
 				return isCut, err
 			}
 			isCut, offset = isCut || next.offset > offset, next.offset+int64(len(next.data))
+			place.moveTo(offset)
 		case hadEnded:
 			return isCut, nil
 		default:
@@ -216,6 +254,20 @@ func (b *background) sendOutput(client *mux.Stream, follow bool) (isCut bool, er
 		}
 	}
 	return isCut, nil
+}
+
+// resize returns once the terminal's job has taken the size.
+func (b *background) resize(size *protocol.WindowSize) error {
+	if size == nil {
+		return errors.New("no size is given")
+	}
+	select {
+	case b.resizes <- *size:
+	case <-b.ended:
+	case <-time.After(time.Second):
+		return errors.New("the process has no terminal")
+	}
+	return nil
 }
 
 // receiveInput returns at an abort, even if the process does not read.

@@ -115,3 +115,25 @@ func TestOnlyProcessesThatStartedAreListedAndTheOldestEndedOnesAreForgotten(t *t
 		t.Errorf("got %s", protocol.Marshal(answer))
 	}
 }
+
+func TestAPacedReaderMissesNothingAndFreesTheProcessWhenItLeaves(t *testing.T) {
+	s := openSession(t)
+	client, other := connectClient(t, s), connectClient(t, s)
+	request := shell("head -c 9000000 /dev/zero")
+	request.Operation, request.Paced = "spawn", true
+	read := func(by *testClient) (*call, string) {
+		id := client.open(request).finish().answer.Processes[0].ID
+		reader := by.open(protocol.Request{Operation: "output", ID: id, Follow: true, Paced: true})
+		reader.awaitOutput()
+		return reader, id
+	}
+	reader, _ := read(client)
+	if got := reader.finish(); len(got.stdout) != 9000000 || got.answer.OutputCut {
+		t.Errorf("got %d bytes and %s", len(got.stdout), protocol.Marshal(got.answer))
+	}
+	_, id := read(other)
+	other.close()
+	if ending := client.follow(id).finish().answer.Processes[0].Result; *ending.ExitCode != 0 {
+		t.Errorf("got %s", protocol.Marshal(ending))
+	}
+}

@@ -43,6 +43,8 @@ func (s *Session) beginOperation(client *mux.Stream, request []byte) {
 	switch op.Operation {
 	case "run", "case":
 		op.ticket, client.Batched = s.runs.join(), true
+	case "restore":
+		op.ticket = s.runs.join()
 	case "exec", "spawn":
 		op.ticket = s.commands.waiting.join()
 	}
@@ -50,6 +52,9 @@ func (s *Session) beginOperation(client *mux.Stream, request []byte) {
 	go func() {
 		defer s.activity.end()
 		var answer protocol.Done
+		if err == nil {
+			err = s.awaitRelease(client)
+		}
 		if err == nil {
 			answer, err = op.dispatch(s)
 		}
@@ -70,13 +75,21 @@ func (op *operation) dispatch(s *Session) (answer protocol.Done, err error) {
 		err = op.watch(s.operator)
 	case "upload", "download", "read", "list":
 		err = op.transfer(s)
+	case "snapshot":
+		return op.snapshot(s.host.Snapshots)
+	case "restore":
+		err = op.restore(s)
 	case "connect":
 		err = op.connect()
 	case "spawn":
 		return op.spawn(s)
 	case "processes":
 		answer.Processes = s.backgrounds.list()
-	case "process", "output", "send", "kill":
+	case "entries":
+		err = op.onEntries(s)
+	case "reset":
+		s.resetContext(op.Context)
+	case "process", "output", "send", "kill", "resize":
 		return op.onProcess(s)
 	default:
 		err = fmt.Errorf("this session's runner has no operation %q", op.Operation)
@@ -89,7 +102,7 @@ func (op *operation) transfer(s *Session) error {
 	defer transfer.end()
 	switch op.Operation {
 	case "upload":
-		return transfer.receiveFiles(path, op.Name, strings.HasSuffix(op.Path, "/"), s.host.Memory)
+		return transfer.receiveFiles(path, op.Name, strings.HasSuffix(op.Path, "/"), s.host)
 	case "download":
 		return transfer.sendFiles(path, op.Globs)
 	case "read":
@@ -111,6 +124,7 @@ func (op *operation) execute(s *Session) (*protocol.Result, error) {
 	work.Stdout, work.Stderr = op.client.Writer(protocol.KindOut), op.client.Writer(protocol.KindErr)
 	// A batch is the operator's to send.
 	work.WorkingDir, work.Batch = s.resolve(work.WorkingDir), nil
+	work.Context, work.Detailed = op.Context, op.Detailed
 	for _, list := range [][]protocol.InputFile{work.Files, op.Case.Data} {
 		for index, file := range list {
 			list[index].Path = s.resolve(file.Path)

@@ -9,10 +9,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"sandboxrun.dev/runner/internal/cases"
+	"sandboxrun.dev/runner/internal/entries"
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
 	"sandboxrun.dev/runner/internal/kernel"
@@ -35,16 +37,19 @@ type Session struct {
 	spareLauncher *spareLauncher
 	commands      *commandQueue
 	backgrounds   backgrounds
+	watchers      entries.Watchers
 	inputBudget   mux.WindowBudget
 	transferSlots chan struct{}
+	// held is closed when operations may begin again.
+	held atomic.Pointer[<-chan struct{}]
 	// Only the run at the head of this queue may use the kernels, the standby and the cases' runner.
 	runs    queue
-	kernels map[string]*kernel.Kernel
 	standby *warm.Standby
 	cases   *cases.Runner
 
 	mutex     sync.Mutex
 	followers map[string]*follower
+	kernels   map[kernelKey]*kernel.Kernel
 }
 
 // follower is a client that reads the whole output of a SandboxRun, and may give its input.
@@ -74,7 +79,7 @@ func Open(h *job.Host, operator operatorLink, settings protocol.OpenRequest, wai
 	opened.transferSlots = make(chan struct{}, transferSlots)
 	opened.commands = newCommandQueue(opened.measureRoom)
 	opened.spareLauncher = &spareLauncher{host: h, spare: make(chan *process.Child, 1)}
-	opened.kernels, opened.followers = map[string]*kernel.Kernel{}, map[string]*follower{}
+	opened.kernels, opened.followers = map[kernelKey]*kernel.Kernel{}, map[string]*follower{}
 	opened.cases = cases.New(h, settings.Env, settings.WorkingDir, time.Duration(settings.Limits.TimeoutSeconds)*time.Second)
 	opened.activity.report = operator.SetAttached
 	return opened
@@ -216,10 +221,14 @@ func (s *Session) runProcess(work *job.Job, code *warm.Standby) protocol.Result 
 		}
 		code = &warm.Standby{Child: spawned}
 	}
-	mark := process.BeginLineage(code.Child.Process.PID)
+	mark, env := process.BeginLineage(code.Child.Process.PID), s.environment(work.Env)
+	if err := s.host.SetUser(code.Child, work, env); err != nil {
+		code.Child.Close()
+		return protocol.Unstarted(err)
+	}
 	work.Starting()
 	var failure *process.LaunchError
-	if errors.As(code.Release(work.StartRequest, s.environment(work.Env)), &failure) {
+	if errors.As(code.Release(work.StartRequest, env), &failure) {
 		code.Child.Close()
 		return failure.Result()
 	}
@@ -241,9 +250,12 @@ func (s *Session) runOnTerminal(work *job.Job, size protocol.WindowSize, resizes
 		return protocol.Unstarted(err)
 	}
 	defer code.Close()
-	mark := process.BeginLineage(code.Process.PID)
+	mark, env := process.BeginLineage(code.Process.PID), s.environment(work.Env)
+	if err := s.host.SetUser(code, work, env); err != nil {
+		return protocol.Unstarted(err)
+	}
 	var failure *process.LaunchError
-	if errors.As(code.Exec(work.Command, s.environment(work.Env), work.WorkingDir, false), &failure) {
+	if errors.As(code.Exec(work.Command, env, work.WorkingDir, false), &failure) {
 		return failure.Result()
 	}
 	work.ReportStart(code.Process, mark)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
@@ -32,11 +33,11 @@ func (s *Session) runSource(work *job.Job) protocol.Result {
 	if err != nil {
 		return protocol.Unstarted(err)
 	}
-	if chosen.Stateful && !work.Source.Standalone {
+	if chosen.Stateful && !work.Source.Standalone && work.User == "" {
 		return s.runInKernel(chosen, work)
 	}
 	if work.Source.Display {
-		return protocol.Unstarted(errors.New("display needs Python code that is not standalone"))
+		return protocol.Unstarted(errors.New("display needs Python code that is not standalone, and has no user"))
 	}
 	script, remove, err := saveSource(work, chosen.FileName)
 	if err != nil {
@@ -72,6 +73,9 @@ func saveSource(work *job.Job, name string) (script string, remove func(), err e
 		return "", nil, err
 	}
 	script, remove = filepath.Join(folder, name), func() { os.RemoveAll(folder) }
+	if work.User != "" {
+		_ = os.Chmod(folder, 0o755)
+	}
 	if err = os.WriteFile(script, work.Source.Text, 0o644); err != nil {
 		remove()
 	}
@@ -81,7 +85,7 @@ func saveSource(work *job.Job, name string) (script string, remove func(), err e
 // takeStandbyFor returns the pool's waiting interpreter, if it would behave like a new one for this job.
 func (s *Session) takeStandbyFor(work *job.Job) *warm.Standby {
 	waiting := s.standby
-	if waiting == nil || waiting.Interpreter == nil || waiting.Child.Process.HasEnded() {
+	if waiting == nil || waiting.Interpreter == nil || waiting.Child.Process.HasEnded() || work.User != "" {
 		return nil
 	}
 	request := protocol.StartRequest{Command: work.Command, WorkingDir: work.WorkingDir}
@@ -93,9 +97,33 @@ func (s *Session) takeStandbyFor(work *job.Job) *warm.Standby {
 	return waiting
 }
 
+type kernelKey struct{ command, context string }
+
+// resetContext ends a context's interpreters, also in the middle of a run.
+func (s *Session) resetContext(context string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for key, python := range s.kernels {
+		if key.context != context {
+			continue
+		}
+		if delete(s.kernels, key); !python.Child.Process.HasEnded() {
+			_ = syscall.Kill(-python.Child.Process.PID, syscall.SIGKILL)
+		}
+		// Its pipes are closed once no run can be using them.
+		go func(turn *ticket) {
+			defer turn.leave()
+			<-turn.first
+			python.Child.Close()
+		}(s.runs.join())
+	}
+}
+
 func (s *Session) runInKernel(chosen protocol.Language, work *job.Job) protocol.Result {
-	key := strings.Join(chosen.Command, " ")
+	key := kernelKey{strings.Join(chosen.Command, " "), work.Context}
+	s.mutex.Lock()
 	python, used := s.kernels[key]
+	s.mutex.Unlock()
 	afresh := python == nil || python.Child.Process.HasEnded()
 	if afresh {
 		if python != nil {
@@ -105,7 +133,9 @@ func (s *Session) runInKernel(chosen protocol.Language, work *job.Job) protocol.
 		if python, err = s.startKernel(chosen); err != nil {
 			return job.FailedStart(work, err)
 		}
+		s.mutex.Lock()
 		s.kernels[key] = python
+		s.mutex.Unlock()
 	}
 	work.Starting()
 	ending := python.Run(work)

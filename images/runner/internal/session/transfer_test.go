@@ -107,6 +107,9 @@ func TestAFailedTransferNamesItsCause(t *testing.T) {
 	if answer := client.open(protocol.Request{Operation: "read", Path: "pipe"}).finish().answer; !strings.Contains(answer.Error, "not a regular file") {
 		t.Errorf("got %s", protocol.Marshal(answer))
 	}
+	if answer := client.open(protocol.Request{Operation: "read", Path: "."}).finish().answer; answer.Errno != int(syscall.EISDIR) {
+		t.Errorf("got %s", protocol.Marshal(answer))
+	}
 	if answer := client.upload(protocol.Request{Path: "pipe/file"}, fileFrames("", []byte("x"))...); answer.Errno != int(syscall.ENOTDIR) {
 		t.Errorf("got %s", protocol.Marshal(answer))
 	}

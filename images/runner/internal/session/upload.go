@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
-	"unsafe"
 
-	"sandboxrun.dev/runner/internal/memory"
+	"sandboxrun.dev/runner/internal/files"
+	"sandboxrun.dev/runner/internal/job"
 	"sandboxrun.dev/runner/internal/protocol"
 )
 
@@ -23,7 +23,7 @@ const maxLinkHops = 40
 // package os makes several more for each file.
 type upload struct {
 	*transfer
-	memory *memory.Watch
+	host *job.Host
 	// lastFolder is known to exist.
 	lastFolder string
 	// The folders that this upload has made get their modes and times last, as their content would undo those.
@@ -36,11 +36,11 @@ type madeFolder struct {
 }
 
 // receiveFiles stores an upload at root. Like cp, it stores a named upload inside root if that is a folder.
-func (t *transfer) receiveFiles(root, name string, intoFolder bool, watch *memory.Watch) error {
+func (t *transfer) receiveFiles(root, name string, intoFolder bool, host *job.Host) error {
 	if info, err := os.Stat(root); (err == nil && info.IsDir()) || intoFolder {
 		root = filepath.Join(root, name)
 	}
-	u := &upload{transfer: t, memory: watch}
+	u := &upload{transfer: t, host: host}
 	received, err := t.next()
 	for err == nil && received.Kind == protocol.KindEntry {
 		var announced protocol.Entry
@@ -56,7 +56,7 @@ func (t *transfer) receiveFiles(root, name string, intoFolder bool, watch *memor
 			// The owner keeps all rights, or the folder could be neither filled again nor deleted.
 			_ = syscall.Chmod(folder.path, *folder.entry.Mode&0o777|0o700)
 		}
-		setTime(0, folder.path, folder.entry.Modified)
+		files.SetTime(0, folder.path, folder.entry.Modified)
 	}
 	return err
 }
@@ -66,7 +66,7 @@ func (u *upload) receiveEntry(path string, announced protocol.Entry) (protocol.F
 	if announced.Path == "" && announced.Type == "file" {
 		path = followLinks(path)
 	}
-	err := u.memory.AdmitUpload(0)
+	err := u.host.AdmitWrite(0)
 	if folder := filepath.Dir(path); err == nil && folder != u.lastFolder {
 		u.lastFolder, err = folder, os.MkdirAll(folder, 0o755)
 	}
@@ -83,7 +83,7 @@ func (u *upload) receiveEntry(path string, announced protocol.Entry) (protocol.F
 	case announced.Type == "link":
 		_ = syscall.Unlink(path)
 		if err = syscall.Symlink(announced.Target, path); err == nil {
-			setTime(0, path, announced.Modified)
+			files.SetTime(0, path, announced.Modified)
 		}
 	}
 	if err != nil {
@@ -151,7 +151,7 @@ func (u *upload) createWhole(path string, announced protocol.Entry, content []pr
 	if len(content) > 0 {
 		err = u.write(descriptor, content[0])
 	}
-	setTime(descriptor, "", announced.Modified)
+	files.SetTime(descriptor, "", announced.Modified)
 	if err = errors.Join(err, syscall.Close(descriptor)); err != nil {
 		_ = syscall.Unlink(path)
 	}
@@ -198,7 +198,7 @@ func (u *upload) replace(path string, announced protocol.Entry, ahead []protocol
 		_ = syscall.Unlink(partial)
 	}
 	if err == nil {
-		setTime(0, path, announced.Modified)
+		files.SetTime(0, path, announced.Modified)
 	}
 	return received, err
 }
@@ -226,7 +226,7 @@ func (u *upload) receiveContent(descriptor int, ahead []protocol.Frame) (receive
 
 func (u *upload) write(descriptor int, content protocol.Frame) error {
 	defer content.Recycle()
-	err := u.memory.AdmitUpload(len(content.Payload))
+	err := u.host.AdmitWrite(len(content.Payload))
 	for rest := content.Payload; err == nil && len(rest) > 0; {
 		var count int
 		if count, err = syscall.Write(descriptor, rest); err == syscall.EINTR {
@@ -249,23 +249,6 @@ func copyInto(path, partial string, mode uint32) error {
 	}
 	_, err = io.Copy(target, source)
 	return errors.Join(err, target.Chmod(os.FileMode(mode)), target.Close())
-}
-
-// setTime sets the time of an open file, or else of an absolute path, without following a link. Some volumes refuse
-// that, and the upload goes on.
-func setTime(descriptor int, path string, modified *int64) {
-	const noFollow = 0x100
-	if modified == nil {
-		return
-	}
-	var name *byte
-	var flags uintptr
-	if path != "" {
-		name, _ = syscall.BytePtrFromString(path)
-		flags = noFollow
-	}
-	times := [2]syscall.Timespec{syscall.NsecToTimespec(*modified), syscall.NsecToTimespec(*modified)}
-	_, _, _ = syscall.Syscall6(syscall.SYS_UTIMENSAT, uintptr(descriptor), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(&times)), flags, 0, 0)
 }
 
 // withClientPath makes an error name the client's path instead of the temporary file.

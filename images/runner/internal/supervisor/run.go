@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"syscall"
@@ -23,6 +24,10 @@ func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	if err := files.InstallTrust(work.Trust); err != nil {
 		return protocol.Unstarted(err)
 	}
+	defer box.machine.Engine.Stop()
+	if err := box.machine.Engine.Start(); err != nil {
+		return protocol.Unstarted(err)
+	}
 	if work.Batch != nil {
 		box.discard()
 		defer box.host.Tree.KillAll()
@@ -34,11 +39,14 @@ func (box *sandbox) runOnce(work *job.Job) protocol.Result {
 	env := process.Environment(work.Env)
 	code, err := box.takeStandby(work.StartRequest, env)
 	if err == nil {
-		err = files.WriteInputs(work.WorkingDir, work.Files)
+		err = cmp.Or(files.WriteInputs(work.WorkingDir, work.Files), box.host.SetUser(code.Child, work, env))
 	}
 	if err != nil {
 		box.host.Tree.KillAll()
 		return protocol.Unstarted(err)
+	}
+	if box.host.Quota != nil {
+		process.BeginLineage(code.Child.Process.PID)
 	}
 	work.Starting()
 
@@ -95,7 +103,15 @@ func (box *sandbox) endCode(code *warm.Standby) {
 
 // prepare starts a standby, and reports a failure if it ends before a run takes it.
 func (box *sandbox) prepare(request protocol.PrepareRequest) {
-	ready, err := box.startStandby(request)
+	var ready *warm.Standby
+	// The Pod may become a session.
+	err := box.machine.IndexImage()
+	if err == nil {
+		err = cmp.Or(files.InstallTrust(request.Trust), box.machine.Engine.Start())
+	}
+	if err == nil {
+		ready, err = box.startStandby(request)
+	}
 	if err == nil {
 		box.update(func(s *protocol.State) { box.standby, s.Warmup = ready, protocol.WarmupReady })
 		<-ready.Child.Process.Done
@@ -109,9 +125,6 @@ func (box *sandbox) prepare(request protocol.PrepareRequest) {
 }
 
 func (box *sandbox) startStandby(request protocol.PrepareRequest) (*warm.Standby, error) {
-	if err := files.InstallTrust(request.Trust); err != nil {
-		return nil, err
-	}
 	if len(request.Interpreter) == 0 {
 		waiting, err := box.host.Spawn(nil)
 		return &warm.Standby{Child: waiting}, err
@@ -130,14 +143,18 @@ func (box *sandbox) startStandby(request protocol.PrepareRequest) (*warm.Standby
 
 // discard kills the standby, and forgets its usage.
 func (box *sandbox) discard() {
-	box.host.Tree.KillAll()
+	if engine := box.machine.Engine; engine != nil {
+		engine.Lineage.KillOthers()
+	} else {
+		box.host.Tree.KillAll()
+	}
 	box.host.Tree.TakeUsage()
 }
 
 // takeStandby returns a process that can serve the request, which is a new one if none waits.
 func (box *sandbox) takeStandby(request protocol.StartRequest, env map[string]string) (*warm.Standby, error) {
 	if ready := box.standby; ready != nil {
-		if ready.Interpreter == nil || ready.Interpreter.CanServe(request, env) {
+		if ready.Interpreter == nil || (request.User == "" && ready.Interpreter.CanServe(request, env)) {
 			return ready, nil
 		}
 		box.discard()

@@ -2,21 +2,28 @@ package supervisor
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"sandboxrun.dev/runner/internal/chans"
 	"sandboxrun.dev/runner/internal/files"
 	"sandboxrun.dev/runner/internal/job"
+	"sandboxrun.dev/runner/internal/machine"
 	"sandboxrun.dev/runner/internal/process"
 	"sandboxrun.dev/runner/internal/protocol"
 	"sandboxrun.dev/runner/internal/session"
 	"sandboxrun.dev/runner/internal/warm"
 )
+
+// The operator waits long for a run that starts its engine first. This pause lets it hear of the code's start before the
+// code can stop the runner.
+const startNotice = 50 * time.Millisecond
 
 // runRecord is the state and output of one SandboxRun.
 type runRecord struct {
@@ -33,6 +40,7 @@ type runRecord struct {
 type sandbox struct {
 	config    settings
 	host      *job.Host
+	machine   *machine.Machine
 	log       *containerLog
 	connected chan struct{} // a connection came in
 
@@ -41,6 +49,7 @@ type sandbox struct {
 	state   protocol.State
 	standby *warm.Standby
 	session *session.Session
+	endSave func()
 	// One record is enough: the operator sends a session's next run only after it has stored this one's result.
 	latest *runRecord
 	served map[string]bool
@@ -48,10 +57,11 @@ type sandbox struct {
 
 func newSandbox(config settings, instance, bootID string) *sandbox {
 	return &sandbox{
-		config: config,
+		config: config, machine: &machine.Machine{Config: config.machine},
 		host: &job.Host{
 			Tree: process.NewTree(), Cgroup: process.FindCgroup(os.DirFS("/")),
 			Processes: config.processes, FileBytes: config.fileBytes, Scratch: config.scratch, Home: config.home,
+			CasesShareProc: config.casesShareProc,
 		},
 		log:       &containerLog{room: config.logBytes},
 		connected: make(chan struct{}, 1),
@@ -59,6 +69,7 @@ func newSandbox(config settings, instance, bootID string) *sandbox {
 		state:     protocol.State{Instance: instance, BootID: bootID, Network: protocol.NetworkUntried, Isolates: true},
 		latest:    &runRecord{},
 		served:    map[string]bool{},
+		endSave:   func() {},
 	}
 }
 
@@ -71,6 +82,48 @@ func (box *sandbox) update(change func(*protocol.State)) {
 	box.changed = make(chan struct{})
 }
 
+// setUp calls then once the work has succeeded, and at once if there is none. The caller holds the lock.
+func (box *sandbox) setUp(s *protocol.State, work func() error, then func(*protocol.State)) {
+	if work == nil {
+		then(s)
+		return
+	}
+	s.SettingUp = true
+	go func() {
+		err := work()
+		box.update(func(s *protocol.State) {
+			if s.SettingUp = false; err != nil {
+				s.SetupError = protocol.ErrorText(err)
+			} else {
+				then(s)
+			}
+		})
+	}()
+}
+
+// beginSave ends the save before it. With an ID, it saves a snapshot. From then on the session stands still, since what
+// it did later would be lost with its Pod. The caller holds the lock.
+func (box *sandbox) beginSave(s *protocol.State, id string) {
+	box.endSave()
+	if s.SaveID, s.Saving, s.SaveError = id, id != "", ""; id == "" {
+		return
+	}
+	saving, end := context.WithCancel(context.Background())
+	box.endSave = end
+	box.session.HoldUntil(saving.Done())
+	go box.machine.SaveToClaim(saving, func(err error) {
+		box.update(func(s *protocol.State) {
+			if saving.Err() != nil {
+				return
+			}
+			if s.Saving = false; err != nil {
+				s.SaveError = protocol.ErrorText(err)
+				end()
+			}
+		})
+	})
+}
+
 func (box *sandbox) handle(received protocol.Frame) error {
 	switch received.Kind {
 	case protocol.KindStart:
@@ -80,6 +133,7 @@ func (box *sandbox) handle(received protocol.Frame) error {
 		}
 		admitted, err := box.admit(request)
 		if admitted != nil {
+			box.machine.Reroute(request.Env, request.Trust != nil)
 			go box.run(admitted, request)
 		}
 		return err
@@ -89,7 +143,8 @@ func (box *sandbox) handle(received protocol.Frame) error {
 			return err
 		}
 		box.update(func(s *protocol.State) {
-			if request.Instance == s.Instance && s.Filtered && s.Warmup == "" && s.IsUnused() {
+			if request.Instance == s.Instance && s.IsReady() && s.Warmup == "" && s.IsUnused() {
+				box.machine.Reroute(request.Env, request.Trust != nil)
 				s.Warmup = protocol.WarmupPreparing
 				go box.prepare(request)
 			}
@@ -106,7 +161,17 @@ func (box *sandbox) handle(received protocol.Frame) error {
 					s.Fault = protocol.ErrorText(err)
 					return
 				}
-				s.SessionUID, box.session = request.SessionUID, session.Open(box.host, box, request, box.standby)
+				box.machine.Reroute(request.Env, request.Trust != nil)
+				box.setUp(s, box.machine.SetUpSession(request.Resumed), func(s *protocol.State) {
+					s.SessionUID, box.session = request.SessionUID, session.Open(box.host, box, request, box.standby)
+				})
+			}
+		})
+		return nil
+	case protocol.KindSave:
+		box.update(func(s *protocol.State) {
+			if id := string(received.Payload); s.SessionUID != "" && id != s.SaveID && len(id) <= 64 {
+				box.beginSave(s, id)
 			}
 		})
 		return nil
@@ -165,7 +230,12 @@ func (box *sandbox) run(kept *runRecord, request protocol.StartRequest) {
 	work := &job.Job{
 		StartRequest: request, Cancel: kept.cancel, Input: []io.WriterTo{bytes.NewReader(request.Stdin)},
 		Stdout: keep(&kept.stdout, os.Stdout), Stderr: keep(&kept.stderr, os.Stderr),
-		Starting: func() { box.update(func(s *protocol.State) { s.Started = s.Started || box.latest == kept }) },
+		Starting: func() {
+			box.update(func(s *protocol.State) { s.Started = s.Started || box.latest == kept })
+			if isCold := box.session == nil && box.standby == nil; isCold && box.machine.Engine != nil {
+				time.Sleep(startNotice)
+			}
+		},
 		CaseEnded: func(report protocol.CaseReport) {
 			box.update(func(*protocol.State) { kept.caseReports = append(kept.caseReports, protocol.Marshal(report)) })
 		},

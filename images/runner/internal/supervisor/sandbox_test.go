@@ -48,6 +48,7 @@ func TestASessionAdmitsEachRunOnceAndOnlyAnUnusedSandboxBecomesOne(t *testing.T)
 	if _ = used.handle(open); used.session != nil {
 		t.Error("opened after a run")
 	}
+	unused.machine.Serve(unused.host)
 	_ = unused.handle(open)
 	for index, uid := range []string{"first", "second", "first", "second"} {
 		if admitted, err := unused.admit(validRequest(uid)); (admitted != nil) != (index < 2) || err != nil {

@@ -18,10 +18,11 @@ def _examine(class_name: str, seconds: int, everywhere: bool, reach: tuple[str, 
     from sandboxrun.doctor.trials import Trials
 
     try:
-        survey = Survey(client := common.open_client())
+        survey = Survey(client := common.open_client(direct=True))
         yield survey.check_class(class_name)
         yield survey.check_replicas()
         yield survey.check_fences()
+        yield survey.check_gateway()
         yield from survey.check_policies(everywhere=everywhere)
         yield from Trials(client, survey, class_name, seconds, reach).findings()
     except SandboxError as error:

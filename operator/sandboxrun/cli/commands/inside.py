@@ -9,7 +9,7 @@ import click
 from sandboxrun.cli import common, flags
 from sandboxrun.cli.commands.sessions import session_name
 from sandboxrun.cli.stdin import read_stdin
-from sandboxrun.common.hosts import network_mode
+from sandboxrun.common.hosts import has_sockets
 
 # A Windows drive is a capital letter, and no name has one.
 REMOTE_PATH = re.compile(r"([a-z0-9][-.a-z0-9]*):(.*)", re.DOTALL)
@@ -84,6 +84,6 @@ def port_forward(name: str, ports: tuple[tuple[int, int], ...]) -> None:
     from sandboxrun.cli.forwarding import forward
 
     with closing(common.open_client().get_session(name)) as session:
-        if network_mode(session.resource["spec"].get("network", {})) == "None":
+        if not has_sockets(session.resource["spec"]):
             raise click.ClickException(f"The session {name} has no sockets. Create one with --network loopback.")
         forward(session, ports)

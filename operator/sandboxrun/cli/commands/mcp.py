@@ -37,6 +37,7 @@ def _origin(text: str) -> str:
 @click.option(
     "--plain-images", is_flag=True, help="Send no structured content beside an image. Codex gets this anyway."
 )
+@click.option("--gateway", default="", metavar="URL", help="With --port: also let in the holders of its API keys.")
 @flags.shape_flags
 @common.cluster_flags
 def serve_mcp(port: int | None, host: str, tls: tuple[str, str] | None, **given: Any) -> None:

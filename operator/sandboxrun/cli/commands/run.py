@@ -79,7 +79,7 @@ def run(words: tuple[str, ...], after: list[str], code: str | None, output: str 
     follow, dry_run, no_stdin = (given.pop(flag) for flag in ("follow", "dry_run", "no_stdin"))
     sources = {"secretKeyRef": given.pop("secret"), "configMapKeyRef": given.pop("config")}
     code, options = _work(code, list(words), after, flags.as_options(given))
-    is_cell = code is not None and "session_name" in options and "standalone" not in options
+    is_cell = code is not None and "session_name" in options and not options.keys() & {"standalone", "user"}
     referring = {name: {kind: key} for kind, keys in sources.items() for name, key in keys}
     options |= {"env": options.get("env", {}) | referring, "stdin": b"" if no_stdin else piped_stdin(whole=is_cell)}
     listener: Object = {"on_stdout": print} if follow else {}

@@ -17,7 +17,19 @@ from sandboxrun.common.excerpt import Excerpt
 from sandboxrun.common.hosts import split_list
 
 PREFIX, BASE64 = "SANDBOXRUN_", "_BASE64"
-TEXTS = ("language", "stdin", "class_name", "image", "size", "cpu", "memory", "scratch", "network")
+TEXTS = (
+    "language",
+    "stdin",
+    "class_name",
+    "image",
+    "size",
+    "cpu",
+    "memory",
+    "scratch",
+    "network",
+    "privileges",
+    "disk",
+)
 LISTS = ("allow", "presets", "credentials")
 DEFAULT_RESULT_BYTES = 1000
 RESULTS = ("stdout", "exit_code", "reason")

@@ -12,9 +12,9 @@ from sandboxrun.client.attach.messages import checked, json_frame, parse_message
 from sandboxrun.client.attach.operation import BrokenOffError, Operation
 from sandboxrun.client.errors import protocol_error
 from sandboxrun.client.kube.cluster import Cluster
-from sandboxrun.client.kube.websocket import WebSocket, open_exec
+from sandboxrun.client.kube.websocket import WebSocket, open_attachment
 from sandboxrun.client.runtime.tasks import spawn
-from sandboxrun.common.constants import CONTAINER, KIB, MIB, RUNNER
+from sandboxrun.common.constants import KIB, MIB, Object
 from sandboxrun.protocol.frames import Decoder, Frame, Kind, ProtocolError
 
 STDIN, STDOUT = b"\x00", b"\x01"
@@ -43,13 +43,14 @@ class Attachment:
         self.on_change: Callable[[Attachment], None] = lambda _: None
 
     @classmethod
-    async def open(cls, cluster: Cluster, pod_name: str, session_uid: str) -> Self:
+    async def open(cls, cluster: Cluster, session: Object) -> Self:
+        metadata, pod = session["metadata"], session["status"]["sandbox"]["podName"]
         try:
-            attachment = cls(await open_exec(cluster, pod_name, CONTAINER, [RUNNER, "attach"]))
+            attachment = cls(await open_attachment(cluster, metadata["name"], pod))
         except OSError as error:
             raise BrokenOffError(f"pods/exec failed: {str(error) or 'timed out'}") from None
         try:
-            await attachment._read_hello(session_uid)
+            await attachment._read_hello(metadata["uid"])
         except BaseException:
             attachment.close()
             raise

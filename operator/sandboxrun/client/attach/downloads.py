@@ -13,6 +13,7 @@ from sandboxrun.client.attach.partial_files import PartialFile, remove_abandoned
 from sandboxrun.client.errors import TransferError, protocol_error
 from sandboxrun.client.results import Transfer
 from sandboxrun.common.constants import MIB
+from sandboxrun.common.paths import names_git_folder
 from sandboxrun.protocol.frames import Frame, Kind
 
 DEFAULT_MAX_BYTES = 1024 * MIB
@@ -43,11 +44,6 @@ def matches(name: str, pattern: str) -> bool:
         staying = {place for place in places if words[place] == "**"}
         places = staying | {place + 1 for place in places if words[place] == part or fnmatchcase(part, words[place])}
     return len(words) in places
-
-
-def _names_git_folder(part: str) -> bool:
-    """Git would run the hooks and settings in `.git` on this machine. Some file systems accept other spellings."""
-    return "".join(filter(str.isascii, part)).lower().rstrip(". ") in (".git", "git~1")
 
 
 def _only_descends(link: Parts, target: str) -> bool:
@@ -128,8 +124,8 @@ class Download:
             raise protocol_error("a file that was not asked for")
         if self._size + checked(entry, "bytes", 0) > self._max_bytes:
             raise too_large(self._max_bytes)
-        git_depth = next((index for index, part in enumerate(parts, 1) if _names_git_folder(part)), None)
-        git_depth = 0 if _names_git_folder(self._root.name) and not self._user_chose_root else git_depth
+        git_depth = next((index for index, part in enumerate(parts, 1) if names_git_folder(part)), None)
+        git_depth = 0 if names_git_folder(self._root.name) and not self._user_chose_root else git_depth
         unnameable = os.name == "nt" and (kind == "link" or any(char in name for char in "\\:"))
         mode, modified = checked(entry, "mode", UNKNOWN), checked(entry, "modified", UNKNOWN)
         if git_depth is not None or unnameable or kind not in ("file", "folder", "link" if parts else "file"):

@@ -31,7 +31,8 @@ LIMIT_HINTS = {
     Limit.MEMORY: "A process was killed at the limit of memory (resources.memory).",
     Limit.PROCESSES: "It reached the limit of processes and threads (resources.processes).",
     Limit.SCRATCH: "It filled the scratch space (resources.scratch).",
-    Limit.FILE_SIZE: "It tried to write too large a file (resources.scratch, or the class's mountedFileSize).",
+    Limit.DISK: "It wrote more than the disk holds (resources.disk).",
+    Limit.FILE_SIZE: "It tried to write too large a file (resources.scratch or disk, or the class's mountedFileSize).",
 }
 # Linux's numbers, which the client's own system may not share.
 ENOENT, ESRCH, EFBIG, ENOSPC, ETIMEDOUT = 2, 3, 27, 28, 110
@@ -74,10 +75,11 @@ def raise_for_answer(answer: Object | None) -> Object:
     """Raise the error in an operation's last message, or else return the result in it."""
     if text := checked(answer, "error", ""):
         number = checked(answer, "errno", 0)
-        if number in (ENOENT, ESRCH):
-            raise NotFoundError("NotFound", f"In the sandbox: {text}.")
         advice = ROOM_ADVICE if number in (EFBIG, ENOSPC) else ""
-        raise TransferError("TransferFailed", f"In the sandbox: {text}.{advice}")
+        kind, reason = (NotFoundError, "NotFound") if number in (ENOENT, ESRCH) else (TransferError, "TransferFailed")
+        error = kind(reason, f"In the sandbox: {text}.{advice}")
+        error.errno = number or None
+        raise error
     return checked(answer, "result", {})
 
 
@@ -102,6 +104,7 @@ def result_from_runner(ending: Object) -> RunResult:
         memory_kill=memory_kill or out_of_memory,
         processes_full=checked(ending, "processesFull", False),
         scratch_full=checked(ending, "scratchFull", False),
+        disk_full=checked(ending, "diskFull", False),
     )
     files, images, bundles = (checked(ending, name, list[object]()) for name in ("outputs", "figures", "results"))
     figures = list(map(_content, images))

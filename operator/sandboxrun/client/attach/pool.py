@@ -34,7 +34,7 @@ class Traffic(enum.Enum):
 
     @classmethod
     def of(cls, request: Object) -> "Traffic":
-        if request["operation"] == "output" and request["follow"]:
+        if request["operation"] in ("output", "entries") and request.get("follow"):
             return cls.PROCESS
         named = {"run": cls.RUN, "case": cls.RUN, "follow": cls.FOLLOW, "exec": cls.COMMAND, "spawn": cls.COMMAND}
         named |= {"connect": cls.PORT, "watch": cls.WATCH, "send": cls.PROCESS}

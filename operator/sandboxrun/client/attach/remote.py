@@ -1,6 +1,7 @@
 """A SandboxSession as one client sees it: its latest state, and the way to start operations in it."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -8,7 +9,14 @@ from sandboxrun.client.attach.attachment import Attachment
 from sandboxrun.client.attach.messages import json_frame
 from sandboxrun.client.attach.operation import BrokenOffError, Operation
 from sandboxrun.client.attach.pool import AttachmentPool, Traffic
-from sandboxrun.client.errors import InvalidRequestError, NotFoundError, NotStartedError, SandboxError, SandboxLostError
+from sandboxrun.client.errors import (
+    InvalidRequestError,
+    NotFoundError,
+    NotStartedError,
+    PermissionDeniedError,
+    SandboxError,
+    SandboxLostError,
+)
 from sandboxrun.client.kube.cluster import SESSIONS, Cluster
 from sandboxrun.client.options import Progress
 from sandboxrun.common.constants import MIB, Object
@@ -38,7 +46,14 @@ def _is_stalled(stored: Object) -> bool:
 def _pod_loss(stored: Object) -> str:
     """The reason of a session that the loss of its Pod has suspended, and otherwise nothing."""
     status = stored.get("status", {})
-    return str(status["reason"]) if status.get("phase") == "Suspended" and status["reason"] != "Suspended" else ""
+    is_suspended = status.get("phase") == "Suspended"
+    return str(status["reason"]) if is_suspended and status["reason"] not in ("Suspended", "IdleTimeout") else ""
+
+
+def _is_asleep(stored: Object) -> bool:
+    """True of a session that was suspended for idleness, and that use should wake."""
+    is_idle = phase_of(stored) == "Suspended" and stored["status"]["reason"] == "IdleTimeout"
+    return is_idle and not stored["spec"].get("suspend")
 
 
 class RemoteSession:
@@ -48,24 +63,33 @@ class RemoteSession:
         self, cluster: Cluster, stored: Object, progress: Progress, pool: Callable[[], AttachmentPool]
     ) -> None:
         self.cluster, self.stored, self.name = cluster, stored, str(stored["metadata"]["name"])
-        self._progress, self._pool = progress, pool
+        self.progress, self._pool, self._wakes = progress, pool, True
+
+    def without_waking(self) -> "RemoteSession":
+        """A handle whose use leaves a session that was suspended for idleness as it is."""
+        other = copy.copy(self)
+        other._wakes = False
+        return other
 
     async def settle(self, seconds: int | None = None) -> str:
         """Wait until the session is no longer Pending, and return its phase."""
 
         def is_settled(stored: Object) -> bool:
             if not (settled := phase_of(stored) != "Pending" or _is_stalled(stored)):
-                self._progress(stored.get("status", {}).get("message") or "Waiting for the operator.")
+                self.progress(stored.get("status", {}).get("message") or "Waiting for the operator.")
             return settled
 
         try:
             self.stored = await self.cluster.wait(SESSIONS, self.stored, is_settled, seconds or None)
         finally:
-            self._progress("")
+            self.progress("")
         return phase_of(self.stored)
 
     async def await_ready(self, seconds: int | None = None) -> None:
-        if (phase := await self.settle(seconds)) == "Suspended":
+        if await self.settle(seconds) == "Suspended" and _is_asleep(self.stored) and self._wakes:
+            await self._wake()
+            await self.settle(seconds)
+        if (phase := phase_of(self.stored)) == "Suspended":
             cause = f" after the loss of its Pod ({loss})" if (loss := _pod_loss(self.stored)) else ""
             message = f"The session is suspended{cause}. Resume it with: sandboxrun session resume {self.name}"
             raise NotStartedError(phase, message)
@@ -75,6 +99,23 @@ class RemoteSession:
                 raise NotStartedError("StartTimedOut", f"Not started within {seconds} s. {status.get('message', '')}")
             ended = f"The session {self.name} has ended: " if status.get("startTime") and phase == "Ended" else ""
             raise NotStartedError(status["reason"], ended + status["message"])
+
+    async def refresh(self) -> None:
+        """Read the session again, and wait until it is ready."""
+        self.stored = await self.cluster.get_again(SESSIONS, self.stored)
+        await self.await_ready()
+
+    async def _wake(self) -> None:
+        """Any edit of the spec wakes it. The precondition keeps ours from undoing another client's."""
+        version = {"resourceVersion": self.stored["metadata"]["resourceVersion"]}
+        edit = {"metadata": version, "spec": {"suspend": None if "suspend" in self.stored["spec"] else False}}
+        try:
+            self.stored = await self.cluster.request("PATCH", self.cluster.path(SESSIONS, self.name), edit)
+        except PermissionDeniedError:
+            # A session's token cannot edit it. The caller is told how to resume it.
+            return
+        except InvalidRequestError:
+            self.stored = await self.cluster.get_again(SESSIONS, self.stored)
 
     @asynccontextmanager
     async def operate(self, request: Object) -> AsyncIterator[Operation]:
@@ -107,9 +148,8 @@ class RemoteSession:
             if is_last_try or phase_of(self.stored) != "Ready":
                 self.stored = await self.cluster.get_again(SESSIONS, self.stored)
             await self.await_ready()
-            pod_name, uid = self.stored["status"]["sandbox"]["podName"], self.stored["metadata"]["uid"]
             try:
-                return await Attachment.open(self.cluster, pod_name, uid)
+                return await Attachment.open(self.cluster, self.stored)
             except BrokenOffError as error:
                 failure = error
         raise await self._explain(NotStartedError, failure)
@@ -124,7 +164,7 @@ class RemoteSession:
             )
         except NotFoundError:
             return kind("SandboxLost", f"The session {self.name} was deleted.")
-        if self.stored["spec"].get("suspend"):
+        if self.stored["spec"].get("suspend") or _is_asleep(self.stored):
             return kind("Suspended", f"The session {self.name} was suspended.")
         if loss := _pod_loss(self.stored):
             return kind(loss, f"The session {self.name} has lost its Pod: {self.stored['status']['message']}")

@@ -17,6 +17,7 @@ from sandboxrun.client.errors import (
     ClusterError,
     InvalidRequestError,
     NotFoundError,
+    NotStartedError,
     SandboxError,
     SandboxLostError,
     WaitTimeoutError,
@@ -31,15 +32,24 @@ from sandboxrun.client.kube.cluster import (
     Cluster,
     is_made_by,
 )
-from sandboxrun.client.kube.kubeconfig import Target
+from sandboxrun.client.kube.gateway import GatewayCluster
 from sandboxrun.client.manifests import RunPlan, new_name, plan_run, plan_session
-from sandboxrun.client.options import Listener, MapOptions, Progress, RunOptions, SessionOptions, given
+from sandboxrun.client.options import (
+    MAX_SNAPSHOT_BYTES,
+    Listener,
+    MapOptions,
+    Progress,
+    RunOptions,
+    SessionOptions,
+    given,
+)
 from sandboxrun.client.results import RunInfo, RunResult
 from sandboxrun.client.runtime.bridge import Producer, caller
 from sandboxrun.client.runtime.process import PerProcess
 from sandboxrun.client.runtime.tasks import uninterrupted
 from sandboxrun.common.constants import Object
 from sandboxrun.common.credentials import DEFAULT_KEY
+from sandboxrun.common.images import pinned
 
 if TYPE_CHECKING:
     from sandboxrun.client.attach.pool import AttachmentPool
@@ -48,22 +58,24 @@ if TYPE_CHECKING:
 
 
 class ClientCalls:
-    def __init__(self, target: Target, namespace: str | None, progress: Progress | None) -> None:
-        self.cluster, self._on_progress = Cluster(target, namespace), progress
+    def __init__(self, cluster: Cluster, progress: Progress | None) -> None:
+        self.cluster, self._on_progress = cluster, progress
         # Keyed by the session's UID. A pool lives as long as it has an attachment or a waiting call.
         self._pools: PerProcess[WeakValueDictionary[str, AttachmentPool]] = PerProcess(WeakValueDictionary)
 
     def with_token(self, token: str) -> "ClientCalls":
+        if isinstance(self.cluster, GatewayCluster):
+            return ClientCalls(GatewayCluster(self.cluster.server.url, token, None), self._on_progress)
         if not self.cluster.server.secure:
             # No token is sent without TLS, so `kubectl proxy` would act for every token with its own rights.
             raise ClusterError("NoCluster", f"A token cannot be checked at {self.cluster.server.url}. Use https://.")
         target = replace(self.cluster.target, user={"token": token})
-        return ClientCalls(target, self.cluster.namespace, self._on_progress)
+        return ClientCalls(Cluster(target, self.cluster.namespace), self._on_progress)
 
     async def run(self, code: str | None = None, **options: Unpack[RunOptions]) -> RunResult:
         """Run code or a `command` as a SandboxRun, and wait for its ending. An interruption cancels the run."""
         if (plan := plan_run(code, **options)).streamed:
-            return await self._run_streamed(plan, given(options, RunOptions))
+            return await self.run_streamed(plan, given(options, RunOptions))
         return result_of(await runs.run_to_end(self.cluster, plan.run, self._progress))
 
     async def submit(self, code: str | None = None, **options: Unpack[RunOptions]) -> RunInfo:
@@ -183,8 +195,10 @@ class ClientCalls:
         return [self._remote(stored) for stored in await self.cluster.items(SESSIONS, selector)]
 
     async def create_session(self, name: str | None, options: SessionOptions) -> "RemoteSession":
+        return await self.start_or_remove(mark_as_ours(plan_session(name, **options)), options)
+
+    async def start_or_remove(self, manifest: Object, options: Mapping[str, object]) -> "RemoteSession":
         """Return a session that is ready, or leave none behind."""
-        manifest = mark_as_ours(plan_session(name, **options))
         try:
             return await self.start_session(manifest, options)
         except BaseException:
@@ -195,6 +209,8 @@ class ClientCalls:
         self, manifest: Object, options: Mapping[str, object], seconds: int | None = None
     ) -> "RemoteSession":
         """The caller must call `remove_session` afterwards, even if this fails."""
+        if options.get("source") is not None:
+            return await self._start_copy(manifest, dict(options))
         try:
             session = self._remote(await self._create_with_defaults(manifest, options))
         except asyncio.CancelledError:
@@ -202,6 +218,32 @@ class ClientCalls:
             await self.remove_session(manifest)
             raise
         await session.await_ready(seconds)
+        return session
+
+    async def _start_copy(self, manifest: Object, options: Object) -> "RemoteSession":
+        from sandboxrun.client.calls import snapshots
+        from sandboxrun.client.session import BaseSession
+        from sandboxrun.client.snapshots.files import with_defaults
+
+        source, chose_image = options.pop("source"), "image" in manifest["spec"]
+        source = source._calls.remote if isinstance(source, BaseSession) else source
+        async with snapshots.opened(source, options.get("max_snapshot_bytes") or MAX_SNAPSHOT_BYTES) as snapshot:
+            wanted = snapshot.description
+            manifest["spec"] = with_defaults(manifest["spec"], wanted.spec)
+            session = await self.start_session(manifest, options)
+            # Without root, it holds only /workspace and HOME, which fit any image.
+            if wanted.spec.get("privileges", "None") != "None":
+                if not (chose_image or (await snapshots.describe(session)).has_image_of(wanted)):
+                    # The class's image, or what a tag stands for, has changed since the snapshot.
+                    await self.remove_session(manifest)
+                    manifest["spec"]["image"] = pinned(wanted.image_name, wanted.image_id) or wanted.image_name
+                    try:
+                        session = await self.start_session(manifest, options)
+                    except NotStartedError as error:
+                        message = f"The snapshot needs its own image, {manifest['spec']['image']}. {error.message}"
+                        raise NotStartedError(error.reason, message) from None
+                snapshots.require_image(wanted, await snapshots.describe(session))
+            await snapshots.restore(session, snapshot)
         return session
 
     async def remove_session(self, manifest: Object) -> None:
@@ -249,7 +291,7 @@ class ClientCalls:
                 await self.cluster.delete(SESSIONS, name, earlier["metadata"]["uid"])
         return await self.cluster.create(path, manifest)
 
-    async def _run_streamed(self, plan: RunPlan, options: Object) -> RunResult:
+    async def run_streamed(self, plan: RunPlan, options: Object) -> RunResult:
         from sandboxrun.client.calls.streamed_runs import check_transfers, repeat_earlier, run_streamed
 
         await check_transfers(options)

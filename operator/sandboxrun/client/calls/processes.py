@@ -1,6 +1,7 @@
 """The one implementation of the methods of `Process` and `AsyncProcess`."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -29,6 +30,8 @@ class ProcessState:
     start_time: datetime
     # None while the process runs.
     ending: RunResult | None
+    # What its spawn said of it.
+    note: str
 
 
 def states_in(answer: Object | None) -> list[ProcessState]:
@@ -47,6 +50,7 @@ def _state(described: object) -> ProcessState:
         command=tuple(map(str, words)),
         start_time=datetime.fromtimestamp(min(max(checked(described, "startTime", 0), 0), LATEST_TIME), UTC),
         ending=result_from_runner(ending) if ending else None,
+        note=checked(described, "note", ""),
     )
 
 
@@ -102,6 +106,27 @@ class ProcessCalls:
         async with self._remote.operate(request) as operation:
             await operation.wait()
         self.state = only_state_in(operation.answer)
+
+    async def follow(self, listeners: Object, on_ready: Callable[[], Awaitable[object]] | None = None) -> RunResult:
+        """Like `wait`, but the process waits for the listeners, so they miss nothing.
+
+        With `on_ready`, they get only the output from the moment of that call.
+        """
+        request = {"operation": "output", "id": self.state.id, "follow": True, "paced": True, "fromEnd": bool(on_ready)}
+        async with self._remote.operate(request) as operation:
+            if on_ready:
+                await operation.wait_until_ready()
+                await on_ready()
+            await Output(listeners).read_from(operation)
+        if not (ending := only_state_in(operation.answer).ending):
+            raise protocol_error("a result without an outcome")
+        return replace(ending, stdout_truncated=checked(operation.answer, "outputCut", False))
+
+    async def resize(self, rows: int, columns: int) -> None:
+        request = {"operation": "resize", "id": self.state.id, "terminal": {"rows": rows, "columns": columns}}
+        async with self._remote.operate(request) as operation:
+            await operation.wait()
+        raise_for_answer(operation.answer)
 
     async def _read(self, output: Output, *, follow: bool) -> bool:
         """Returns whether some output was no longer kept."""

@@ -25,6 +25,7 @@ from sandboxrun.client.attach.remote import RemoteSession, phase_of
 from sandboxrun.client.attach.uploads import Upload, file_frames
 from sandboxrun.client.calls import tokens
 from sandboxrun.client.calls.allow_lists import edit_allow_list
+from sandboxrun.client.calls.jobs import build_command, build_job
 from sandboxrun.client.calls.processes import ProcessCalls, only_state_in, states_in
 from sandboxrun.client.calls.run_status import denied_hosts
 from sandboxrun.client.errors import (
@@ -36,8 +37,10 @@ from sandboxrun.client.errors import (
     local_error,
 )
 from sandboxrun.client.kube.cluster import SESSIONS
+from sandboxrun.client.kube.gateway import GatewayCluster
 from sandboxrun.client.manifests import in_base64
 from sandboxrun.client.options import (
+    MAX_SNAPSHOT_BYTES,
     CaseOptions,
     ExecOptions,
     Input,
@@ -47,11 +50,11 @@ from sandboxrun.client.options import (
     SpawnOptions,
     given,
 )
-from sandboxrun.client.results import FileInfo, RunResult, Transfer
+from sandboxrun.client.results import FileInfo, Port, RunResult, Transfer
 from sandboxrun.client.runtime.bridge import caller
 from sandboxrun.client.runtime.workers import run_brief
 from sandboxrun.client.terminal import Terminal
-from sandboxrun.common.constants import HOME, KIB, MIB, WORKSPACE, Object
+from sandboxrun.common.constants import HOME, KIB, MIB, Object
 from sandboxrun.protocol.frames import Kind
 
 MAX_READ_BYTES = 256 * MIB
@@ -70,7 +73,8 @@ class SessionCalls:
             return await self._run_case(settings | {"code": code})
         if (code is None) == ("command" not in settings):
             raise InvalidRequestError("Invalid", "Give exactly one of code and command.")
-        job = _build_job(settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
+        self._check_user(settings)
+        job = build_job(settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
         if code is not None:
             how = {"language": settings.get("language", ""), "standalone": settings.get("standalone", False)}
             job["source"] = how | {"display": settings.get("display", False)} | {"text": in_base64(code)}
@@ -81,7 +85,8 @@ class SessionCalls:
         settings = given(options, ExecOptions)
         if _is_case(settings):
             return await self._run_case(settings | {"command": command})
-        job = _build_command(command, settings)
+        self._check_user(settings)
+        job = build_command(command, settings)
         request: Object = {"operation": "exec", "job": job, "reportStart": "timeout_seconds" in settings}
         if terminal := settings.get("terminal"):
             job["env"].setdefault("TERM", "xterm")
@@ -91,14 +96,25 @@ class SessionCalls:
             return await self._execute(request | {"job": job | {"stdin": in_base64(stdin)}}, settings)
         return await self._execute(request | {"streamInput": True}, settings)
 
-    async def spawn(self, command: str | Sequence[str], options: SpawnOptions) -> ProcessCalls:
+    async def spawn(self, command: str | Sequence[str], options: SpawnOptions, **fields: object) -> ProcessCalls:
+        """`fields` are further ones of the runner's request: `terminal`, `paced` and `note`."""
         settings = given(options, SpawnOptions)
-        job = _build_command(command, settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
-        answer = await self._ask({"operation": "spawn", "job": job, "closeInput": "stdin" in settings})
+        self._check_user(settings)
+        job = build_command(command, settings) | {"stdin": in_base64(await read_whole(settings.get("stdin", b"")))}
+        answer = await self._ask({"operation": "spawn", "job": job, "closeInput": "stdin" in settings} | fields)
         if ending := raise_for_answer(answer):
             failed = result_from_runner(ending)
             raise NotStartedError(failed.reason, failed.message)
         return ProcessCalls(self.remote, only_state_in(answer))
+
+    async def run_in_context(self, context: str, code: str, **options: Unpack[SessionRunOptions]) -> RunResult:
+        """A cell in an interpreter of that name. Its error and its data come as further formats of its results."""
+        job = build_job(settings := given(options, SessionRunOptions))
+        job["source"] = {"language": settings.get("language", ""), "display": True, "text": in_base64(code)}
+        return await self._execute({"operation": "run", "job": job, "context": context, "detailed": True}, settings)
+
+    async def reset_context(self, context: str) -> None:
+        raise_for_answer(await self._ask({"operation": "reset", "context": context}))
 
     async def processes(self) -> list[ProcessCalls]:
         return [ProcessCalls(self.remote, state) for state in states_in(await self._ask({"operation": "processes"}))]
@@ -129,15 +145,15 @@ class SessionCalls:
         """Write a file, whole or not at all. Folders are made as needed, and a file that exists keeps its mode."""
         await self._send(path, "", file_frames(content, executable=executable))
 
-    async def read(self, path: str, *, max_bytes: int = MAX_READ_BYTES) -> bytes:
-        """A file's content."""
-        content = bytearray()
+    async def read(self, path: str, *, max_bytes: int = MAX_READ_BYTES, on_data: Listener | None = None) -> bytes:
+        """A file's content. With the listener `on_data`, that gets it piece by piece, and nothing is kept."""
+        content, size = bytearray(), 0
         async with self.remote.operate({"operation": "read", "path": path}) as operation:
             while frames := await operation.read():
-                for frame in frames:
-                    content += frame.payload if frame.kind == Kind.OUT else b""
-                if len(content) > max_bytes:
-                    raise too_large(max_bytes)
+                for piece in (frame.payload for frame in frames if frame.kind == Kind.OUT):
+                    if (size := size + len(piece)) > max_bytes:
+                        raise too_large(max_bytes)
+                    await caller().ask(on_data, piece) if on_data else content.extend(piece)
         raise_for_answer(operation.answer)
         return bytes(content)
 
@@ -215,12 +231,56 @@ class SessionCalls:
         """A kubeconfig whose token can attach to this session and do nothing else. It dies with the session."""
         return await tokens.scoped_kubeconfig(self.remote, seconds)
 
+    async def token(self, permissions: Sequence[str], *, seconds: int = 300) -> str:
+        """A token of the gateway's for this session alone, with any of "exec", "read", "write" and "ports"."""
+        wanted = {"permissions": permissions, "seconds": seconds}
+        return str((await self._ask_gateway("POST", "tokens", wanted))["token"])
+
+    async def publish_port(self, port: int, *, public: bool = False, seconds: int | None = None) -> Port:
+        """Serve a port at a URL of the gateway's. Its `link` lets a browser in, by default for 8 hours."""
+        wanted = {"public": public} | ({"seconds": seconds} if seconds else {})
+        return _port(await self._ask_gateway("PUT", f"ports/{port:d}", wanted))
+
+    async def unpublish_port(self, port: int) -> None:
+        """Stop serving a port, and cut its connections."""
+        await self._ask_gateway("DELETE", f"ports/{port:d}")
+
+    async def ports(self) -> list[Port]:
+        """The published ports."""
+        return list(map(_port, (await self._ask_gateway("GET", "ports"))["items"]))
+
+    async def export(self, destination: LocalPath, *, max_bytes: int = MAX_SNAPSHOT_BYTES) -> None:
+        """Write a snapshot to a file, whole or not at all. `create_session(source=...)` starts from it."""
+        from sandboxrun.client.calls import snapshots
+
+        await snapshots.export(self.remote, destination, max_bytes)
+
+    async def save(self, image: str, *, whole: bool = False, max_bytes: int = MAX_SNAPSHOT_BYTES) -> str:
+        """Push a snapshot as an image, with the program crane. Returns the image's name with its digest.
+
+        With `whole`, the image is one layer, and the session's own image need not be in a registry.
+        """
+        from sandboxrun.client.calls import snapshots
+
+        return await snapshots.save(self.remote, image, max_bytes, whole=whole)
+
     async def suspend(self) -> None:
-        """Remove the Pod and keep the files. The session must have `storage`."""
+        """Remove the Pod and keep the files. The session must have `storage`.
+
+        If a session with privileges cannot save its snapshot, this raises, and the session goes on.
+        """
         self.remote.close()
         self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": True})
-        if await self.remote.settle() != "Suspended":
+        had_pod = "sandbox" in self.remote.stored.get("status", {})
+        phase, status = await self.remote.settle(), self.remote.stored["status"]
+        if status["reason"] == "SnapshotFailed":
+            await self.resume()
+            advice = "The session goes on as it was. Delete files, or export it and make one with more storage."
+            raise TransferError("SnapshotFailed", f"No snapshot was saved: {status['snapshotError']}. {advice}")
+        if phase != "Suspended":
             await self.remote.await_ready()
+        if had_pod and (error := status.get("snapshotError")):
+            raise TransferError("SnapshotFailed", f"No snapshot was saved: {error}. {status['message']}")
 
     async def resume(self) -> None:
         """Give a suspended session a Pod again, and wait until it is ready."""
@@ -240,6 +300,18 @@ class SessionCalls:
     async def close(self) -> None:
         """Drop the idle connections. The session lives on, and can still be used."""
         self.remote.close()
+
+    async def _ask_gateway(self, method: str, path: str, body: Object | None = None) -> Object:
+        if not isinstance(cluster := self.remote.cluster, GatewayCluster):
+            advice = "Make the session with SANDBOXRUN_URL and SANDBOXRUN_API_KEY set, or use port-forward."
+            raise InvalidRequestError("Invalid", f"Ports' URLs and sandbox tokens are the gateway's. {advice}")
+        await cluster.get_again(SESSIONS, self.remote.stored)
+        return await cluster.request(method, f"/v1/sessions/{self.remote.name}/{path}", body)
+
+    def _check_user(self, settings: Object) -> None:
+        """An older runner would ignore the user."""
+        if "user" in settings and self.remote.stored["spec"].get("privileges", "None") == "None":
+            raise InvalidRequestError("Invalid", "Another user needs a session with privileges Root or Engine.")
 
     async def _run_case(self, settings: Object) -> RunResult:
         from sandboxrun.client.calls.cases import judged, run_case
@@ -312,6 +384,10 @@ async def _open_terminal(terminal: Terminal, operation: Operation, requested_siz
         await caller().ask(terminal.on_open)
 
 
+def _port(answer: Object) -> Port:
+    return Port(answer["port"], answer["public"], answer["url"], answer.get("link") or answer["url"])
+
+
 def _is_case(settings: Object) -> bool:
     """Takes `isolated` out of the settings, with `standalone`, which every case is."""
     if not settings.pop("isolated", False):
@@ -319,7 +395,7 @@ def _is_case(settings: Object) -> bool:
             raise InvalidRequestError("Invalid", f"{min(unused)} needs isolated=True.")
         return False
     settings.pop("standalone", None)
-    for name in ("display", "terminal", "working_dir"):
+    for name in ("display", "terminal", "working_dir", "user"):
         if settings.pop(name, None):
             raise InvalidRequestError("Invalid", f"An isolated case cannot have {name}.")
     return True
@@ -327,42 +403,6 @@ def _is_case(settings: Object) -> bool:
 
 def _local(path: LocalPath) -> Path:
     return Path(os.path.expanduser(path))
-
-
-def _under(folder: str, path: str) -> str:
-    """A path in the sandbox. The runner knows what `~` stands for."""
-    return path if path == "~" or path.startswith("~/") else posixpath.join(folder, path)
-
-
-def _build_command(command: str | Sequence[str], options: Object) -> Object:
-    if not command:
-        raise InvalidRequestError("Invalid", "The command is empty.")
-    return _build_job(options | {"command": ["sh", "-c", command] if isinstance(command, str) else command})
-
-
-def _build_job(options: Object) -> Object:
-    working_dir = _under(WORKSPACE, options.get("working_dir", ""))
-    timeout, variables = options.get("timeout_seconds"), dict(options.get("env", {}))
-    if timeout is not None and not (isinstance(timeout, int) and 0 < timeout < 2**31):
-        raise InvalidRequestError(
-            "Invalid", f"timeout_seconds is {timeout}. Use a whole number from 1, or leave it out."
-        )
-    command = [*options.get("command", []), *options.get("args", [])]
-    if any("\0" in word for word in [*command, *variables, *variables.values()]) or any(
-        not name or "=" in name for name in variables
-    ):
-        raise InvalidRequestError("Invalid", "No argument or variable can hold a NUL, and no variable's name a '='.")
-    return {
-        "command": command,
-        "env": variables,
-        "workingDir": working_dir,
-        "files": [
-            {"path": _under(working_dir, path), "content": in_base64(content)}
-            for path, content in options.get("files", {}).items()
-        ],
-        "outputs": list(options.get("outputs", [])),
-        "limits": {"timeoutSeconds": timeout or 0},
-    }
 
 
 def checked_globs(globs: Sequence[str]) -> Sequence[str]:

@@ -100,12 +100,15 @@ async def _follow(
     remote: RemoteSession, manifest: Object, options: Object, output: Output, progress: Progress
 ) -> tuple[Object, bool]:
     """Create the run and read its output. Returns the ended run, and whether all its output came through."""
-    request = {"operation": "follow", "job": {"runName": manifest["metadata"]["name"]}, "streamInput": True}
+    stored_name = remote.cluster.name_prefix + manifest["metadata"]["name"]
+    request = {"operation": "follow", "job": {"runName": stored_name}, "streamInput": True}
     async with remote.operate(request) as operation:
 
         def stop_reading_unless_exited(task: asyncio.Task[Object]) -> None:
             """The runner never reports on a run that did not reach it."""
-            if not task.cancelled() and (task.exception() or "exitCode" not in task.result()["status"]):
+            run = {} if task.cancelled() or task.exception() else task.result()
+            has_exited = run and "exitCode" in run["status"] and run["spec"].get("sessionName") == remote.name
+            if not (task.cancelled() or has_exited):
                 operation.break_off()
 
         await operation.wait_until_ready()

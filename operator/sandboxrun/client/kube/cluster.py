@@ -4,8 +4,8 @@ import asyncio
 import json
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
 from http import HTTPStatus
 from urllib.parse import urlencode
 
@@ -25,7 +25,7 @@ from sandboxrun.client.kube.refusals import explain_refusal
 from sandboxrun.client.kube.retries import Backoff, requested_delay
 from sandboxrun.client.runtime.process import PerProcess
 from sandboxrun.client.runtime.tasks import uninterrupted
-from sandboxrun.common.constants import API_VERSION, GROUP, Object
+from sandboxrun.common.constants import API_VERSION, CONTAINER, GROUP, RUNNER, Object
 
 RUNS, SESSIONS = "sandboxruns", "sandboxsessions"
 REQUEST_ANNOTATION = f"{GROUP}/request"
@@ -39,6 +39,8 @@ BRIEF_PATIENCE_SECONDS = 5
 NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 TRANSIENT_STATUSES = (429, 500, 502, 503, 504)
 JSON = "application/json"
+# The columns of `kubectl get`, in place of the objects.
+TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
 
 
 class InDoubtError(ClusterError):
@@ -58,7 +60,15 @@ def is_made_by(stored: Object, manifest: Object) -> bool:
     return bool(stored.get("spec", {}) | {"cancel": None} == manifest.get("spec", {}) | {"cancel": None})
 
 
+def cause_of(error: object) -> str:
+    cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
+    return cause or ("timed out" if isinstance(error, TimeoutError) else "the connection was closed")
+
+
 class Cluster:
+    # What the stored names have before ours. Only the gateway adds anything.
+    name_prefix = ""
+
     def __init__(self, target: Target, namespace: str | None) -> None:
         self.target, self.namespace = target, checked_name(namespace or target.namespace)
         self.server, self.credentials = Server(target.cluster), Credentials(target)
@@ -67,6 +77,10 @@ class Cluster:
 
     def path(self, plural: str, name: str | None = None, root: str = f"/apis/{API_VERSION}") -> str:
         return f"{root}/namespaces/{self.namespace}/{plural}" + ("" if name is None else f"/{checked_name(name)}")
+
+    def attach_path(self, session: str, pod: str) -> str:
+        query = {"container": CONTAINER, "stdin": "true", "stdout": "true", "command": [RUNNER, "attach"]}
+        return f"{self.path('pods', pod, '/api/v1')}/exec?{urlencode(query, doseq=True)}"
 
     async def get(self, plural: str, name: str, patience: float = OUTAGE_PATIENCE_SECONDS) -> Object:
         return await self.request("GET", self.path(plural, name), patience=patience)
@@ -125,19 +139,28 @@ class Cluster:
     ) -> Object:
         """Return the first version of an object for which `is_done` holds, or after `seconds` the latest one."""
         name, uid, version = (stored["metadata"][field] for field in ("name", "uid", "resourceVersion"))
-        query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": WATCH_SECONDS}
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not is_done(stored):
-                    path = f"{self.path(plural)}?{urlencode(query | {'resourceVersion': version})}"
-                    async with self.stream(path) as watch:
-                        while changed := await _next_version(watch, uid):
-                            if is_done(stored := changed):
+                    async with aclosing(self.watch(plural, name, version)) as events:
+                        async for event in events:
+                            if event["type"] not in ("ADDED", "MODIFIED") or event["object"]["metadata"]["uid"] != uid:
+                                break
+                            if is_done(stored := dict(event["object"])):
                                 return stored
                     stored = await self.get_again(plural, stored)
                     # The object's own version can be too old to watch from.
                     version = "0"
         return stored
+
+    async def watch(self, plural: str, name: str, version: str, namespace: str = "") -> AsyncGenerator[Object, None]:
+        """One object's events, until the watch ends or fails."""
+        query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "timeoutSeconds": WATCH_SECONDS}
+        path = f"/apis/{API_VERSION}/namespaces/{namespace or self.namespace}/{plural}"
+        async with self.stream(f"{path}?{urlencode(query | {'resourceVersion': version})}") as watch:
+            with suppress(ValueError, OSError):
+                while True:
+                    yield json.loads(await watch.read_line(REQUEST_TIMEOUT_SECONDS))
 
     async def get_again(self, plural: str, stored: Object) -> Object:
         """Raises NotFoundError if the object is gone, even if another one has taken its name."""
@@ -148,10 +171,10 @@ class Cluster:
         raise NotFoundError("NotFound", f"{stored['kind']} {stored['metadata']['name']} was deleted.")
 
     @asynccontextmanager
-    async def stream(self, path: str) -> AsyncIterator[Connection]:
+    async def stream(self, path: str, accept: str = JSON) -> AsyncIterator[Connection]:
         """A connection from which the body of a GET can be read as it arrives."""
         backoff = Backoff(OUTAGE_PATIENCE_SECONDS)
-        with closing(await self._exchange("GET", path, b"", JSON, backoff, once=False)) as connection:
+        with closing(await self._exchange("GET", path, b"", accept, backoff, once=False)) as connection:
             yield connection
 
     async def request(
@@ -168,8 +191,9 @@ class Cluster:
         payload, backoff = b"" if body is None else encode_body(body), Backoff(patience)
         while True:
             connection = await self._exchange(method, path, payload, accept, backoff, once=once)
+            empty = "{}" if method == "DELETE" else ""
             try:
-                answer: Object = json.loads(await connection.read_all(REQUEST_TIMEOUT_SECONDS))
+                answer: Object = json.loads(await connection.read_all(REQUEST_TIMEOUT_SECONDS) or empty)
                 return answer
             except (ValueError, OSError) as error:
                 failure = error
@@ -181,8 +205,7 @@ class Cluster:
                 raise self.unreachable(failure)
 
     def unreachable(self, error: object) -> ClusterError:
-        cause = getattr(error, "verify_message", None) or getattr(error, "strerror", None) or str(error)
-        cause = cause or ("timed out" if isinstance(error, TimeoutError) else "the connection was closed")
+        cause = cause_of(error)
         advice = "Check the context, and that `kubectl version` works."
         return ClusterError("Unreachable", f"Cannot reach the cluster at {self.server.url}: {cause}. {advice}")
 
@@ -277,15 +300,6 @@ class Cluster:
         content_type = "application/merge-patch+json" if method == "PATCH" else JSON
         headers = [("Host", self.server.authority), ("Accept", accept), ("Content-Type", content_type)]
         connection.send(method, self.server.prefix + path, headers + identity.headers, payload)
-
-
-async def _next_version(watch: Connection, uid: str) -> Object | None:
-    """The object in a watch's next event. Returns None if the watch has ended or failed, or the object is gone."""
-    with suppress(ValueError, OSError):
-        event = json.loads(await watch.read_line(REQUEST_TIMEOUT_SECONDS))
-        if event["type"] in ("ADDED", "MODIFIED") and event["object"]["metadata"]["uid"] == uid:
-            return dict(event["object"])
-    return None
 
 
 def _check_repeatable(status: int, delay: int | None, failure: SandboxError, *, once: bool) -> None:

@@ -99,13 +99,17 @@ async def _connect(host: str, port: int) -> socket.socket:
     return await _connect_to(socket.socket(family, socket.SOCK_STREAM, protocol), address)
 
 
+def keep_alive(sock: socket.socket) -> None:
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option in KEEPALIVE_OPTIONS:
+        with suppress(AttributeError, OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), KEEPALIVE_SECONDS)
+
+
 async def _connect_to(sock: socket.socket, address: tuple[object, ...]) -> socket.socket:
     try:
         sock.setblocking(False)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option in KEEPALIVE_OPTIONS:
-            with suppress(AttributeError, OSError):
-                sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), KEEPALIVE_SECONDS)
+        keep_alive(sock)
         async with asyncio.timeout(CONNECT_TIMEOUT_SECONDS):
             await asyncio.get_running_loop().sock_connect(sock, address)
     except BaseException as error:
@@ -120,7 +124,8 @@ async def _connect_to(sock: socket.socket, address: tuple[object, ...]) -> socke
 def hang_up(writer: asyncio.StreamWriter) -> None:
     """Close at once, and drop what is unsent. The shutdown also works where a forked child shares the socket."""
     if not writer.is_closing():
-        with suppress(OSError, AttributeError):
+        # uvloop's sockets refuse this with a TypeError. Its only user, the gateway, never forks.
+        with suppress(OSError, AttributeError, TypeError):
             writer.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
         writer.transport.abort()
 

@@ -21,6 +21,8 @@ from sandboxrun.common.constants import Object
 Headers = list[tuple[str, str]]
 # A user that has one of these does not run its `exec` plug-in, as in client-go.
 STATIC_FIELDS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
+# Marks a user whose token is also sent to an http:// URL: an API key, for a gateway that the caller has named.
+OVER_HTTP = "(over http)"
 PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----[\t\r\n -~]*?-----END \1-----")
 CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -70,8 +72,8 @@ class Credentials:
     async def _identity(self) -> Identity:
         """Files are read each time, since a Pod's token and an agent's certificate are renewed in place."""
         user, headers = self._user, [("User-Agent", "sandboxrun"), *_impersonation(self._user)]
-        if not self._server.secure:
-            # Credentials never travel in the clear.
+        if not (self._server.secure or user.get(OVER_HTTP)):
+            # A kubeconfig's credentials never travel in the clear.
             self._tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             return Identity(self._tls, _encoded(headers))
         issued = await self._from_plugin()
@@ -159,7 +161,7 @@ def _build_tls(cluster: Object, authority: bytes, certificate: bytes, key: bytes
                 tls.load_verify_locations(cadata=block.decode())
         if not tls.cert_store_stats()["x509"]:
             raise ValueError("certificate-authority holds no certificate in PEM, saved as ASCII or UTF-8")
-    else:
+    elif not str(cluster["server"]).startswith("http://"):
         tls.load_default_certs()
     if certificate:
         _load_client_certificate(tls, certificate, key)

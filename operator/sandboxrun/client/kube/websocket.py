@@ -7,7 +7,6 @@ unread output, which is normal here when a listener is slow.
 import asyncio
 from collections import deque
 from http import HTTPStatus
-from urllib.parse import urlencode
 
 from websockets.client import ClientProtocol
 from websockets.frames import DATA_OPCODES, Frame
@@ -24,6 +23,7 @@ from sandboxrun.common.constants import KIB
 
 # Pings keep proxies from cutting a quiet connection. A connection that stays silent despite them is dead.
 PING_SECONDS, SILENCE_SECONDS = 5, 60
+EXEC_PROTOCOL = "v4.channel.k8s.io"
 MAX_MESSAGE_BYTES = 1024 * KIB
 
 
@@ -32,7 +32,7 @@ class WebSocket:
 
     def __init__(self, streams: Streams, url: str) -> None:
         self._reader, self._writer = streams
-        self._protocol = ClientProtocol(parse_uri(url), subprotocols=[Subprotocol("v4.channel.k8s.io")])
+        self._protocol = ClientProtocol(parse_uri(url), subprotocols=[Subprotocol(EXEC_PROTOCOL)])
         self._messages: deque[bytes] = deque()
         self._fragments = b""
         self._response: Response | None = None
@@ -106,10 +106,9 @@ class WebSocket:
             self._writer.write(data)
 
 
-async def open_exec(cluster: Cluster, pod: str, container: str, command: list[str]) -> WebSocket:
+async def open_attachment(cluster: Cluster, session: str, pod: str) -> WebSocket:
     """Raises OSError if the Pod cannot be reached. A refused handshake has started nothing, so it can be repeated."""
-    query = urlencode({"container": container, "stdin": "true", "stdout": "true", "command": command}, doseq=True)
-    path = f"{cluster.path('pods', pod, '/api/v1')}/exec?{query}"
+    path = cluster.attach_path(session, pod)
     backoff, renewed = Backoff(BRIEF_PATIENCE_SECONDS), False
     while True:
         identity = await cluster.credentials.current()

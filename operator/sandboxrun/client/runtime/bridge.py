@@ -185,6 +185,21 @@ class AwaitingLoop:
             self._loop.call_soon_threadsafe(function, *arguments)
 
 
+class _SameLoop:
+    can_await = True
+
+    async def ask(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return await returned if inspect.isawaitable(returned := function(*arguments)) else returned
+
+    def tell(self, function: Callable[..., object], *arguments: object) -> None:
+        function(*arguments)
+
+
+def call_from_this_loop() -> None:
+    """Lets the current task await the SDK's core itself, with no thread between. That is for a server with one loop."""
+    _caller.set(_SameLoop())
+
+
 class _LastThread:
     """A caller during the interpreter's shutdown, such as `__del__`. No other thread runs, so it drives a loop."""
 

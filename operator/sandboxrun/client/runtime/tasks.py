@@ -40,3 +40,17 @@ async def uninterrupted(work: Coroutine[Any, Any, Returned], grace_seconds: floa
         task.cancel()
         raise
     return task.result()
+
+
+async def first_of(*works: Coroutine[Any, Any, object]) -> None:
+    """Runs them until one ends, and raises if that has failed. The others are cancelled, and get to clean up."""
+    tasks = list(map(spawn, works))
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in tasks:
+        if task in done:
+            task.result()

@@ -78,6 +78,9 @@ class RunnerConnection:
     def open_session(self, request: OpenRequest) -> None:
         self._queue_request(Frame.of(Kind.OPEN, self._addressed(request)))
 
+    def save(self, save_id: str) -> None:
+        self._queue_request(Frame(Kind.SAVE, save_id.encode()))
+
     def start(self, request: StartRequest) -> None:
         self._expect(
             request.run_uid, self.transcript.instance, request.limits, len(request.batch.cases) if request.batch else 0

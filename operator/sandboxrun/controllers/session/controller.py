@@ -24,6 +24,7 @@ from sandboxrun.core.session import lifecycle as step
 from sandboxrun.core.session import sessions
 from sandboxrun.core.session.plans import build_claim
 from sandboxrun.core.session.sessions import Session
+from sandboxrun.core.session.suspension import Save
 from sandboxrun.core.verdicts import RefusedError, Waiting
 from sandboxrun.kube.cache import namespace_of, uid_of
 from sandboxrun.kube.clock import now
@@ -62,7 +63,7 @@ class SessionController:
         name = awaited_session(run)
         if name and (stored := self._caches.session_named(namespace_of(run), name)):
             (state := self._states.of(Session(stored))).last_active = now()
-            if not new or state.deletion_due:
+            if not new or state.deletion_due or Session(stored).status.phase != SessionPhase.READY:
                 self.queue.add(uid_of(stored))
 
     async def _reconcile(self, uid: str) -> datetime | None:
@@ -86,7 +87,9 @@ class SessionController:
         self._note_activity(session, state)
         sandbox = self._sandboxes.observe(pod) if pod else None
         bounds = planner.retention(session.class_name), planner.timeouts(session.class_name)
-        action = step.decide(session, state.plan, sandbox, state.entry.first_seen, state.last_active, *bounds, now())
+        has_runs = bool(self._caches.waiting_runs(session.namespace, session.name))
+        times = state.entry.first_seen, state.last_active
+        action = step.decide(session, state.plan, sandbox, *times, *bounds, now(), has_runs=has_runs)
         if not step.needs_scheduler(action):
             self._scheduler.release(state.entry)
         elif not pod:
@@ -150,6 +153,9 @@ class SessionController:
                 return await self._provide_pod(session, state, action)
             case step.Open() if runner := self._sandboxes.runner(state.pod_uid):
                 runner.open_session(action.plan.request)
+                return Wait(action.until)
+            case Save() if runner := self._sandboxes.runner(state.pod_uid):
+                runner.save(action.save_id)
                 return Wait(action.until)
             case step.Write():
                 await self._write(session, state, action.status)
@@ -216,7 +222,13 @@ class SessionController:
             facts = {"namespace": session.namespace, "session": session.name, "uid": session.uid}
             self._context.metrics.note_failure(status.reason)
             log.info("session changed", extra=facts | {"phase": status.phase, "reason": status.reason})
-            ordinary = status.reason in (Reason.READY, Reason.SUSPENDING, Reason.SUSPENDED, *sessions.NATURAL_ENDS)
+            ordinary = status.reason in (
+                Reason.READY,
+                Reason.SAVING,
+                Reason.SUSPENDING,
+                Reason.SUSPENDED,
+                *sessions.NATURAL_ENDS,
+            )
             self._context.events.record(
                 SESSION, session.stored, status.reason or "", status.message or "", warning=not ordinary
             )

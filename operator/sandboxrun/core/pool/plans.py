@@ -80,6 +80,7 @@ def misfit(pool: PoolPlan, demand: Demand) -> str:
         "resources": ours.allowance.amounts != theirs.allowance.amounts,
         "mounts": ours.mounts != theirs.mounts,
         "storage": ours.storage_claim is not None,
+        "privileges": ours.privileges != theirs.privileges,
         "network": ours.network != theirs.network,
     }
     if fields := [f"spec.{field}" for field, differs in differences.items() if differs]:

@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 
-from sandboxrun.api.network import DenialReason
 from sandboxrun.api.run_status import NEVER_STARTED, Reason, RunStatus
 from sandboxrun.common.display import display_hints
 from sandboxrun.common.grading import CaseEnding, Verdict, judge_ending
 from sandboxrun.common.limits import Limit, limits_reached
-from sandboxrun.common.wording import RAN_OUT_OF_MEMORY, STATE_LOST, ended_for_memory, signal_name
+from sandboxrun.common.wording import (
+    DENIAL_ADVICE,
+    GENERAL_DENIAL_ADVICE,
+    RAN_OUT_OF_MEMORY,
+    STATE_LOST,
+    ended_for_memory,
+    signal_name,
+)
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.verdicts import Failure, listed, plain, quoted
 from sandboxrun.protocol.runner import Captured, RunnerResult
@@ -22,17 +28,6 @@ LIMIT_ERRORS = {
     Limit.SCRATCH: (b"no space left on device",),
     Limit.FILE_SIZE: (b"file too large", b"file size limit exceeded"),
 }
-DENIAL_ADVICE: dict[str | None, str] = {
-    DenialReason.NOT_LISTED: "Add what it needs to {owner}spec.network.allow.",
-    DenialReason.NOT_ALLOWED_BY_CLASS: "The class's spec.network.allowedHosts does not cover that.",
-    DenialReason.PRIVATE_ADDRESS: (
-        "The address is private. An admin can list its range in the class's spec.network.allowedCIDRs."
-    ),
-    DenialReason.HOST_MISMATCH: "The Host header or the TLS server name was another host's.",
-    DenialReason.INVALID_HOST: "Use a plain name, or an address in its usual form.",
-}
-# For a refusal that a proxy of another release reported.
-GENERAL_DENIAL_ADVICE = "See {owner}spec.network, and the class's spec.network."
 
 
 @dataclass(frozen=True)
@@ -61,6 +56,7 @@ def explain(run: Run, cause: Failure | RunnerResult, stderr: Captured) -> Explan
         memory_kill=cause.memory_kill or cause.out_of_memory,
         processes_full=cause.processes_full,
         scratch_full=cause.scratch_full,
+        disk_full=cause.disk_full,
     )
     suspected = [limit for limit in _suspected_limits(run, stderr) if limit not in reached] if failed else []
     hints = list(_limit_hints(run, cause, reached, suspected))
@@ -111,6 +107,8 @@ def _headline(run: Run, result: RunnerResult) -> tuple[Reason, str]:
             return Reason.CANCELLED, "Cancelled before the code started."
         case "notStarted" if run.session_name:
             return Reason.START_FAILED, f"The session could not start the code: {error}."
+        case "notStarted" if run.stored["spec"].get("privileges", "None") != "None":
+            return Reason.START_FAILED, f"The sandbox could not be set up: {error}."
         case "notStarted":
             advice = "Check that spec.workingDir is writable, and that spec.resources.scratch holds the files."
             return Reason.START_FAILED, f"The sandbox could not be set up: {error}. {advice}"
@@ -129,11 +127,15 @@ def _limit_hints(run: Run, result: RunnerResult, reached: list[Limit], suspected
         return
     resources = run.status.sandbox.resources
     scratch = largest_file = f"its {resources.scratch} of scratch space (spec.resources.scratch)"
-    if run.session_name or "mounts" in run.stored["spec"]:
+    disk = f"its {resources.disk} of disk (spec.resources.disk)"
+    if resources.disk:
+        scratch, largest_file = "a volume", disk
+    elif run.session_name or "mounts" in run.stored["spec"]:
         largest_file += " or, with storage or a writable mount, the class's spec.resources.mountedFileSize"
     events = {
         Limit.PROCESSES: f"reached its limit of {resources.processes} processes and threads (spec.resources.processes)",
         Limit.SCRATCH: f"filled {scratch}",
+        Limit.DISK: f"wrote more than {disk}",
         Limit.FILE_SIZE: f"tried to write a file larger than {largest_file}",
     }
     if Limit.MEMORY in reached:

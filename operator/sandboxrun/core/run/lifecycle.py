@@ -31,6 +31,8 @@ REDIAL_GRACE = timedelta(seconds=3)
 # How long after the timeout a new exec may open. That is up to the kubelet, which may be restarting, not to the code.
 KUBELET_PATIENCE = timedelta(seconds=45)
 DELIVERY_GRACE = timedelta(seconds=10)
+# A cold run's engine starts only once the code has come, as that tells the runner that its proofs were accepted.
+ENGINE_GRACE = timedelta(seconds=60)
 RECONNECT_GRACE = timedelta(seconds=15)
 LONGEST_IDLE = timedelta(seconds=10)
 EXIT_GRACE = timedelta(seconds=10)
@@ -265,6 +267,8 @@ def await_result(run: Run, channel: Channel, now: datetime) -> Wait | SendCancel
     began = (run.status.start_time or run.created_at) + turn
     if channel.requested_at:
         latest = channel.requested_at + turn + DELIVERY_GRACE
+        if run.stored["spec"].get("privileges") == "Engine" and not (run.status.sandbox and run.status.sandbox.warm):
+            latest += ENGINE_GRACE
         began = min(channel.started_at or latest, latest)
     deadline = began + timedelta(seconds=timeout) + RESULT_GRACE
     outage = channel.last_outage_at

@@ -90,6 +90,8 @@ def _plan(
     _check_no_nul(spec)
     if spec.display and not is_plain_python(shape.language):
         raise RefusedError("spec.display needs a language whose command is plain python. Remove it.")
+    if spec.user and not shape.has_root:
+        raise RefusedError("spec.user needs a sandbox with spec.privileges: Root. Only root can become another user.")
     working_dir = normal_path(spec.working_dir or WORKSPACE)
     request = StartRequest(
         run_uid=run_uid,
@@ -101,6 +103,7 @@ def _plan(
         outputs=spec.outputs or [],
         limits=limits.model_copy(update={"timeout_seconds": timeout}),
         batch=batch,
+        user=spec.user,
     )
     return RunPlan(shape, request, start_timeout)
 

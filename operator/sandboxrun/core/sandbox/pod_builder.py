@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.quantity import byte_count, millicores
+from sandboxrun.api.shape import Privileges
 from sandboxrun.common.clashes import network_labels
 from sandboxrun.common.constants import (
     CANARY_ALLOWED_PORT,
@@ -29,6 +30,8 @@ from sandboxrun.core.verdicts import RefusedError
 BACKSTOP_MARGIN_SECONDS = 3600
 # The runner keeps within its log budget, but the code can write to the container's streams itself.
 NODE_DISK = {"limit": "256Mi", "request": "16Mi"}
+# The runner ends a sandbox that is half of this past its disk. The kubelet's eviction is the last resort.
+DISK_MARGIN_BYTES = 512 * MIB
 STORAGE_VOLUME = "storage"
 NO_MESH_LABELS = {
     "sidecar.istio.io/inject": "false",
@@ -41,6 +44,15 @@ CONTAINER_SECURITY = {
     "privileged": False,
     "readOnlyRootFilesystem": True,
     "capabilities": {"drop": ["ALL"]},
+}
+# All that the Pod Security Standard `baseline` allows. An engine needs no more, as it runs in a user namespace.
+ROOT_CAPABILITIES = [
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+]
+ROOT_SECURITY = CONTAINER_SECURITY | {
+    "readOnlyRootFilesystem": False,
+    "capabilities": {"drop": ["ALL"], "add": ROOT_CAPABILITIES},
 }
 
 
@@ -71,6 +83,7 @@ class PodTemplate:
     hash: str
     # The labels to take from the Pod's owner.
     inherited_keys: tuple[str, ...]
+    privileges: Privileges = Privileges.NONE
 
 
 def build_template(shape: ResolvedShape, installation: Installation) -> PodTemplate:
@@ -88,7 +101,7 @@ def build_template(shape: ResolvedShape, installation: Installation) -> PodTempl
     digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
     records = {names.SHAPE_ANNOTATION: digest, names.CLASS_ANNOTATION: shape.sandbox_class.name}
     inherited = (key for key in chosen.pod.inherit_labels or [] if key not in labels and not key.startswith(GROUP))
-    return PodTemplate(labels, annotations | records, spec, digest, tuple(inherited))
+    return PodTemplate(labels, annotations | records, spec, digest, tuple(inherited), shape.privileges)
 
 
 def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backstop_seconds: int) -> Object:
@@ -107,18 +120,25 @@ def build_pod(template: PodTemplate, metadata: Object, policy_stamp: str, backst
     }
 
 
+def _pod_security(shape: ResolvedShape) -> Object:
+    chosen = shape.sandbox_class.spec.user
+    user: Object = {} if chosen.from_platform else {"runAsUser": chosen.uid, "runAsGroup": chosen.gid}
+    if shape.has_root:
+        user = {"runAsNonRoot": False, "runAsUser": 0, "runAsGroup": 0}
+    # A Pod with mounts gets no fsGroup: it would change the owner of every file on their claims.
+    elif user and shape.storage_claim and not shape.mounts:
+        user |= {"fsGroup": chosen.gid, "fsGroupChangePolicy": "OnRootMismatch"}
+    return {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}, **user}
+
+
 def _spec(shape: ResolvedShape, installation: Installation) -> Object:
     chosen = shape.sandbox_class.spec
-    user: Object = {} if chosen.user.from_platform else {"runAsUser": chosen.user.uid, "runAsGroup": chosen.user.gid}
-    # A Pod with mounts gets no fsGroup: it would change the owner of every file on their claims.
-    if user and shape.storage_claim and not shape.mounts:
-        user |= {"fsGroup": chosen.user.gid, "fsGroupChangePolicy": "OnRootMismatch"}
     volumes, mounts = _storage(shape)
     common = {
         "imagePullPolicy": chosen.pod.image_pull_policy,
         "workingDir": "/",
         "resources": _resources(shape),
-        "securityContext": CONTAINER_SECURITY,
+        "securityContext": ROOT_SECURITY if shape.has_root else CONTAINER_SECURITY,
     }
     spec: Object = {
         **{
@@ -135,7 +155,7 @@ def _spec(shape: ResolvedShape, installation: Installation) -> Object:
         "hostname": "sandbox",
         "dnsPolicy": "None",
         "dnsConfig": {"nameservers": ["127.0.0.1"], "options": [{"name": "attempts", "value": "1"}]},
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}, **user},
+        "securityContext": _pod_security(shape),
         "volumes": volumes,
         "containers": [
             {
@@ -174,7 +194,12 @@ def _writable_folders(shape: ResolvedShape) -> list[Object]:
             return {"name": f"scratch-{folder}"}
         return {"name": "scratch", "subPath": folder}
 
-    return [source(folder, path) | {"mountPath": path} for folder, path in names.SCRATCH_FOLDERS.items()]
+    mounts = [source(folder, path) | {"mountPath": path} for folder, path in names.SCRATCH_FOLDERS.items()]
+    if not shape.has_root:
+        return mounts
+    # What is not on the claim is on the root file system.
+    snapshot = {"name": STORAGE_VOLUME, "subPath": "snapshot", "mountPath": names.SNAPSHOT_FOLDER}
+    return [mount for mount in [*mounts, snapshot] if shape.storage_claim and mount["name"] == STORAGE_VOLUME]
 
 
 def _scratch_volumes(shape: ResolvedShape) -> dict[str, str]:
@@ -208,13 +233,16 @@ def _storage(shape: ResolvedShape) -> tuple[list[Object], list[Object]]:
 def _resources(shape: ResolvedShape) -> Object:
     cpu, memory = millicores(shape.allowance.cpu), byte_count(shape.allowance.memory)
     share = shape.sandbox_class.spec.resources.requests
+    node_disk = NODE_DISK
+    if disk := byte_count(shape.allowance.disk or "0"):
+        node_disk = {"limit": f"{(disk + DISK_MARGIN_BYTES) // 1024}Ki", "request": f"{disk // 10 // 1024}Ki"}
     # One spelling for each amount, so that 1Gi and 1024Mi are the same shape.
     return {
-        "limits": {"cpu": f"{cpu}m", "memory": f"{memory // 1024}Ki", "ephemeral-storage": NODE_DISK["limit"]},
+        "limits": {"cpu": f"{cpu}m", "memory": f"{memory // 1024}Ki", "ephemeral-storage": node_disk["limit"]},
         "requests": {
             "cpu": f"{math.ceil(cpu * share.cpu_percent / 100)}m",
             "memory": f"{memory * share.memory_percent // 100 // 1024}Ki",
-            "ephemeral-storage": NODE_DISK["request"],
+            "ephemeral-storage": node_disk["request"],
         },
     }
 
@@ -222,7 +250,7 @@ def _resources(shape: ResolvedShape) -> Object:
 def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[str]:
     chosen = shape.sandbox_class.spec
     # The limit on one file exceeds scratch, so a full scratch gives ENOSPC. Nothing else bounds /dev/termination-log.
-    file_bytes = byte_count(shape.allowance.scratch) + MIB
+    file_bytes = byte_count(shape.allowance.disk or shape.allowance.scratch) + MIB
     if shape.storage_claim or not all(mount.read_only for mount in shape.mounts):
         file_bytes = max(file_bytes, byte_count(chosen.resources.mounted_file_size))
     arguments = [
@@ -232,6 +260,11 @@ def _runner_arguments(shape: ResolvedShape, installation: Installation) -> list[
         f"--home={HOME}",
         *(f"--scratch={folder}" for folder in _scratch_volumes(shape).values()),
     ]
+    if shape.allowance.disk:
+        arguments += [f"--privileges={shape.privileges}", f"--disk-bytes={byte_count(shape.allowance.disk)}"]
+        arguments += [f"--snapshot={names.SNAPSHOT_FOLDER}"] if shape.storage_claim else []
+    if chosen.cases_share_proc:
+        arguments.append("--cases-share-proc")
     if shape.network != NetworkMode.NONE:
         arguments.append("--ip-sockets")
     if not chosen.unsafe_skip_proofs.network:

@@ -16,12 +16,15 @@ START_FAILURES = ("CreateContainerConfigError", "RunContainerError")
 PASSING_PULL_FAILURE = "QPS exceeded"
 # Our own Pods pass this policy of the chart's, so its refusal means that a webhook changed one.
 POD_FENCE, POD_FENCE_LEAD = "sandboxrun-operator-new-pods", "The operator may create only sandboxes. This Pod has "
+ROOT_FENCE = "sandboxrun-operator-root-pods"
 LONGEST_DELETION = timedelta(seconds=30)
 MISSING_HANDLER = ("no runtime for", "failed to find runtime handler")
 # SIGKILL, and the code of gVisor's shim for a sandbox that vanished. The shim can miss that the cause was memory.
 KILLED_EXIT_CODES = (137, 128)
 # The runner's own exit on SIGTERM.
 TERMINATED_EXIT_CODE = 143
+# The exit of a sandbox with root whose files are far over its disk.
+DISK_EXIT_CODE = 122
 
 
 def _container(pod: Object) -> Object:
@@ -104,7 +107,9 @@ def was_killed_for_memory(pod: Object) -> bool:
     return ended.get("reason") == "OOMKilled" and not outlived
 
 
-def _memory_hint(ended: Object) -> str:
+def _cause_hint(ended: Object) -> str:
+    if ended.get("exitCode") == DISK_EXIT_CODE:
+        return "The likely cause is its limit of disk (spec.resources.disk)."
     if ended.get("reason") != "Error" or ended.get("exitCode") not in KILLED_EXIT_CODES:
         return ""
     return "The likely cause is its memory limit (spec.resources.memory), although the runtime did not say so."
@@ -121,7 +126,7 @@ def describe_loss(pod: Object) -> str | None:
     if has_stopped(pod):
         ended = _termination(_container(pod))
         stopped = f"The sandbox stopped (container exit code {ended.get('exitCode')}) without a result."
-        return f"{stopped} {_memory_hint(ended)}".strip()
+        return f"{stopped} {_cause_hint(ended)}".strip()
     return None
 
 
@@ -146,7 +151,7 @@ def start_failure(pod: Object, warning: str) -> Failure | None:
             )
         if waiting.get("reason") in START_FAILURES or (ended.get("exitCode") and not is_deleting(pod)):
             cause = waiting.get("reason") or f"{ended.get('reason')}, exit code {ended['exitCode']}"
-            hint = "" if _was_removed(pod) else _memory_hint(ended)
+            hint = "" if _was_removed(pod) else _cause_hint(ended)
             sentences = (f"Container {container['name']} did not start ({cause}).", hint, detail)
             return Failure(Reason.START_FAILED, " ".join(filter(None, sentences)))
     loss = describe_loss(pod)
@@ -188,6 +193,14 @@ def explain_refusal(message: str, part: str = "Pod") -> Waiting | Failure:
         return Waiting(Reason.QUOTA_EXCEEDED, f"Waiting for room in the ResourceQuota {quota}.")
     if f"ValidatingAdmissionPolicy '{POD_FENCE}'" in message:
         return tampered(plain(message.partition("denied request: ")[2].removeprefix(POD_FENCE_LEAD).rstrip(".")))
+    if f"ValidatingAdmissionPolicy '{ROOT_FENCE}'" in message:
+        return Failure(Reason.REJECTED, f"spec.privileges: {plain(message.partition('denied request: ')[2])}")
+    if (level := re.search(r'violates PodSecurity "(\w+)', message)) and "runAsUser=0" in message:
+        return Failure(
+            Reason.REJECTED,
+            f"spec.privileges: this namespace enforces the Pod Security level {level[1]}, which forbids root. An admin"
+            " can allow it: kubectl label --overwrite namespace NAME pod-security.kubernetes.io/enforce=baseline",
+        )
     if "serviceaccount" in message and "not found" in message:
         return Waiting(Reason.STARTING, "Waiting for the namespace's default service account.")
     fields = "spec.resources or spec.mounts" if part == "Pod" else "spec.storage"

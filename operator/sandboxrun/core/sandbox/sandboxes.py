@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.run_status import Reason, SandboxInfo
 from sandboxrun.api.sandbox_class import SkippedProofs
+from sandboxrun.api.shape import Privileges
 from sandboxrun.common.constants import CANARY, Object
 from sandboxrun.core.names import SHAPE_ANNOTATION
 from sandboxrun.core.sandbox import pod_status, policies
@@ -19,6 +20,7 @@ from sandboxrun.protocol.runner import RunnerResult, RunnerState
 PROOF_PATIENCE = timedelta(seconds=10)
 CANARY_RECHECK = timedelta(seconds=1)
 CONNECT_PATIENCE = timedelta(seconds=60)
+SETTING_UP = Waiting(Reason.STARTING, "Waiting for the sandbox to set up its files, and its engine if it has one.")
 
 
 @dataclass(frozen=True)
@@ -133,10 +135,20 @@ def obstacle(
         return silent if now >= until else replace(waiting, until=until)
     if failure := _judge(sandbox, channel.state, channel.node_boot_id, skipped):
         return failure
+    if unready := _setup_obstacle(channel.state, template):
+        return unready
     if channel.state.filtered:
         return _canary_obstacle(sandbox, channel.proven_at, now) if channel.proven_at else None
     until = channel.first_heard_at + PROOF_PATIENCE
     return _network_failure(sandbox, channel.state) if now >= until else replace(waiting, until=until)
+
+
+def _setup_obstacle(state: RunnerState, template: PodTemplate) -> Failure | Waiting | None:
+    if state.filtered and template.privileges == Privileges.ENGINE and not state.detached:
+        return _unverified("The runner did not prove that the engine is cut off from the Pod's network interface.")
+    if state.setup_error:
+        return Failure(Reason.START_FAILED, f"The sandbox could not be set up: {plain(state.setup_error)}.")
+    return SETTING_UP if state.setting_up else None
 
 
 def _judge(sandbox: Sandbox, state: RunnerState, node_boot_id: str, skipped: SkippedProofs) -> Failure | None:

@@ -49,9 +49,11 @@ def _container_changes(actual: Object, wanted: Object) -> Iterator[str]:
     if not _includes(actual.get("securityContext"), wanted["securityContext"]):
         yield "another securityContext"
     # A container's user overrides the Pod's.
-    if (actual.get("securityContext") or {}).get("runAsUser") == 0:
+    has_root = "add" in wanted["securityContext"]["capabilities"]
+    if (actual.get("securityContext") or {}).get("runAsUser") == 0 and not has_root:
         yield "runAsUser 0"
-    if not {"cpu", "memory"} <= actual.get("resources", {}).get("limits", {}).keys():
+    needed = {"cpu", "memory", "ephemeral-storage"} if has_root else {"cpu", "memory"}
+    if not needed <= actual.get("resources", {}).get("limits", {}).keys():
         yield "no limits"
 
 

@@ -6,17 +6,18 @@ from datetime import datetime, timedelta
 from sandboxrun.api.run_status import Reason
 from sandboxrun.api.sandbox_class import Retention, Timeouts
 from sandboxrun.api.session import SessionPhase, SessionStatus
+from sandboxrun.common.images import digest_of
 from sandboxrun.core.run.lifecycle import Acknowledge, Expire, MakePlan, Wait
 from sandboxrun.core.run.statuses import sandbox_info
 from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.sandbox.ownership import is_warm
 from sandboxrun.core.sandbox.sandboxes import Sandbox, find_loss, is_outmoded, is_unfit, needs_new_proof, obstacle
-from sandboxrun.core.session import sessions
+from sandboxrun.core.session import sessions, suspension
 from sandboxrun.core.session.plans import SessionPlan
 from sandboxrun.core.session.sessions import Session
+from sandboxrun.core.session.suspension import Save
 from sandboxrun.core.verdicts import Failure, Waiting
 
-SUSPENDING = Waiting(Reason.SUSPENDING, "Waiting for the Pod to go.")
 RESUMING = Waiting(Reason.STARTING, "Resuming.")
 
 
@@ -46,7 +47,7 @@ class RemovePod:
     pass
 
 
-Action = Wait | MakePlan | Write | ProvidePod | Open | RemovePod | Acknowledge | Expire
+Action = Wait | MakePlan | Write | ProvidePod | Open | Save | RemovePod | Acknowledge | Expire
 
 
 def decide(
@@ -58,19 +59,26 @@ def decide(
     retention: Retention,
     timeouts: Timeouts,
     now: datetime,
+    *,
+    has_runs: bool = False,
 ) -> Action:
     phase, has_pod = session.status.phase, sandbox is not None and not pod_status.is_deleting(sandbox.pod)
     if phase == SessionPhase.ENDED:
         return RemovePod() if has_pod else _after_ending(session, retention, now)
     if session.deleting:
         return _end(session, Failure(Reason.CANCELLED, "The session was deleted."), now)
-    if session.suspend:
-        # Take the Pod out of the status first, so that its deletion is not taken for a loss.
-        status = sessions.pending(session, SUSPENDING, now) if sandbox else sessions.suspended(session, now)
-        return Write(status) if status != session.status else RemovePod() if has_pod else Wait()
     if phase == SessionPhase.READY:
-        return _while_ready(session, sandbox, last_active, now)
-    if phase == SessionPhase.SUSPENDED or session.status.reason == Reason.SUSPENDING:
+        return (
+            Write(suspension.begin(session, now))
+            if session.suspend
+            else _while_ready(session, sandbox, last_active, now)
+        )
+    if session.is_saving:
+        step = suspension.while_saving(session, sandbox, now, is_wanted=has_runs)
+        return Write(step) if isinstance(step, SessionStatus) else step
+    if session.suspend or (session.is_suspended_for_idleness and session.is_acknowledged and not has_runs):
+        return _towards_suspended(session, sandbox, now)
+    if phase == SessionPhase.SUSPENDED or session.status.reason in (Reason.SUSPENDING, Reason.IDLE_TIMEOUT):
         return RemovePod() if has_pod else _while_suspended(session, now)
     seconds = plan.demand.start_seconds if plan else timeouts.default_start_seconds
     # A resume has no deadline, since an ending would cut the session off from its files.
@@ -106,6 +114,14 @@ def _end(session: Session, cause: Failure, now: datetime) -> Write:
     return Write(sessions.ended(session, cause, now))
 
 
+def _towards_suspended(session: Session, sandbox: Sandbox | None, now: datetime) -> Action:
+    error = session.status.snapshot_error
+    status = suspension.without_pod(session, error, now) if sandbox else sessions.suspended(session, now)
+    if status != session.status:
+        return Write(status)
+    return RemovePod() if sandbox and not pod_status.is_deleting(sandbox.pod) else Wait()
+
+
 def _while_pending(
     session: Session, plan: SessionPlan, sandbox: Sandbox | None, deadline: datetime, now: datetime
 ) -> Action:
@@ -124,14 +140,29 @@ def _while_pending(
             return Write(sessions.pending(session, waiting, now), min(deadline, waiting.until or deadline))
         case _ if state and state.session_uid == session.uid:
             info = sandbox_info(sandbox.pod, shape, state.instance)
-            return Write(sessions.ready(session, info, plan.idle_seconds, plan.lifetime_seconds, now))
+            status = sessions.ready(session, info, plan.idle_seconds, plan.lifetime_seconds, now)
+            return Write(sessions.with_image(status, sandbox.pod))
+        case _ if is_unfit(sandbox):
+            return RemovePod()
         case _:
-            return RemovePod() if is_unfit(sandbox) else Open(plan, deadline)
+            return _wrong_image(session, sandbox, deadline, now) or Open(plan, deadline)
+
+
+def _wrong_image(session: Session, sandbox: Sandbox, deadline: datetime, now: datetime) -> Wait | Write | None:
+    """A snapshot is restored only onto the image that it was taken from."""
+    if not session.keeps_snapshots:
+        return None
+    if not (image_id := pod_status.image_id(sandbox.pod)):
+        return Wait(deadline)
+    if (base := session.status.base_image) and digest_of(base.id) != digest_of(image_id):
+        message = f"The snapshot belongs to the image {base.id}, and {base.name} is now {image_id}. Bring it back."
+        return failed_start(session, Failure(Reason.START_FAILED, message), now)
+    return None
 
 
 def _while_suspended(session: Session, now: datetime) -> Action:
     """`spec.suspend` is not set. The operator never writes a spec, so after a Pod's loss any edit asks to resume."""
-    if session.is_suspended_by_loss and not _is_unacknowledged(session):
+    if session.is_suspended_by_loss and session.is_acknowledged:
         return Wait()
     return Write(sessions.pending(session, RESUMING, now))
 
@@ -149,18 +180,21 @@ def _while_ready(session: Session, sandbox: Sandbox | None, last_active: datetim
     # While we could not hear the runner, a client may have been at work.
     since = max(last_active, sandbox.channel.last_outage_at) if sandbox and sandbox.channel else last_active
     idle_end = since + timedelta(seconds=status.idle_timeout_seconds or 0)
+    if now >= idle_end and session.stored["spec"].get("idleAction") == "Suspend":
+        return Write(suspension.begin(session, now))
     if now >= idle_end:
         message = f"The session was idle for {status.idle_timeout_seconds} s (spec.idleTimeoutSeconds)."
         return _end(session, Failure(Reason.IDLE_TIMEOUT, message), now)
-    return Acknowledge() if _is_unacknowledged(session) else Wait(min(expiry, idle_end))
-
-
-def _is_unacknowledged(session: Session) -> bool:
-    return bool(session.status.observed_generation != session.metadata["generation"])
+    if sandbox and (complete := sessions.with_image(status, sandbox.pod)) != status:
+        return Write(complete)
+    if not session.is_acknowledged:
+        return Acknowledge()
+    is_held = sandbox and sandbox.channel and sandbox.channel.state and sandbox.channel.state.save_id
+    return Save("", min(expiry, idle_end)) if is_held else Wait(min(expiry, idle_end))
 
 
 def _after_ending(session: Session, retention: Retention, now: datetime) -> Action:
-    if _is_unacknowledged(session):
+    if not session.is_acknowledged:
         return Acknowledge()
     if session.claim_name and session.status.start_time:
         # Keep the session: deleting it would delete its claim, and so its files.

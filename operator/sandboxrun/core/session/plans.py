@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from sandboxrun.api.quantity import byte_count
 from sandboxrun.common.constants import MANAGED_BY, WORKSPACE, Object
+from sandboxrun.common.images import pinned
 from sandboxrun.core.egress import grants
 from sandboxrun.core.names import USE_LABEL
 from sandboxrun.core.pool.plans import Demand
@@ -31,6 +32,9 @@ def plan_session(
 ) -> SessionPlan:
     spec, bounds = session.spec, chosen.spec.sessions
     shape = replace(resolve_shape(spec, spec.language, chosen), storage_claim=session.claim_name)
+    if session.keeps_snapshots and (base := session.status.base_image):
+        # The class's image, or what a tag stands for, may have changed since the snapshot.
+        shape = replace(shape, image=pinned(base.name, base.id) or base.name)
     referenced.check_mounts(shape.mounts)
     grants.check_network(spec.network, chosen, referenced)
     idle = spec.idle_timeout_seconds or bounds.default_idle_seconds

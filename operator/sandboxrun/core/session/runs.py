@@ -102,7 +102,8 @@ def _while_running(run: Run, session: Session | None, sandbox: Sandbox | None, p
         return Finish(channel.result)
     if run.cancelled and (session is None or sandbox is None or pod_status.is_deleting(sandbox.pod)):
         return Finish(Failure(Reason.CANCELLED, "Cancelled while the code ran."))
-    if session is None or session.status.phase != SessionPhase.READY:
+    # Giving up on a run deletes its Pod, which would cut the snapshot short.
+    if session is None or not (session.status.phase == SessionPhase.READY or session.is_saving):
         if session and channel and not find_loss(sandbox, run.status.sandbox) and (last_try := _last_try(channel, now)):
             return last_try
         memory = session is not None and session.status.reason == Reason.OUT_OF_MEMORY

@@ -6,13 +6,15 @@ from functools import cached_property
 
 from sandboxrun.api.kinds import SESSION
 from sandboxrun.api.run_status import NEVER_STARTED, Reason, SandboxInfo
-from sandboxrun.api.session import SessionPhase, SessionSpec, SessionStatus
+from sandboxrun.api.session import BaseImage, SessionPhase, SessionSpec, SessionStatus
 from sandboxrun.common.constants import Object
 from sandboxrun.core.conditions import condition
+from sandboxrun.core.sandbox import pod_status
 from sandboxrun.core.verdicts import Failure, Waiting, parse_spec
 from sandboxrun.core.workloads import Workload
 
 NATURAL_ENDS = (Reason.IDLE_TIMEOUT, Reason.LIFETIME_EXCEEDED)
+READY = "The sandbox is ready."
 POD_LOSSES = (Reason.OUT_OF_MEMORY, Reason.SANDBOX_LOST)
 
 
@@ -41,6 +43,24 @@ class Session(Workload):
         return self.status.phase == SessionPhase.SUSPENDED and self.status.reason in POD_LOSSES
 
     @property
+    def is_suspended_for_idleness(self) -> bool:
+        """Also true while its Pod is still going."""
+        return self.status.reason == Reason.IDLE_TIMEOUT and self.status.phase != SessionPhase.ENDED
+
+    @property
+    def keeps_snapshots(self) -> bool:
+        return self.claim_name is not None and self.stored["spec"].get("privileges", "None") != "None"
+
+    @property
+    def is_saving(self) -> bool:
+        """True from the start of a suspend until the Pod is given up. The session can still be taken back."""
+        return self.status.reason in (Reason.SAVING, Reason.SNAPSHOT_FAILED)
+
+    @property
+    def is_acknowledged(self) -> bool:
+        return bool(self.status.observed_generation == self.metadata["generation"])
+
+    @property
     def claim_name(self) -> str | None:
         return f"sandbox-{self.uid}" if "storage" in self.stored["spec"] else None
 
@@ -50,8 +70,30 @@ class Session(Workload):
         return next((each.last_transition_time for each in found), None)
 
 
-def pending(session: Session, waiting: Waiting, now: datetime) -> SessionStatus:
-    return _status(session, SessionPhase.PENDING, waiting.reason, waiting.message, now)
+def pending(session: Session, waiting: Waiting, now: datetime, **fields: object) -> SessionStatus:
+    return _status(session, SessionPhase.PENDING, waiting.reason, waiting.message, now, fields)
+
+
+def saving(session: Session, waiting: Waiting, error: str | None, now: datetime) -> SessionStatus:
+    return pending(session, waiting, now, snapshot_error=error, **_of_its_pod(session))
+
+
+def ready_again(session: Session, now: datetime) -> SessionStatus:
+    """For a suspend that was taken back while the session still had its Pod."""
+    return _status(session, SessionPhase.READY, Reason.READY, READY, now, _of_its_pod(session))
+
+
+def _of_its_pod(session: Session) -> Object:
+    return {name: getattr(session.status, name) for name in ("sandbox", "expiry_time", "idle_timeout_seconds")}
+
+
+def with_image(status: SessionStatus, pod: Object) -> SessionStatus:
+    """Adds the Pod's image to a Ready status, once the kubelet has told its ID."""
+    if not (status.sandbox and (image_id := pod_status.image_id(pod))):
+        return status
+    image = BaseImage(name=pod["spec"]["containers"][0]["image"], id=image_id)
+    sandbox = status.sandbox.model_copy(update={"image_id": image_id})
+    return status.model_copy(update={"base_image": image, "sandbox": sandbox})
 
 
 def ready(session: Session, sandbox: SandboxInfo, idle_seconds: int, lifetime: int, now: datetime) -> SessionStatus:
@@ -61,20 +103,28 @@ def ready(session: Session, sandbox: SandboxInfo, idle_seconds: int, lifetime: i
         "expiry_time": now + timedelta(seconds=lifetime),
         "idle_timeout_seconds": idle_seconds,
     }
-    return _status(session, SessionPhase.READY, Reason.READY, "The sandbox is ready.", now, fields)
+    return _status(session, SessionPhase.READY, Reason.READY, READY, now, fields)
 
 
 def suspended(session: Session, now: datetime) -> SessionStatus:
-    message = "The files are kept. Set spec.suspend to false to resume."
-    return _status(session, SessionPhase.SUSPENDED, Reason.SUSPENDED, message, now)
+    reason, advice = Reason.SUSPENDED, "Set spec.suspend to false to resume."
+    if not session.suspend:
+        reason, advice = Reason.IDLE_TIMEOUT, "The session was idle, and its next use wakes it."
+    return _status(session, SessionPhase.SUSPENDED, reason, f"{_what_is_kept(session)} {advice}", now)
+
+
+def _what_is_kept(session: Session, *, is_lost: bool = False) -> str:
+    if session.keeps_snapshots and (is_lost or session.status.snapshot_error):
+        return "/workspace and HOME are kept. All other files are as the last saved snapshot has them."
+    return "The files are kept."
 
 
 def suspended_by_loss(session: Session, loss: Failure, now: datetime) -> SessionStatus:
     advice = (
-        f"The files are kept. Resume with `sandboxrun session resume {session.name}`,"
+        f"{_what_is_kept(session, is_lost=True)} Resume with `sandboxrun session resume {session.name}`,"
         " or set spec.suspend to true and then to false."
     )
-    return _status(session, SessionPhase.SUSPENDED, loss.reason, f"{loss.message[:3600]} {advice}", now)
+    return _status(session, SessionPhase.SUSPENDED, loss.reason, f"{loss.message[:3500]} {advice}", now)
 
 
 def ended(session: Session, cause: Failure, now: datetime) -> SessionStatus:
@@ -89,7 +139,9 @@ def _status(
 ) -> SessionStatus:
     previous = session.status.conditions
     # A resume that failed stays Pending.
-    failed = reason not in NATURAL_ENDS if phase == SessionPhase.ENDED else reason in (*NEVER_STARTED, *POD_LOSSES)
+    failures = (*NEVER_STARTED, *POD_LOSSES, Reason.SNAPSHOT_FAILED)
+    failed = reason not in NATURAL_ENDS if phase == SessionPhase.ENDED else reason in failures
+    kept = {name: getattr(session.status, name) for name in ("start_time", "base_image", "snapshot_error")}
     return SessionStatus(
         observed_generation=session.metadata["generation"],
         phase=phase,
@@ -103,5 +155,5 @@ def _status(
             condition(previous, "Reconciling", phase == SessionPhase.PENDING and not failed, reason, now),
             condition(previous, "Stalled", failed, reason, now, message if failed else ""),
         ],
-        **{"start_time": session.status.start_time} | (fields or {}),
+        **kept | (fields or {}),
     )

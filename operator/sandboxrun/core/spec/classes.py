@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from cryptography import x509
@@ -35,11 +35,15 @@ def usable_class(stored: Object) -> SandboxClass:
     spec = parse_spec(ClassSpec, stored["spec"], owner)
     timeouts = spec.timeouts
     defaults = Allowance.of(DEFAULT_RESOURCES, spec.resources.default)
+    defaults = defaults if spec.allowed_privileges else replace(defaults, disk=None)
     problems = [
         *(f"resources.default.{field} is {problem}" for field, problem in defaults.problems(spec.resources.max)),
         timeouts.default_seconds > timeouts.max_seconds and "timeouts.defaultSeconds is over maxSeconds",
         timeouts.default_start_seconds > timeouts.max_start_seconds
         and "timeouts.defaultStartSeconds is over maxStartSeconds",
+        bool(spec.allowed_privileges)
+        and spec.unsafe_skip_proofs.kernel
+        and "allowedPrivileges needs the kernel proof, which unsafeSkipProofs skips",
         *_network_problems(spec.network),
     ]
     if problem := next(filter(None, problems), None):

@@ -9,12 +9,13 @@ from sandboxrun.api.sandbox_class import MAX_RESOURCES
 from sandboxrun.api.shape import Resources
 
 # Below these, the sandbox's own kernel does not start.
-LEAST = Resources(cpu="100m", memory="64Mi", processes=8, scratch="1Mi")
+LEAST = Resources(cpu="100m", memory="64Mi", processes=8, scratch="1Mi", disk="16Mi")
 MEASURES: dict[str, Callable[[Any], int]] = {
     "cpu": millicores,
     "memory": byte_count,
     "processes": int,
     "scratch": byte_count,
+    "disk": byte_count,
 }
 
 
@@ -24,6 +25,8 @@ class Allowance:
     memory: str
     processes: int
     scratch: str
+    # None without privileges.
+    disk: str | None = None
 
     @classmethod
     def of(cls, *layers: Resources | None) -> "Allowance":
@@ -32,7 +35,7 @@ class Allowance:
 
     @property
     def amounts(self) -> list[int]:
-        return [measure(getattr(self, field)) for field, measure in MEASURES.items()]
+        return [measure(getattr(self, field) or "0") for field, measure in MEASURES.items()]
 
     def to_resources(self) -> Resources:
         return Resources(**asdict(self))
@@ -41,6 +44,8 @@ class Allowance:
         ceiling = Allowance.of(MAX_RESOURCES, most)
         for field, measure in MEASURES.items():
             value, least, largest = (getattr(limits, field) for limits in (self, LEAST, ceiling))
+            if value is None:
+                continue
             if measure(value) > measure(largest):
                 yield field, f"{value}, over the limit of {largest}"
             elif measure(value) < measure(least):

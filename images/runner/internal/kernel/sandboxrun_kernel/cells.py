@@ -79,28 +79,39 @@ def _has_magics(text: str) -> bool:
     return is_marked and _parse_if_python(text, "<cell>") is None
 
 
-def run_cell(source: bytes, name: str, room: int) -> tuple[int, bytes]:
-    """Returns the exit code, and what was displayed as the end of a reply."""
-    raw = source.decode("utf-8-sig", "replace")
-    collected = results.current = results.Collected()
-    tables.widen()
-    figures.begin()
+def run_cell(source: bytes, name: str, room: int, count: int | None = None) -> tuple[int, bytes]:
+    """Returns the exit code, and what was displayed as the end of a reply. A detailed cell has a count."""
+    collected, exit_code = results.Collected(), 1
+    results.current = collected
+    if count is not None:
+        from sandboxrun_kernel import details
+
+        details.begin(collected)
     try:
-        exit_code = execution.guarded(lambda: _execute(raw, name, collected))
-        if _shell:
-            exit_code = _shell.after_cell(exit_code)
-        elif exit_code and _has_magics(raw):
-            sys.stderr.write(LACKS_IPYTHON)
-        # An interrupted cell has little time left before its interpreter is killed.
-        if exit_code != execution.INTERRUPTED_EXIT and not execution.lacked_memory:
-            for step in (figures.show_changed, lambda: collected.shrink_images(room)):
-                if (step_exit_code := execution.guarded(step)) == execution.INTERRUPTED_EXIT:
-                    return step_exit_code, collected.encode(room)
-                exit_code = exit_code or step_exit_code
+        tables.widen()
+        figures.begin()
+        exit_code = _run_and_show(source.decode("utf-8-sig", "replace"), name, room, collected)
     finally:
         results.current = None
+        if count is not None:
+            details.finish(collected, exit_code, count)
         figures.close_all()
     return exit_code, collected.encode(room)
+
+
+def _run_and_show(raw: str, name: str, room: int, collected: results.Collected) -> int:
+    exit_code = execution.guarded(lambda: _execute(raw, name, collected))
+    if _shell:
+        exit_code = _shell.after_cell(exit_code)
+    elif exit_code and _has_magics(raw):
+        sys.stderr.write(LACKS_IPYTHON)
+    # An interrupted cell has little time left before its interpreter is killed.
+    if exit_code != execution.INTERRUPTED_EXIT and not execution.lacked_memory:
+        for step in (figures.show_changed, lambda: collected.shrink_images(room)):
+            if (step_exit_code := execution.guarded(step)) == execution.INTERRUPTED_EXIT:
+                return step_exit_code
+            exit_code = exit_code or step_exit_code
+    return exit_code
 
 
 def leave() -> None:

@@ -20,6 +20,8 @@ OUR_FILE = "<kernel>"
 _is_running = False
 # Whether the latest code ended with a MemoryError.
 lacked_memory = False
+# While this is a list, errors go here and not to stderr: each one's name, text and traceback.
+held_errors: list[tuple[str, str, str]] | None = None
 
 
 def handle_signals() -> None:
@@ -67,8 +69,13 @@ def report(error: BaseException, target: object = None) -> int:
         return (error.code or 0) % 256
     try:
         text = f"{error.code}\n" if isinstance(error, SystemExit) else _traceback_of(error)
+        words = "" if held_errors is None else str(error)
     except Exception:
-        text = f"{type(error).__name__}\n"
+        text, words = f"{type(error).__name__}\n", ""
+    exit_code = INTERRUPTED_EXIT if isinstance(error, KeyboardInterrupt) else 1
+    if held_errors is not None:
+        held_errors.append((type(error).__name__, words, text))
+        return exit_code
     # The code may have left sys.stderr closed, or of no use.
     for stream in (target or getattr(sys, "stderr", None), sys.__stderr__):
         try:
@@ -76,7 +83,7 @@ def report(error: BaseException, target: object = None) -> int:
         except Exception:
             continue
         break
-    return INTERRUPTED_EXIT if isinstance(error, KeyboardInterrupt) else 1
+    return exit_code
 
 
 def _traceback_of(error: BaseException) -> str:

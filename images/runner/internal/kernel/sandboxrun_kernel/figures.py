@@ -54,7 +54,8 @@ def _show(figures: list[Any]) -> None:
     failure = None
     for figure in figures:
         try:
-            results.publish({results.TEXT: repr(figure), results.PNG: render(figure)})
+            shown = {results.TEXT: repr(figure), results.PNG: render(figure)}
+            results.publish({**shown, **(results.current.details_of(figure) if results.current else {})})
         except Exception as error:
             failure = failure or error
     if failure:

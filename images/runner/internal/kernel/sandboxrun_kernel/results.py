@@ -117,7 +117,7 @@ class Collected:
         self._value = b""
         self._bundles: list[dict[str, bytes]] = []
         self._places: dict[object, int] = {}
-        self.omitted, self._clears_next = 0, False
+        self.omitted, self._clears_next, self.is_detailed = 0, False, False
 
     @property
     def takes_images(self) -> bool:
@@ -136,7 +136,19 @@ class Collected:
         text = repr(value)
         self._value = _cut(text).encode(errors="replace")
         if not figures.is_shown(value):
-            self.add({TEXT: text, **rich_formats(value)})
+            self.add({TEXT: text, **self.details_of(value, is_value=True), **rich_formats(value)})
+
+    def details_of(self, value: object, *, is_value: bool = False) -> dict[str, bytes]:
+        if not self.is_detailed:
+            return {}
+        from sandboxrun_kernel import details
+
+        mark = {details.VALUE: b"text" if isinstance(value, str) else b"other"} if is_value else {}
+        return {**mark, **details.formats_of(value)}
+
+    def put_first(self, bundle: dict[str, bytes]) -> None:
+        self.omitted += len(self._bundles) == MAX_RESULTS
+        self._bundles = [bundle, *self._bundles[: MAX_RESULTS - 1]]
 
     def add(self, bundle: Bundle, display_id: object = None, *, update: bool = False) -> None:
         if self._clears_next:

@@ -38,7 +38,7 @@ def limit_allocations(seccomp_filter: bytes, most_bytes: int) -> None:
 class Kernel:
     def __init__(self, *, starts_shell_early: bool) -> None:
         self._starts_shell_early, self._streams, self._count = starts_shell_early, Streams(), 0
-        self._first_folder, self._after_cell = os.getcwd(), False
+        self._first_folder, self._after_cell, self._cells_folder = os.getcwd(), False, ""
         self.is_prepared = False
 
     def prepare(self, source: bytes) -> int:
@@ -60,20 +60,24 @@ class Kernel:
         self._count += 1
         name = f"<run-{self._count}>"
         sys.argv[:] = [name, *map(os.fsdecode, words[: int(count)])]
-        os.chdir(folder)
+        is_detailed = kind == b"detailed"
+        # As in a notebook, a detailed cell goes on in the folder where the last one ended.
+        os.chdir(self._cells_folder if is_detailed and os.path.isdir(self._cells_folder) else folder)
         self._streams.begin(stdin)
         try:
             with variables_set(dict(os.fsdecode(word).split("=", 1) for word in words[int(count) :])):
-                if kind == b"cell" or self._after_cell:
+                if kind != b"run" or self._after_cell:
                     from sandboxrun_kernel import cells
 
-                    self._after_cell = kind == b"cell"
+                    self._after_cell = kind != b"run"
                     if self._after_cell:
-                        return cells.run_cell(source, name, int(room))
+                        return cells.run_cell(source, name, int(room), self._count if is_detailed else None)
                     cells.leave()
                 return execution.guarded(lambda: execution.run_plainly(source, name)), NOTHING_DISPLAYED
         finally:
             self._streams.restore()
+            if is_detailed and os.path.isdir("."):
+                self._cells_folder = os.path.realpath("/proc/self/cwd")
 
 
 def serve(orders: io.BufferedReader) -> None:

@@ -1,0 +1,10 @@
+export type { ClientOptions, RunOptions, SessionOptions } from "./client.ts";
+export { Client } from "./client.ts";
+export * from "./errors.ts";
+export { Process } from "./process.ts";
+export type { Listeners, RunResult } from "./results.ts";
+export type { components, paths } from "./schema.ts";
+export type { ExecOptions, SessionRunOptions, SpawnOptions } from "./session.ts";
+export { Session } from "./session.ts";
+export type { TerminalOptions } from "./terminal.ts";
+export { Terminal } from "./terminal.ts";

@@ -1,0 +1,1 @@
+"""The protocol of E2B's SDKs, over sessions. docs/e2b.md says what it covers."""

@@ -1,0 +1,1 @@
+"""Serves published ports, each on a host name of its own."""

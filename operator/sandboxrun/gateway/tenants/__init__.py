@@ -1,0 +1,1 @@
+"""Keys, and what each of them owns and may do."""
