@@ -42,7 +42,8 @@ class Faults:
         A kubelet first clears away dead Pods a minute after its start. If it never lives that long, they pile up in
         containerd, and the node slows to a crawl.
         """
-        kubelet, *frequent = self.others
+        kubelet = "restart the kubelet"
+        frequent = [name for name in self.others if name != kubelet]
         return itertools.cycle([kubelet, *frequent * TURNS_FOR_EACH_KUBELET])
 
     def _kill_leader(self) -> None:

@@ -42,6 +42,11 @@ def _run_uid(pod: Object) -> str:
     return str(pod["metadata"]["labels"].get("sandboxrun.dev/run-uid"))
 
 
+def _is_old(stored: Object) -> bool:
+    ended = stored.get("status", {}).get("completionTime")
+    return bool(ended) and datetime.fromisoformat(ended) < datetime.now(UTC) - KEPT_FOR
+
+
 class Tenant:
     def __init__(self, name: str, witness_folder: str, entrance: Entrance, small_image: str) -> None:
         """A snapshot walks its whole image. Only on a small one does that fit between two faults."""
@@ -129,9 +134,12 @@ class Tenant:
         spec = task.spec(self._session_for(task) if task.place in ("session", "cases") else "")
         return RunInfo(self._ensure(RUNS, _manifest("SandboxRun", task.name, spec)))
 
+    def _path(self, plural: str) -> str:
+        return f"/apis/{API_VERSION}/namespaces/{self.name}/{plural}"
+
     def _ensure(self, plural: str, manifest: Object) -> Object:
         """Create an object unless it exists. `Client.submit` would cancel a run whose create met an outage."""
-        path = f"/apis/{API_VERSION}/namespaces/{self.name}/{plural}"
+        path = self._path(plural)
         try:
             return self._client.request("POST", path, manifest)
         except InvalidRequestError as error:
@@ -152,7 +160,7 @@ class Tenant:
                 self._sessions += 1
 
     def pods(self) -> list[Object]:
-        return list(json.loads(self.kubectl("get", "pods", "--output=json"))["items"])
+        return self._list("pods")
 
     def delete_pod(self, pod: Object) -> None:
         owners = (_task_name(owner["name"]) for owner in pod["metadata"]["ownerReferences"])
@@ -162,23 +170,27 @@ class Tenant:
     def was_struck(self, task: Task, status: Object) -> bool:
         return bool(self._struck & {task.name, self._session_of.get(task), status.get("sandbox", {}).get("podName")})
 
-    def delete_old_runs(self) -> list[str]:
-        """Deletes the runs that ended long ago, as their TTL would. Names the Pods that they had left behind."""
-        before = datetime.now(UTC) - KEPT_FOR
-        old = [
-            each
-            for each in self._runs()
-            if (at := each.get("status", {}).get("completionTime")) and datetime.fromisoformat(at) < before
-        ]
-        old = [each for each in old if _task_name(each["metadata"]["name"]) in self._finished]
+    def delete_old(self) -> list[str]:
+        """Deletes the runs and sessions that ended long ago, as their TTL would. Names the Pods that they had left."""
+        old = [each for each in self._list(f"{RUNS},{SESSIONS}") if _is_old(each) and self._is_done_with(each)]
         uids = {each["metadata"]["uid"] for each in old}
-        left = [f"pod/{pod['metadata']['name']}" for pod in self._stray_pods(old) if _run_uid(pod) in uids]
+        left = [
+            f"pod/{pod['metadata']['name']}"
+            for pod in self._stray_pods(old)
+            if uids & {_run_uid(pod), pod["metadata"]["labels"].get("sandboxrun.dev/session-uid")}
+        ]
         for each in old:
-            self._client.delete_run(each["metadata"]["name"])
+            plural = SESSIONS if each["kind"] == "SandboxSession" else RUNS
+            self._client.request("DELETE", f"{self._path(plural)}/{each['metadata']['name']}")
         return left
 
-    def _runs(self) -> list[Object]:
-        return list(json.loads(self.kubectl("get", RUNS, "--output=json"))["items"])
+    def _is_done_with(self, stored: Object) -> bool:
+        """Whether no client would create the object again."""
+        name = stored["metadata"]["name"]
+        return _task_name(name) in self._finished or name in {f"session-{n}" for n in range(self._sessions)}
+
+    def _list(self, plurals: str) -> list[Object]:
+        return list(json.loads(self.kubectl("get", plurals, "--output=json"))["items"])
 
     def _stray_pods(self, runs: list[Object]) -> list[Object]:
         """All Pods but the stopped ones of runs whose output was cut, which keep them."""
@@ -192,7 +204,7 @@ class Tenant:
     def leaks(self) -> list[str]:
         """Names the objects that outlast all live work."""
         self.kubectl("delete", "sandboxpools,sandboxsessions", "--all")
-        runs = self._runs()
+        runs = self._list(RUNS)
 
         def left() -> list[str]:
             pods = [f"pod/{pod['metadata']['name']}" for pod in self._stray_pods(runs)]

@@ -114,8 +114,8 @@ class Trial:
         wanted = max(self._runs, len(self._statuses) + self._runs // 3)
         while len(self._statuses) < wanted:
             self._strike(next(gentle), LAST_PAUSE_SECONDS)
-            # The leader caches every stored run, so its memory can level off only if their number does.
-            self._outcome.leaks += [name for tenant in self._tenants for name in tenant.delete_old_runs()]
+            # The leader caches every stored run and session, so its memory can level off only if their number does.
+            self._outcome.leaks += [name for tenant in self._tenants for name in tenant.delete_old()]
             for program, pod in watched.items():
                 size = replicas.Scrape(pod).total("process_resident_memory_bytes") / MIB
                 self._outcome.mebibytes.setdefault(program, []).append(size)
