@@ -1,5 +1,7 @@
 import base64
 import json
+import sys
+from pathlib import PurePosixPath
 
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from sandboxrun.api.quantity import byte_count, millicores
 from sandboxrun.common.images import DOCKER_HUB
-from sandboxrun.core.spec import images
+from sandboxrun.core.spec import images, shapes
 from sandboxrun.core.verdicts import RefusedError, plain, quoted
 from tests.unit.samples import new_run, plan_for
 
@@ -48,6 +50,23 @@ def test_files_that_collide_or_climb(paths, index):
 )
 def test_mounts_that_would_hide_the_sandboxs_own_folders(path):
     assert "spec.mounts[0].path" in refusal(new_run(mounts=[{"claimName": "a", "path": path}]))
+
+
+PATHS = st.text("ab./", max_size=8).map(shapes.normal_path)
+
+
+@given(PATHS, PATHS)
+def test_paths_nest_as_pathlib_says(path, folder):
+    assert shapes.is_within(path, folder) == PurePosixPath(path).is_relative_to(folder)
+    assert shapes.parents_of(path) == set(map(str, PurePosixPath(path).parents))
+
+
+def test_planning_interns_none_of_the_users_paths(monkeypatch):
+    run = new_run(files=[{"path": "mine/a", "content": ""}], mounts=[{"claimName": "a", "path": "/mine"}])
+    interned = []
+    monkeypatch.setattr(sys, "intern", lambda text: interned.append(text) or text)
+    plan_for(run, {("PersistentVolumeClaim", "a"): OFFERED})
+    assert "mine" not in interned
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import base64
 import binascii
 import posixpath
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from sandboxrun.api.run import KEEP, InputFile, RunSpec, Variable
 from sandboxrun.api.run_status import Limits
@@ -16,7 +15,14 @@ from sandboxrun.core.run import batches
 from sandboxrun.core.run.runs import Run
 from sandboxrun.core.spec.classes import SandboxClass, retention_seconds
 from sandboxrun.core.spec.references import Referenced
-from sandboxrun.core.spec.shapes import ResolvedShape, is_plain_python, is_within, normal_path, resolve_shape
+from sandboxrun.core.spec.shapes import (
+    ResolvedShape,
+    is_plain_python,
+    is_within,
+    normal_path,
+    parents_of,
+    resolve_shape,
+)
 from sandboxrun.core.verdicts import RefusedError, quoted
 from sandboxrun.protocol.runner import FileToWrite, Source, StartRequest
 
@@ -180,7 +186,7 @@ def _files(
     folders = {working_dir}
     for index, file in enumerate(inputs):
         field, path = f"spec.files[{index}]", normal_path(posixpath.join(working_dir, file.path))
-        parents = set(map(str, PurePosixPath(path).parents))
+        parents = parents_of(path)
         if not is_within(path, working_dir) or path in taken | folders or parents & taken:
             raise RefusedError(
                 f"{field}.path: {quoted(file.path)} collides with the code's own file, another file or a folder."

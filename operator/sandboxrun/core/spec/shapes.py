@@ -4,7 +4,6 @@ import math
 import posixpath
 import re
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from sandboxrun.api.network import NetworkMode
 from sandboxrun.api.quantity import millicores
@@ -168,7 +167,12 @@ def normal_path(path: str) -> str:
 
 
 def is_within(path: str, folder: str) -> bool:
-    return PurePosixPath(path).is_relative_to(folder)
+    """Takes normal paths. pathlib would intern their parts, and that churn doubles Python's table of names."""
+    return posixpath.commonpath([path, folder]) == folder
+
+
+def parents_of(path: str) -> set[str]:
+    return {path[:index] or "/" for index, character in enumerate(path) if character == "/"} - {path}
 
 
 def _allowance(shape: Shape, size: Size, chosen: SandboxClass) -> Allowance:
