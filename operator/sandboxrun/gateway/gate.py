@@ -7,6 +7,7 @@ from http import HTTPStatus
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketDisconnect
+from uvicorn.protocols.utils import ClientDisconnected
 
 from sandboxrun.client.errors import ClusterError, SandboxError
 from sandboxrun.client.runtime.bridge import call_from_this_loop
@@ -64,14 +65,18 @@ class Gate:
         except asyncio.CancelledError:
             if task := asyncio.current_task():
                 task.uncancel()
-            return visit.failure or ClusterError("Unreachable", "This replica of the gateway is stopping.")
+            if visit.failure or visit.is_cut_off:
+                return visit.failure
+            return ClusterError("Unreachable", "This replica of the gateway is stopping.")
         except SandboxError as error:
             return error
         except UnicodeError:
             return invalid("The request holds text that is not valid Unicode.")
         except Exception as error:
-            if not (visit.link.is_lost or isinstance(error, WebSocketDisconnect | ConnectionError)):
-                log.exception("a request failed")
+            # A client that has hung up is no failure of the gateway's.
+            if visit.link.is_lost or isinstance(error, WebSocketDisconnect | ClientDisconnected):
+                return None
+            log.exception("a request failed")
             return SandboxError("Internal", "The gateway has failed. Its log has the cause.")
         finally:
             # Nothing is left to cancel but the answer.
