@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandboxrun import NotStartedError
 from tests.e2e.harness import (
     PROCESSES,
     UNWATCHED_HOG,
@@ -165,3 +166,16 @@ def test_a_session_with_storage_suspends_and_resumes_with_its_files(space):
     assert (status["stdout"], status["stateLost"], status["exitCode"]) == ("work\nhome\n", True, 1)
     space.kubectl("delete", "sandboxsession", name)
     eventually(lambda: not space.list("pvc"))
+
+
+def test_a_resume_that_has_failed_is_tried_anew_by_the_next(space, witness, claim):
+    with space.client().session(storage="100Mi", mounts=witness.mounts) as box:
+        box.write("a", "kept")
+        box.suspend()
+        space.kubectl("label", "pvc", claim, "sandboxrun.dev/use-")
+        for _ in range(2):
+            with pytest.raises(NotStartedError, match=claim):
+                box.resume()
+        space.kubectl("label", "pvc", claim, "sandboxrun.dev/use=write")
+        box.resume()
+        assert box.read("a") == b"kept"

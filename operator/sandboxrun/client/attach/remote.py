@@ -37,7 +37,7 @@ def phase_of(stored: Object) -> str:
     return str(status["phase"]) if current or status.get("phase") == "Ended" else "Pending"
 
 
-def _is_stalled(stored: Object) -> bool:
+def is_stalled(stored: Object) -> bool:
     status = stored.get("status", {})
     stalled = any((each["type"], each["status"]) == ("Stalled", "True") for each in status.get("conditions", []))
     return stalled and status["observedGeneration"] == stored["metadata"]["generation"]
@@ -75,7 +75,7 @@ class RemoteSession:
         """Wait until the session is no longer Pending, and return its phase."""
 
         def is_settled(stored: Object) -> bool:
-            if not (settled := phase_of(stored) != "Pending" or _is_stalled(stored)):
+            if not (settled := phase_of(stored) != "Pending" or is_stalled(stored)):
                 self.progress(stored.get("status", {}).get("message") or "Waiting for the operator.")
             return settled
 
@@ -95,7 +95,7 @@ class RemoteSession:
             raise NotStartedError(phase, message)
         if phase != "Ready":
             status = self.stored.get("status", {})
-            if phase == "Pending" and not _is_stalled(self.stored):
+            if phase == "Pending" and not is_stalled(self.stored):
                 raise NotStartedError("StartTimedOut", f"Not started within {seconds} s. {status.get('message', '')}")
             ended = f"The session {self.name} has ended: " if status.get("startTime") and phase == "Ended" else ""
             raise NotStartedError(status["reason"], ended + status["message"])

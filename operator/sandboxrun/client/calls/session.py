@@ -21,7 +21,7 @@ from sandboxrun.client.attach.messages import (
 )
 from sandboxrun.client.attach.operation import Frames, Operation
 from sandboxrun.client.attach.output import Output
-from sandboxrun.client.attach.remote import RemoteSession, phase_of
+from sandboxrun.client.attach.remote import RemoteSession, is_stalled, phase_of
 from sandboxrun.client.attach.uploads import Upload, file_frames
 from sandboxrun.client.calls import tokens
 from sandboxrun.client.calls.allow_lists import edit_allow_list
@@ -270,8 +270,7 @@ class SessionCalls:
         If a session with privileges cannot save its snapshot, this raises, and the session goes on.
         """
         self.remote.close()
-        self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": True})
-        had_pod = "sandbox" in self.remote.stored.get("status", {})
+        had_pod = "sandbox" in (await self._set_suspend(True)).get("status", {})
         phase, status = await self.remote.settle(), self.remote.stored["status"]
         if status["reason"] == "SnapshotFailed":
             await self.resume()
@@ -283,12 +282,16 @@ class SessionCalls:
             raise TransferError("SnapshotFailed", f"No snapshot was saved: {error}. {status['message']}")
 
     async def resume(self) -> None:
-        """Give a suspended session a Pod again, and wait until it is ready."""
-        self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": None})
-        if phase_of(self.remote.stored) == "Suspended":
-            # The loss of its Pod has suspended it, and only a change of the spec tells the operator to go on.
-            for suspend in (True, None):
-                self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": suspend})
+        """Give a suspended session a Pod again, and wait until it is ready. After a failed resume, it tries anew."""
+        stored = await self._set_suspend(None)
+        has_failed = is_stalled(stored) and phase_of(stored) == "Pending" and "startTime" in stored["status"]
+        # After that, or the loss of its Pod, only a change of the spec tells the operator to go on.
+        if has_failed or phase_of(stored) == "Suspended":
+            await self._set_suspend(True)
+            if has_failed:
+                # The Pod that failed must be gone first.
+                await self.remote.settle()
+            await self._set_suspend(None)
         await self.remote.await_ready()
 
     async def delete(self) -> None:
@@ -300,6 +303,10 @@ class SessionCalls:
     async def close(self) -> None:
         """Drop the idle connections. The session lives on, and can still be used."""
         self.remote.close()
+
+    async def _set_suspend(self, suspend: bool | None) -> Object:
+        self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": suspend})
+        return self.remote.stored
 
     async def _ask_gateway(self, method: str, path: str, body: Object | None = None) -> Object:
         if not isinstance(cluster := self.remote.cluster, GatewayCluster):
