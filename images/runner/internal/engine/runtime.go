@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -100,8 +101,14 @@ func canEnterPIDNamespaces() bool {
 		return false
 	}
 	defer own.Close()
-	_, _, errno := syscall.RawSyscall(seccomp.SysSetns, own.Fd(), syscall.CLONE_NEWPID, 0)
-	return errno == 0
+	entered := make(chan bool)
+	go func() {
+		// A thread that ends with the trial: under gVisor it could start no thread afterwards, not even as runc.
+		runtime.LockOSThread()
+		_, _, errno := syscall.RawSyscall(seccomp.SysSetns, own.Fd(), syscall.CLONE_NEWPID, 0)
+		entered <- errno == 0
+	}()
+	return <-entered
 }
 
 func amendContainer(spec object, hasProxy, keepsPIDNamespace bool) {
