@@ -146,7 +146,8 @@ except OSError as error:
     print(errno.errorcode[error.errno], count)
     raise SystemExit(1)
 """
-    bomb, neighbour = runs.submit(code=code), runs.submit(code="print(1)")
+    # Under a current gVisor, 60 forks of a Python with numpy fill the default memory.
+    bomb, neighbour = runs.submit(code=code, resources={"memory": "1Gi"}), runs.submit(code="print(1)")
     status = runs.ending(bomb)
     error, count = status["stdout"].split()
     assert (error, status["reason"]) == ("EAGAIN", "NonZeroExit")
