@@ -47,7 +47,8 @@ def test_the_production_values_are_closed_and_a_rollback_undoes_them_without_los
             await_rollouts()
             ignored = space.submit(code="print(1)", className=open_class)
             checks = json.loads(listed.cli("doctor", "-ojson")[1])["checks"]
-            assert {check["status"] for check in checks} == {"passed"}, checks
+            others = [(check["check"], check["status"]) for check in checks if check["status"] != "passed"]
+            assert others == [("gateway", "skipped")], checks
             assert_is_closed(listed, space)
             session = listed.session()
             listed.output(code="x = 42", sessionName=session)

@@ -22,10 +22,10 @@ def target(provider):
     install.install(provider)
 
 
-def assert_served_from(target, space):
+def assert_served_from(target, space, *further):
     deployments = json.loads(kubectl("--namespace", SYSTEM, "get", "deployments", "-ojson"))["items"]
     used = {each["spec"]["template"]["spec"]["containers"][0]["image"] for each in deployments}
-    assert used == {image.reference(target) for image in (images.OPERATOR, images.PROXY, images.RUNNER)}
+    assert used == {image.reference(target) for image in (images.OPERATOR, images.PROXY, images.RUNNER, *further)}
     for image in (images.PYTHON, images.DEV):
         assert space.output(code="print(6 * 7)", image=image.reference(target)) == "42\n"
 
@@ -40,7 +40,8 @@ def test_pushed_images_install_with_the_values_that_come_with_them(target, space
 def test_an_existing_cluster_pulls_what_make_up_pushes(provider, target, space):
     existing = ["CLUSTER=existing", f"CLUSTER_KUBECONFIG={provider.kubeconfig}", f"REGISTRY={target}"]
     run("make", "up", *existing, cwd=ROOT)
-    assert_served_from(target, space)
+    # `make up` turns the gateway on.
+    assert_served_from(target, space, images.CLI)
     run("make", "down", *existing, cwd=ROOT)
     assert space.output(code="print(1)") == "1\n"
 
