@@ -174,7 +174,7 @@ def test_a_resume_that_has_failed_is_tried_anew_by_the_next(space, witness, clai
         box.suspend()
         space.kubectl("label", "pvc", claim, "sandboxrun.dev/use-")
         for _ in range(2):
-            with pytest.raises(NotStartedError, match=claim):
+            with pytest.raises(NotStartedError, match=f"{claim} sandboxrun.dev/use=write$"):
                 box.resume()
         space.kubectl("label", "pvc", claim, "sandboxrun.dev/use=write")
         box.resume()

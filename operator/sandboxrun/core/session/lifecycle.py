@@ -106,7 +106,9 @@ def failed_start(session: Session, failure: Failure, now: datetime) -> Write:
     """A failed resume does not end the session: it has files, and the cause may be mended."""
     if not session.status.start_time:
         return _end(session, failure, now)
-    waiting = Waiting(failure.reason, f"{failure.message[:3800]} Suspend and resume the session to try again.")
+    # The cause comes last, since it may end in a command to copy.
+    advice = "The resume failed. Mend its cause, and then suspend and resume the session."
+    waiting = Waiting(failure.reason, f"{advice} {failure.message[:3800]}")
     return Write(sessions.pending(session, waiting, now), now + timedelta(minutes=1))
 
 
