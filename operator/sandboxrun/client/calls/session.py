@@ -287,7 +287,14 @@ class SessionCalls:
         has_failed = is_stalled(stored) and phase_of(stored) == "Pending" and "startTime" in stored["status"]
         # After that, or the loss of its Pod, only a change of the spec tells the operator to go on.
         if has_failed or phase_of(stored) == "Suspended":
-            await self._set_suspend(True)
+            try:
+                await self.remote.edit_if_unchanged({"suspend": True})
+            except InvalidRequestError as error:
+                if error.reason != "Conflict":
+                    raise
+                # It may be ready by now, and must then keep its Pod.
+                await self.resume()
+                return
             if has_failed:
                 # The Pod that failed must be gone first.
                 await self.remote.settle()

@@ -107,8 +107,8 @@ def failed_start(session: Session, failure: Failure, now: datetime) -> Write:
     if not session.status.start_time:
         return _end(session, failure, now)
     # The cause comes last, since it may end in a command to copy.
-    advice = "The resume failed. Mend its cause, and then suspend and resume the session."
-    waiting = Waiting(failure.reason, f"{advice} {failure.message[:3800]}")
+    advice = f"The resume failed. Mend its cause first. {sessions.how_to_resume(session)}"
+    waiting = Waiting(failure.reason, f"{advice} {failure.message[:3500]}")
     return Write(sessions.pending(session, waiting, now), now + timedelta(minutes=1))
 
 

@@ -119,11 +119,13 @@ def _what_is_kept(session: Session, *, is_lost: bool = False) -> str:
     return "The files are kept."
 
 
+def how_to_resume(session: Session) -> str:
+    """For a session that has no working Pod, though `spec.suspend` is not set."""
+    return f"Resume with `sandboxrun session resume {session.name}`, or set spec.suspend to true and then to false."
+
+
 def suspended_by_loss(session: Session, loss: Failure, now: datetime) -> SessionStatus:
-    advice = (
-        f"{_what_is_kept(session, is_lost=True)} Resume with `sandboxrun session resume {session.name}`,"
-        " or set spec.suspend to true and then to false."
-    )
+    advice = f"{_what_is_kept(session, is_lost=True)} {how_to_resume(session)}"
     return _status(session, SessionPhase.SUSPENDED, loss.reason, f"{loss.message[:3500]} {advice}", now)
 
 
