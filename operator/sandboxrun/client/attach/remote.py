@@ -105,15 +105,12 @@ class RemoteSession:
         self.stored = await self.cluster.get_again(SESSIONS, self.stored)
         await self.await_ready()
 
-    async def edit_if_unchanged(self, spec: Object) -> None:
-        """Raises with the reason `Conflict` if the session is no longer as it was last read."""
-        edit = {"metadata": {"resourceVersion": self.stored["metadata"]["resourceVersion"]}, "spec": spec}
-        self.stored = await self.cluster.request("PATCH", self.cluster.path(SESSIONS, self.name), edit)
-
     async def _wake(self) -> None:
         """Any edit of the spec wakes it. The precondition keeps ours from undoing another client's."""
+        version = {"resourceVersion": self.stored["metadata"]["resourceVersion"]}
+        edit = {"metadata": version, "spec": {"suspend": None if "suspend" in self.stored["spec"] else False}}
         try:
-            await self.edit_if_unchanged({"suspend": None if "suspend" in self.stored["spec"] else False})
+            self.stored = await self.cluster.request("PATCH", self.cluster.path(SESSIONS, self.name), edit)
         except PermissionDeniedError:
             # A session's token cannot edit it. The caller is told how to resume it.
             return

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from sandboxrun.client.errors import InvalidRequestError
-from sandboxrun.client.kube.cluster import BRIEF_PATIENCE_SECONDS, SESSIONS, Cluster
+from sandboxrun.client.kube.cluster import SESSIONS, Cluster
 from sandboxrun.common.hosts import parse_pattern
 
 
@@ -18,10 +18,8 @@ async def edit_allow_list(cluster: Cluster, name: str, change: Callable[[list[st
                 parse_pattern(host)
             except ValueError as error:
                 raise InvalidRequestError("Invalid", f"The host {host!r} {error}.") from None
-        precondition = {"resourceVersion": stored["metadata"]["resourceVersion"]}
-        patch = {"metadata": precondition, "spec": {"network": {"allow": hosts}}}
         try:
-            await cluster.request("PATCH", cluster.path(SESSIONS, name), patch, patience=BRIEF_PATIENCE_SECONDS)
+            await cluster.edit(SESSIONS, name, {"network": {"allow": hosts}}, if_still=stored)
             return
         except InvalidRequestError as error:
             if error.reason != "Conflict":

@@ -288,7 +288,7 @@ class SessionCalls:
         # After that, or the loss of its Pod, only a change of the spec tells the operator to go on.
         if has_failed or phase_of(stored) == "Suspended":
             try:
-                await self.remote.edit_if_unchanged({"suspend": True})
+                await self._set_suspend(True, if_still=stored)
             except InvalidRequestError as error:
                 if error.reason != "Conflict":
                     raise
@@ -311,9 +311,10 @@ class SessionCalls:
         """Drop the idle connections. The session lives on, and can still be used."""
         self.remote.close()
 
-    async def _set_suspend(self, suspend: bool | None) -> Object:
-        self.remote.stored = await self.remote.cluster.edit(SESSIONS, self.remote.name, {"suspend": suspend})
-        return self.remote.stored
+    async def _set_suspend(self, suspend: bool | None, *, if_still: Object | None = None) -> Object:
+        remote = self.remote
+        remote.stored = await remote.cluster.edit(SESSIONS, remote.name, {"suspend": suspend}, if_still=if_still)
+        return remote.stored
 
     async def _ask_gateway(self, method: str, path: str, body: Object | None = None) -> Object:
         if not isinstance(cluster := self.remote.cluster, GatewayCluster):

@@ -115,8 +115,12 @@ class Cluster:
                 outcome = "The run is not there. It was not sent again, since it may have run and been deleted."
                 raise ClusterError(doubt.reason, f"{doubt.message} {outcome}") from None
 
-    async def edit(self, plural: str, name: str, spec: Object) -> Object:
-        return await self.request("PATCH", self.path(plural, name), {"spec": spec}, patience=BRIEF_PATIENCE_SECONDS)
+    async def edit(self, plural: str, name: str, spec: Object, *, if_still: Object | None = None) -> Object:
+        """Raises with the reason `Conflict` if the object has changed since the version `if_still`."""
+        patch = {"spec": spec}
+        if if_still:
+            patch["metadata"] = {"resourceVersion": if_still["metadata"]["resourceVersion"]}
+        return await self.request("PATCH", self.path(plural, name), patch, patience=BRIEF_PATIENCE_SECONDS)
 
     async def delete(self, plural: str, name: str, uid: str | None = None) -> None:
         options = {"preconditions": {"uid": uid}} if uid else None
