@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 from bench.client import Bench, unique
 from bench.parts.cold import CODE, STDOUT
-from bench.parts.warm import PAUSE_SECONDS, full_pool, warm_run
+from bench.parts.warm import PAUSE_SECONDS, full_pool, sample_in_stages
 from bench.report import Report, Target
 from cluster.shell import run, step
 from dev import images, replicas
@@ -107,6 +107,6 @@ async def _compare_warm_runs(bench: Bench, report: Report) -> None:
                 for refill in refills:
                     await refill()
                 await asyncio.sleep(PAUSE_SECONDS)
-                report.add(f"Warm run in mode {mode}", (await warm_run(bench, CODE, STDOUT, network))[0])
+                await sample_in_stages(bench, report, f"Warm run in mode {mode}", CODE, STDOUT, network)
     ratio = report.ratio("Warm run in mode Proxy", "Warm run in mode None")
     report.targets.append(Target("Warm run in mode Proxy / in mode None", ratio, "at most", 1.2))

@@ -101,10 +101,17 @@ async def sample_beside_floor(
         await asyncio.sleep(PAUSE_SECONDS)
         report.add(f"Floor beside {name}", await floor.timed({"code": code}, status))
         await asyncio.sleep(PAUSE_SECONDS)
-        began = time.time()
-        seconds, status = await warm_run(bench, code, stdout)
-        report.add(name, seconds)
-        report.add_stages(name, _stages(began, seconds, status))
+        status = await sample_in_stages(bench, report, name, code, stdout)
+
+
+async def sample_in_stages(
+    bench: Bench, report: Report, name: str, code: str, stdout: str, network: Object | None = None
+) -> Object:
+    began = time.time()
+    seconds, status = await warm_run(bench, code, stdout, network)
+    report.add(name, seconds)
+    report.add_stages(name, _stages(began, seconds, status))
+    return status
 
 
 def _stages(began: float, seconds: float, status: Object) -> dict[str, float]:
