@@ -12,7 +12,7 @@ from cluster.shell import run
 from dev import images, replicas
 from dev.revisions import Revision
 from tests.e2e.faults import OPERATOR, pods_of
-from tests.e2e.harness import eventually, shell
+from tests.e2e.harness import eventually, kubectl, shell
 
 pytestmark = pytest.mark.disruptive
 
@@ -51,8 +51,9 @@ def release(provider):
 def today(provider):
     revision = Revision.working_tree(provider)
     yield revision
-    if images_of(pods_of(OPERATOR)) != {images.OPERATOR.reference()}:
-        revision.install()
+    # A stored class keeps the release's defaults, and later tests expect today's.
+    kubectl("delete", "sandboxclass/default", "--ignore-not-found")
+    revision.install()
 
 
 def images_of(pods):
