@@ -128,3 +128,13 @@ def test_a_run_outlives_the_node_of_the_leader(space, workers, make_class):
         assert space.ending(name)["stdout"] == "going\ndone\n"
         kubectl("wait", f"node/{node}", "--for=condition=Ready=Unknown", f"--timeout={NOTICED_SECONDS}s")
         assert space.output(code="print(2)") == "2\n"
+
+
+def test_the_nodes_share_no_cgroup(provider):
+    """A node's systemd removes a service's empty cgroup. In a shared one, that fails another node's start."""
+    listing = ("find", "/sys/fs/cgroup", "-path", "*/containerd.service/cgroup.procs", "-exec", "cat", "{}", "+")
+    for node in provider.nodes():
+        pids = provider.enter(*listing, node=node).split()
+        # A process of another PID namespace is listed as 0.
+        assert pids, node
+        assert "0" not in pids, node
