@@ -197,6 +197,9 @@ class Namespace:
             self.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))
             yield name
 
+    def budgets_in_force(self):
+        return [budget for budget in self.list("pdb") if budget["status"]["currentHealthy"]]
+
     def evict(self, pod):
         eviction = json.dumps(manifest("policy/v1", "Eviction", pod))
         self.kubectl("create", "--raw", f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction", "-f-", stdin=eviction)

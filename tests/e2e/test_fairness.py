@@ -71,7 +71,7 @@ def test_a_drain_takes_idle_pods_and_waits_for_busy_ones(space):
     assert (is_safe_to_evict(idle), is_safe_to_evict(busy)) == ("true", "false")
     # EKS gives the same rules to all Pods whose names differ only after the last dash.
     assert len({name.rpartition("-")[0] for name in (idle, busy, f"{pool}-0")}) == 3
-    eventually(lambda: [budget for budget in space.list("pdb") if budget["status"]["currentHealthy"]])
+    eventually(space.budgets_in_force)
     with pytest.raises(KubectlError, match="disruption budget"):
         space.evict(busy)
     space.evict(idle)

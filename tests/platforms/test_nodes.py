@@ -76,7 +76,7 @@ def test_a_drain_waits_for_a_run_and_moves_a_pool(space, workers):
     (idle,) = space.full(pool)
     assert {node_of(space, pod), node_of(space, idle)} == {drained}
     # The budget follows the start of the work by up to 4 s, and nothing holds up a drain before then.
-    eventually(lambda: [budget for budget in space.list("pdb") if budget["status"]["currentHealthy"]], 10)
+    eventually(space.budgets_in_force, 10)
     command = ["kubectl", "drain", drained, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=240s"]
     # The drain would wait for the proxy's open connections otherwise.
     with cordoned(drained), subprocess.Popen([*command, "--grace-period=5"]) as drain:
