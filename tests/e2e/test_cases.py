@@ -394,6 +394,19 @@ def test_no_call_changes_a_file_of_a_mount(space, witness):
             assert output(way(box, SPOIL, env={"PATHS": "/witness/input deep/data/input"})) == "shared\n" * 2
 
 
+def test_cases_follow_a_mount_that_the_session_moves(space, witness):
+    outer = witness.mounts[0]
+    assert space.client().run("import os; os.makedirs('/witness/deep/data')", mounts=[outer]).ok
+    inner = outer | {"path": "/witness/deep/data", "subPath": f"{outer['subPath']}-inner"}
+    with space.client().session(mounts=[outer, inner]) as box:
+        box.write("/witness/deep/data/input", "shared")
+        for way in WAYS.values():
+            assert output(way(box, SPOIL, env={"PATHS": "/witness/deep/data/input"})) == "shared\n"
+        assert box.exec("mv /witness/deep /witness/moved").ok
+        for way in WAYS.values():
+            assert output(way(box, SPOIL, env={"PATHS": "/witness/moved/data/input"})) == "shared\n"
+
+
 @pytest.mark.parametrize("path", ["/witness", "../witness"])
 def test_no_variable_makes_a_template_load_code_from_a_mount(space, witness, path):
     planted = "import builtins; builtins.rights = [*filter(lambda line: 'CapEff' in line, open('/proc/self/status'))]"

@@ -223,15 +223,38 @@ func (r *Runner) memoryLimit() int64 {
 	return limit
 }
 
-// enclose forks the template if the fork would behave like a new interpreter, and otherwise prepares for a command.
+// enclose makes a case's namespaces from the sandbox's current mounts. It tries again if they change meanwhile.
 func (r *Runner) enclose(next *attempt, layout isolation.Layout, env map[string]string) (*isolation.Enclosure, *isolation.Template, error) {
-	if r.view == nil {
-		view, err := isolation.NewView(r.workingDir, r.host.Home, os.TempDir(), r.host.CasesShareProc)
-		if err != nil {
+	const maxTries = 3
+	for try := 1; ; try++ {
+		if err := r.refreshView(); err != nil {
 			return nil, nil, err
 		}
-		r.view = view
+		inside, template, err := r.encloseInView(next, layout, env)
+		if err == nil || try == maxTries || !r.view.IsStale() {
+			return inside, template, err
+		}
 	}
+}
+
+// refreshView replaces a stale view, and drops the template that was started in it.
+func (r *Runner) refreshView() (err error) {
+	if r.view == nil || r.view.IsStale() {
+		r.dropTemplate()
+		r.view, err = isolation.NewView(r.workingDir, r.host.Home, os.TempDir(), r.host.CasesShareProc)
+	}
+	return err
+}
+
+func (r *Runner) dropTemplate() {
+	if r.template != nil {
+		r.template.Close()
+	}
+	r.template, r.templateKey = nil, ""
+}
+
+// encloseInView forks the template if the fork would behave like a new interpreter, and otherwise prepares for a command.
+func (r *Runner) encloseInView(next *attempt, layout isolation.Layout, env map[string]string) (*isolation.Enclosure, *isolation.Template, error) {
 	// Other code may have killed or stopped the template, so a new one gets a try too.
 	for try := 1; next.interpreter != nil && !r.view.HidesFromTemplate(r.env); try++ {
 		template, err := r.templateFor(next.interpreter, next.preload)
@@ -260,9 +283,7 @@ func (r *Runner) templateFor(interpreter, preload []string) (*isolation.Template
 	if key == r.templateKey && (r.template == nil || !r.template.Child.Process.HasEnded()) {
 		return r.template, nil
 	}
-	if r.template != nil {
-		r.template.Close()
-	}
+	r.dropTemplate()
 	var err error
 	r.template, err = r.view.StartTemplate(r.host.Tree, protocol.PrepareRequest{
 		Interpreter: interpreter, Preload: slices.Concat(commonModules, preload), Env: r.env, WorkingDir: r.workingDir,

@@ -62,6 +62,12 @@ func NewView(workingDir, home, temporary string, mayShareProc bool) (*View, erro
 	return v, nil
 }
 
+// IsStale tells whether the sandbox's mounts have changed. A mount moves when code renames a folder above it, and Linux
+// drops one whose folder is removed in another namespace.
+func (v *View) IsStale() bool {
+	return !slices.Equal(v.mounts, files.ListMounts())
+}
+
 // seedHome gives HOME the image's caches, as links. Without its list of fonts, matplotlib takes seconds to load.
 func seedHome(home string) (list calls) {
 	_ = fs.WalkDir(os.DirFS(files.HomeSkeleton), ".", func(name string, entry fs.DirEntry, err error) error {
