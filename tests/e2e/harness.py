@@ -190,11 +190,14 @@ class Namespace:
         name = unique("claim")
         common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         volume = common | node_folder | {"capacity": {"storage": "1Gi"}}
-        # Bound from both sides, or the binding waits for the next round of the volume controller.
+        # The claim names no volume, or the volume controller races with itself and binds only in its next round.
         volume["claimRef"] = {"namespace": self.name, "name": name}
-        request = common | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        request = common | {"resources": {"requests": {"storage": "1Gi"}}}
         with existing(manifest("v1", "PersistentVolume", name, spec=volume)):
+            self.wait(name, "jsonpath={.status.phase}=Available", kind="pv")
             self.create(manifest("v1", "PersistentVolumeClaim", name, offered("write"), spec=request))
+            # The scheduler sets aside a Pod whose claim is unbound, and can take minutes to come back to it.
+            self.wait(name, "jsonpath={.status.phase}=Bound", kind="pvc")
             yield name
 
     def budgets_in_force(self):
